@@ -1,0 +1,25 @@
+# Dependencies point one way: job, then the features, which know nothing of one another, then sys.
+jobhook_library(sys nlohmann_json::nlohmann_json fmt::fmt-header-only)
+set(features cgroup config engine oci process record shm)
+foreach(feature ${features})
+  jobhook_library(${feature} jobhook_sys)
+endforeach()
+list(TRANSFORM features PREPEND jobhook_)
+jobhook_library(job ${features})
+
+# Only spdlog's headers: its shared library, and the C++ runtime behind it, would slow every hook call.
+target_compile_definitions(jobhook_record PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_DISABLE_DEFAULT_LOGGER)
+
+# libsystemd is loaded when first needed, so it is not linked.
+find_path(SYSTEMD_INCLUDE_DIR systemd/sd-bus.h REQUIRED)
+target_include_directories(jobhook_cgroup SYSTEM PRIVATE ${SYSTEMD_INCLUDE_DIR})
+target_link_libraries(jobhook_cgroup PRIVATE ${CMAKE_DL_LIBS})
+
+find_library(SECCOMP_LIBRARY seccomp REQUIRED)
+add_executable(seccomp_policy sys/policy/seccomp_policy.cpp)
+target_link_libraries(seccomp_policy PRIVATE ${SECCOMP_LIBRARY})
+set(seccomp_program ${CMAKE_CURRENT_BINARY_DIR}/generated/seccomp_program.inc)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/generated)
+add_custom_command(OUTPUT ${seccomp_program} COMMAND seccomp_policy ${seccomp_program} DEPENDS seccomp_policy)
+target_sources(jobhook_sys PRIVATE ${seccomp_program})
+target_include_directories(jobhook_sys PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,0 +1,124 @@
+#include "lib/sys/child.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/poll.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::sys {
+namespace {
+
+constexpr std::string_view kSuccess = "+";
+constexpr Duration kBackgroundPatience = 60s;
+
+pid_t fork_for(std::string_view purpose) {
+  std::fflush(nullptr);  // NOLINT(cert-err33-c): only so that the child has nothing to print twice.
+  const pid_t pid = ::fork();
+  if (pid < 0) fail_errno("start a process to {}", purpose);
+  return pid;
+}
+
+void tell_parent(Fd& pipe, std::string_view message) {
+  if (pipe) [[maybe_unused]]
+    const ssize_t ignored = ::write(pipe.get(), message.data(), message.size());
+  pipe = {};
+}
+
+[[noreturn]] void run_and_exit(Fd& pipe, const std::function<void()>& work) {
+  try {
+    work();
+    tell_parent(pipe, kSuccess);
+    ::_exit(0);
+  } catch (const std::exception& error) {
+    tell_parent(pipe, error.what());
+    ::_exit(1);
+  }
+}
+
+void end_child(pid_t child) {
+  ::kill(child, SIGKILL);  // An unreaped child's pid can't be reused.
+  wait_until(now() + 5s, [&] { return ::waitpid(child, nullptr, WNOHANG) != 0; });
+}
+
+void await_success(pid_t child, const Fd& pipe, std::string_view purpose, Duration patience) {
+  const bool answered = poll_until(pipe.get(), POLLIN, now() + patience);
+  std::string answer(4096, '\0');
+  answer.resize(answered ? std::max<ssize_t>(::read(pipe.get(), answer.data(), answer.size()), 0) : 0);
+  if (answer == kSuccess) return;
+  end_child(child);
+  if (!answered) fail("cannot {}: no answer within {:.0f} s", purpose, seconds(patience));
+  if (answer.empty()) throw Error{fmt::format("cannot {}: its process was killed", purpose), EINTR};
+  fail("cannot {}: {}", purpose, answer);
+}
+
+}  // namespace
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("make a pipe");
+  return {Fd{ends[0]}, Fd{ends[1]}};
+}
+
+void run_in_child(std::string_view purpose, Duration patience, const std::function<void()>& work,
+                  const std::function<void(pid_t)>& prepare) {
+  Pipe go = make_pipe();
+  Pipe result = make_pipe();
+  const pid_t child = fork_for(purpose);
+  if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // It shares the parent's locks.
+    go.write = {};
+    char byte = 0;
+    if (::read(go.read.get(), &byte, 1) != 1) ::_exit(1);
+    run_and_exit(result.write, work);
+  }
+  result.write = {};
+  try {
+    if (prepare) prepare(child);
+    write_all(go.write.get(), kSuccess, "to a child");
+  } catch (const Error&) {
+    end_child(child);
+    throw;
+  }
+  await_success(child, result.read, purpose, patience);
+  ::waitpid(child, nullptr, 0);
+}
+
+pid_t spawn_background(std::string_view purpose, const std::function<void(const Ready&, int)>& body) {
+  Pipe result = make_pipe();
+  const pid_t child = fork_for(purpose);
+  if (child == 0) {
+    run_and_exit(result.write,
+                 [&] { body([&] { tell_parent(result.write, kSuccess); }, result.write.get()); });
+  }
+  result.write = {};
+  await_success(child, result.read, purpose, kBackgroundPatience);
+  return child;
+}
+
+void detach_from_caller(std::vector<int> keep) {
+  ::setsid();
+  if (::chdir("/") != 0) fail_errno("change to /");
+  keep.push_back(-1);
+  for (const auto& entry : list_directory("/proc/self/fd")) {
+    if (const int fd = to_number<int>(entry.name).value_or(-1); !has(keep, fd)) ::close(fd);
+  }
+  occupy_standard_streams();
+}
+
+void occupy_standard_streams() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    // Close-on-exec, so that a command run from here finds the stream closed as it was.
+    if (::fcntl(stream, F_GETFD) < 0 && ::open("/dev/null", O_RDWR | O_CLOEXEC) != stream)
+      fail_errno("open /dev/null");
+  }
+}
+
+}  // namespace jobhook::sys

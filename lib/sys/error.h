@@ -1,0 +1,47 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+
+namespace jobhook::sys {
+
+// An operation failed. `code` is the errno behind it, or 0.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const std::string& message, int code = 0) : std::runtime_error{message}, code_{code} {}
+  [[nodiscard]] int code() const { return code_; }
+
+ private:
+  int code_;
+};
+
+// The input is at fault. The message names the cause and the remedy.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
+template <typename... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw Error{fmt::format(message, std::forward<Args>(args)...)};
+}
+
+// Throws "cannot OPERATION: CAUSE" for the system call that has just failed.
+template <typename... Args>
+[[noreturn]] void fail_errno(fmt::format_string<Args...> operation, Args&&... args) {
+  const int cause = errno;  // Building the message may change errno.
+  throw Error{
+      fmt::format("cannot {}: {}", fmt::format(operation, std::forward<Args>(args)...), std::strerror(cause)),
+      cause};
+}
+
+template <typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> message, Args&&... args) {
+  throw Refusal{fmt::format(message, std::forward<Args>(args)...)};
+}
+
+}  // namespace jobhook::sys

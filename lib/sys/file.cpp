@@ -1,0 +1,121 @@
+#include "lib/sys/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <climits>
+#include <memory>
+
+#include "lib/sys/error.h"
+#include "lib/sys/names.h"
+
+namespace jobhook::sys {
+namespace {
+
+// Stops once `text` is longer than `limit`. Returns false, with errno, if a read fails.
+bool read_into(std::string& text, int fd, size_t limit) {
+  std::array<char, 4096> buffer;  // NOLINT(*-member-init): filled by read.
+  while (text.size() <= limit) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, buffer.data(), buffer.size()));
+    if (count <= 0) return count == 0;
+    text.append(buffer.data(), count);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string read_all(int fd, std::string_view subject, size_t limit) {
+  std::string text;
+  if (!read_into(text, fd, limit)) fail_errno("read {}", subject);
+  if (text.size() > limit) refuse("{} is larger than {} MiB; check what produced it", subject, limit >> 20);
+  return text;
+}
+
+void write_all(int fd, std::string_view text, std::string_view subject) {
+  while (!text.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(fd, text.data(), text.size()));
+    if (count < 0) fail_errno("write {}", subject);
+    text.remove_prefix(count);
+  }
+}
+
+std::optional<std::string> read_file(const std::string& path, size_t limit) {
+  const Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd && errno == ENOENT) return std::nullopt;
+  if (!fd) fail_errno("open {}", path);
+  return read_all(fd.get(), path, limit);
+}
+
+void replace_file(const std::string& path, std::string_view text) {
+  const std::string draft = path + "." + random_id(8);
+  const Fd fd{::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)};
+  if (!fd) fail_errno("write {}", path);
+  try {
+    struct stat old {};
+    if (::stat(path.c_str(), &old) == 0 && (::fchown(fd.get(), old.st_uid, old.st_gid) != 0 ||
+                                            ::fchmod(fd.get(), old.st_mode & ALLPERMS) != 0)) {
+      fail_errno("keep the owner and mode of {}", path);
+    }
+    write_all(fd.get(), text, path);
+    if (::rename(draft.c_str(), path.c_str()) != 0) fail_errno("replace {}", path);
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+std::optional<std::string> read_kernel_file(const std::string& path) {
+  const Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string text;
+  if (!fd || !read_into(text, fd.get(), kLargestFile)) return std::nullopt;
+  return text;
+}
+
+int try_write_kernel_file(const std::string& path, std::string_view value) {
+  const Fd fd{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+  return fd && TEMP_FAILURE_RETRY(::write(fd.get(), value.data(), value.size())) >= 0 ? 0 : errno;
+}
+
+void write_kernel_file(const std::string& path, std::string_view value) {
+  errno = try_write_kernel_file(path, value);
+  if (errno != 0) fail_errno("write \"{}\" to {}", value, path);
+}
+
+bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+std::string read_link(const std::string& path) {
+  std::string target(PATH_MAX, '\0');
+  target.resize(std::max<ssize_t>(::readlink(path.c_str(), target.data(), target.size()), 0));
+  return target;
+}
+
+std::vector<DirectoryEntry> list_directory(int parent, const std::string& path) {
+  std::vector<DirectoryEntry> entries;
+  const int fd = ::openat(parent, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0) return entries;
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory{::fdopendir(fd), ::closedir};
+  if (!directory) fail_errno("list {}", path);
+  while (const dirent* entry = ::readdir(directory.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") entries.push_back({std::string{name}, entry->d_type == DT_DIR});
+  }
+  return entries;
+}
+
+std::vector<DirectoryEntry> list_directory(const std::string& path) { return list_directory(AT_FDCWD, path); }
+
+std::string parent_of(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return std::string{path.substr(0, slash == std::string_view::npos ? 0 : slash)};
+}
+
+std::string base_name(std::string_view path) { return std::string{path.substr(path.rfind('/') + 1)}; }
+
+bool is_within(std::string_view path, std::string_view ancestor) {
+  return path.starts_with(ancestor) && (path.size() == ancestor.size() || path[ancestor.size()] == '/');
+}
+
+}  // namespace jobhook::sys

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/sys/fd.h"
+
+namespace jobhook::sys {
+
+inline constexpr size_t kLargestFile = size_t{64} << 20;
+
+// Reads to the end. Refuses more than `limit` bytes; `subject` names the input in messages.
+std::string read_all(int fd, std::string_view subject, size_t limit = kLargestFile);
+void write_all(int fd, std::string_view text, std::string_view subject);
+
+// Nothing if there is no such file; any other failure is an error.
+std::optional<std::string> read_file(const std::string& path, size_t limit = kLargestFile);
+
+// Replaces a file in one step, keeping the mode and owner of the one that was there.
+void replace_file(const std::string& path, std::string_view text);
+
+// For files under /proc and /sys, which vanish or turn unreadable with their subject: nothing on any failure.
+std::optional<std::string> read_kernel_file(const std::string& path);
+void write_kernel_file(const std::string& path, std::string_view value);
+// Returns 0 or the errno.
+int try_write_kernel_file(const std::string& path, std::string_view value);
+
+bool exists(const std::string& path);
+std::string read_link(const std::string& path);  // Empty on failure.
+
+struct DirectoryEntry {
+  std::string name;
+  bool is_directory;
+};
+// In no order, and empty if the directory is gone. `path` is relative to `parent`, as for openat.
+std::vector<DirectoryEntry> list_directory(int parent, const std::string& path);
+std::vector<DirectoryEntry> list_directory(const std::string& path);
+
+// "/a/b" gives "/a", and "/a" gives "".
+std::string parent_of(std::string_view path);
+std::string base_name(std::string_view path);
+// Whether `path` is `ancestor` or lies beneath it.
+bool is_within(std::string_view path, std::string_view ancestor);
+
+}  // namespace jobhook::sys

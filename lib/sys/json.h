@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Makes a struct convertible to and from JSON. A missing member keeps its default, so that a format can grow.
+#define JOBHOOK_JSON NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+
+namespace jobhook {
+using Json = nlohmann::json;
+}
+
+namespace jobhook::sys {
+
+inline constexpr int kDeepestJson = 64;
+
+// Refuses text that is malformed or nested too deeply. `subject` names it in the message.
+Json parse_json(std::string_view text, std::string_view subject, bool allow_comments = false);
+
+// Never fails: bytes that are not UTF-8 become U+FFFD.
+std::string to_text(const Json& json, int indent = -1);
+
+}  // namespace jobhook::sys
+
+namespace nlohmann {
+
+template <typename T>
+struct adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
+    out = value ? json(*value) : json(nullptr);
+  }
+  static void from_json(const json& in, std::optional<T>& value) {
+    value = in.is_null() ? std::nullopt : std::optional<T>{in.get<T>()};
+  }
+};
+
+template <typename Rep, typename Period>
+struct adl_serializer<std::chrono::duration<Rep, Period>> {
+  using Value = std::chrono::duration<Rep, Period>;
+  static void to_json(json& out, Value value) { out = value.count(); }
+  static void from_json(const json& in, Value& value) { value = Value{in.get<Rep>()}; }
+};
+
+template <>
+struct adl_serializer<std::chrono::steady_clock::time_point> {
+  using Value = std::chrono::steady_clock::time_point;
+  static void to_json(json& out, Value value) { out = value.time_since_epoch(); }
+  static void from_json(const json& in, Value& value) { value = Value{in.get<Value::duration>()}; }
+};
+
+}  // namespace nlohmann

@@ -1,0 +1,66 @@
+#include "lib/sys/lock.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "lib/sys/error.h"
+#include "lib/sys/poll.h"
+
+namespace jobhook::sys {
+namespace {
+
+// flock has no timeout of its own, but a signal interrupts it.
+bool lock_within(int fd, Duration patience) {
+  struct sigaction interrupt {};
+  struct sigaction previous {};
+  interrupt.sa_handler = [](int) {};
+  ::sigaction(SIGALRM, &interrupt, &previous);
+  ::alarm(static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(patience).count()));
+  const bool locked = ::flock(fd, LOCK_EX) == 0;
+  ::alarm(0);
+  ::sigaction(SIGALRM, &previous, nullptr);
+  return locked;
+}
+
+}  // namespace
+
+Lock::Lock(const Dir& dir, const std::string& name, Duration patience)
+    : fd_{dir.open_file(name, O_RDWR | O_CREAT)} {
+  if (::flock(fd_.get(), LOCK_EX | LOCK_NB) != 0 && !lock_within(fd_.get(), patience)) {
+    fail("cannot lock {} within {:.0f} s; look for a stopped jobhook process", dir.path(name),
+         seconds(patience));
+  }
+}
+
+void Post::create(const Dir& dir, const std::string& name) {
+  if (::mkfifoat(dir.fd(), name.c_str(), 0600) != 0 && errno != EEXIST)
+    fail_errno("create {}", dir.path(name));
+}
+
+std::optional<Post> Post::take(const Dir& dir, const std::string& name) {
+  Fd fd = dir.open_file(name, O_RDWR);
+  struct stat status {};
+  // The last holder may have unlinked the post between the open and the lock.
+  if (!fd || ::flock(fd.get(), LOCK_EX | LOCK_NB) != 0 || ::fstat(fd.get(), &status) != 0 ||
+      status.st_nlink == 0) {
+    return std::nullopt;
+  }
+  return Post{std::move(fd)};
+}
+
+bool Post::is_held(const Dir& dir, const std::string& name) { return bool{dir.open_file(name, O_WRONLY)}; }
+
+bool Post::ring(const Dir& dir, const std::string& name) {
+  const Fd fd = dir.open_file(name, O_WRONLY);
+  return fd && (::write(fd.get(), "!", 1) == 1 || errno == EAGAIN);
+}
+
+bool Post::wait_vacant(const Dir& dir, const std::string& name, Instant deadline) {
+  const Fd fd = dir.open_file(name, O_WRONLY);
+  return !fd || poll_until(fd.get(), 0, deadline);  // POLLERR comes when the last reader closes.
+}
+
+}  // namespace jobhook::sys

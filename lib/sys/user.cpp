@@ -1,0 +1,80 @@
+#include "lib/sys/user.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/utsname.h>
+
+#include <cstdlib>
+
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::sys {
+namespace {
+
+// Hooks get no environment, so the password database comes first: all must agree on one home.
+std::string home_of(uid_t uid) {
+  if (const passwd* entry = ::getpwuid(uid)) return entry->pw_dir;
+  // Inside a container, the database knows only the container's own ids.
+  if (const passwd* entry = ::getpwuid(::getuid())) return entry->pw_dir;
+  const char* home = std::getenv("HOME");
+  return home != nullptr ? home : "";
+}
+
+}  // namespace
+
+std::optional<id_t> id_outside(std::string_view map, id_t id) {
+  for (const std::string_view line : split(map, "\n")) {
+    const auto fields = split(line);
+    if (fields.size() != 3) continue;
+    const auto inside = to_number<id_t>(fields[0]);
+    const auto outside = to_number<id_t>(fields[1]);
+    const auto count = to_number<id_t>(fields[2]);
+    if (inside && outside && count && id >= *inside && id - *inside < *count)
+      return *outside + (id - *inside);
+  }
+  return std::nullopt;
+}
+
+User current_user() {
+  const uid_t uid =
+      id_outside(read_kernel_file("/proc/self/uid_map").value_or(""), ::getuid()).value_or(::getuid());
+  return {.uid = uid, .home = uid == 0 ? "" : home_of(uid)};
+}
+
+void become_user(const std::string& name) {
+  const auto number = to_number<uid_t>(name);
+  const passwd* entry = number ? ::getpwuid(*number) : ::getpwnam(name.c_str());
+  if (entry == nullptr) refuse("there is no user {}; give a user's name or number", quote(name));
+  const uid_t uid = entry->pw_uid;
+  const gid_t gid = entry->pw_gid;
+  const std::string login = entry->pw_name;
+  if (current_user().uid == uid) return;
+  if (!current_user().is_root()) refuse("only root can act as user {}; leave out --user", quote(name));
+  if (::initgroups(login.c_str(), gid) != 0 || ::setresgid(gid, gid, gid) != 0 ||
+      ::setresuid(uid, uid, uid) != 0) {
+    fail_errno("become user {}", quote(name));
+  }
+  // The user's own processes must not get at what root's caller left open.
+  ::closefrom(STDERR_FILENO + 1);
+}
+
+std::string host_name() {
+  utsname names{};
+  ::uname(&names);
+  return names.nodename;
+}
+
+const std::string& boot_id() {
+  static const std::string id{trim(read_kernel_file("/proc/sys/kernel/random/boot_id").value_or(""))};
+  return id;
+}
+
+std::string own_executable() {
+  std::string path = read_link("/proc/self/exe");
+  if (path.empty()) fail_errno("find jobhook's own path in /proc");
+  return path;
+}
+
+}  // namespace jobhook::sys
