@@ -3,16 +3,21 @@ function(jobhook_compile_together target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
+# Lets a target, and those that use it, include "FOLDER/NAME.h". The folder is reached through a link of its
+# own, so including the headers of a library that the target does not use fails.
+function(jobhook_headers target folder)
+  set(link ${PROJECT_BINARY_DIR}/include/${target}/${folder})
+  cmake_path(GET link PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${link} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${PROJECT_BINARY_DIR}/include/${target})
+endfunction()
+
 # Makes the target jobhook_NAME from lib/NAME; further arguments are what it may use.
-# Its headers are reached through a link of its own, so including those of any other library fails.
 function(jobhook_library name)
-  set(folder ${PROJECT_SOURCE_DIR}/lib/${name})
-  set(headers ${PROJECT_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${headers}/lib)
-  file(CREATE_LINK ${folder} ${headers}/lib/${name} SYMBOLIC)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/${name}/*.cpp)
   add_library(jobhook_${name} STATIC ${sources})
-  target_include_directories(jobhook_${name} PUBLIC ${headers})
+  jobhook_headers(jobhook_${name} lib/${name})
   target_link_libraries(jobhook_${name} PUBLIC ${ARGN})
   jobhook_compile_together(jobhook_${name})
 endfunction()

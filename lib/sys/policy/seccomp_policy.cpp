@@ -22,7 +22,7 @@ constexpr const char* kAllowed =
     "read readv pread64 write writev close close_range open openat openat2 lseek fcntl flock dup dup2 dup3 "
     "pipe2 stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 getdents64 readlink "
     "readlinkat mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 mknodat fchmod ftruncate "
-    "fallocate chdir getcwd umask "
+    "fallocate chdir fchdir chmod fchmodat getcwd umask "
     // Memory and the C library.
     "brk mmap munmap mremap mprotect madvise futex getrandom set_robust_list rseq uname sysinfo prlimit64 "
     // Waiting.
