@@ -1,0 +1,148 @@
+#include "lib/config/request.h"
+
+#include <array>
+
+#include "lib/config/units.h"
+#include "lib/sys/error.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::config {
+namespace {
+
+constexpr size_t kLongestName = 128;
+constexpr size_t kMostSegments = 256;
+constexpr size_t kMostExternPids = 4096;
+constexpr uint64_t kHighestPid = 4194304;
+constexpr std::string_view kSegmentPrefix = "segment.";
+
+using Text = std::string_view;
+
+uint64_t parse_room(Text value, Text subject) {
+  const uint64_t size = parse_size(value, subject);
+  if (size == 0) sys::refuse("{}: the size is zero; give one such as 64M", subject);
+  return size;
+}
+
+std::chrono::milliseconds parse_time_limit(Text value, Text subject) {
+  const auto time = parse_duration(value, subject);
+  if (time.count() == 0) sys::refuse("{}: the time is zero; leave the limit out to have none", subject);
+  return time;
+}
+
+std::string parse_step_name(Text value, Text subject) {
+  std::string name = parse_name(value, subject);
+  if (name == "extern")
+    sys::refuse("{}: \"extern\" is reserved for adopted processes; choose another name", subject);
+  return name;
+}
+
+// The value of an enum whose JSON form is its spelling here.
+template <typename Enum>
+Enum parse_choice(Text value, Text subject, Text choices) {
+  std::string word = sys::lower(sys::trim(value));
+  std::ranges::replace(word, '_', '-');
+  const auto choice = Json(word).get<Enum>();
+  if (Json(choice) != word) sys::refuse("{}: {} is not known; use {}", subject, sys::quote(value), choices);
+  return choice;
+}
+
+std::vector<pid_t> parse_pids(Text value, Text subject) {
+  const auto words = sys::split(value, " \t\r\n,");
+  if (words.size() > kMostExternPids) sys::refuse("{}: give at most {} pids", subject, kMostExternPids);
+  std::vector<pid_t> pids;
+  pids.reserve(words.size());
+  for (const Text word : words) pids.push_back(static_cast<pid_t>(parse_count(word, subject, kHighestPid)));
+  return pids;
+}
+
+struct Key {
+  Text name;
+  void (*parse)(Request& request, Text value, Text subject);
+};
+
+constexpr auto kKeys = std::to_array<Key>({
+    {"job", [](Request& r, Text v, Text s) { r.job = parse_name(v, s); }},
+    {"step", [](Request& r, Text v, Text s) { r.step = parse_step_name(v, s); }},
+    {"rank", [](Request& r, Text v, Text s) { r.rank = parse_name(v, s); }},
+    {"job.memory", [](Request& r, Text v, Text s) { r.job_options.memory = parse_memory_limit(v, s); }},
+    {"job.swap", [](Request& r, Text v, Text s) { r.job_options.swap = parse_size(v, s); }},
+    {"job.time", [](Request& r, Text v, Text s) { r.job_options.time = parse_time_limit(v, s); }},
+    {"job.pids", [](Request& r, Text v, Text s) { r.job_options.pids = parse_count(v, s, kHighestPid); }},
+    {"job.cpus", [](Request& r, Text v, Text s) { r.job_options.cpus = parse_cpus(v, s); }},
+    {"job.on-oom",
+     [](Request& r, Text v, Text s) {
+       r.job_options.on_oom = parse_choice<OnOom>(v, s, "continue, kill-step or kill-job");
+     }},
+    {"job.shm", [](Request& r, Text v, Text s) { r.job_options.shm = parse_room(v, s); }},
+    {"step.memory", [](Request& r, Text v, Text s) { r.step_options.memory = parse_memory_limit(v, s); }},
+    {"step.swap", [](Request& r, Text v, Text s) { r.step_options.swap = parse_size(v, s); }},
+    {"step.time", [](Request& r, Text v, Text s) { r.step_options.time = parse_time_limit(v, s); }},
+    {"extern-pids", [](Request& r, Text v, Text s) { r.extern_pids = parse_pids(v, s); }},
+    {"reservation", [](Request& r, Text v, Text /*subject*/) { r.reservation = v; }},
+});
+
+[[noreturn]] void refuse_unknown_key(const std::string& key) {
+  std::vector<std::string> known{fmt::format("{}{}NAME", kPrefix, kSegmentPrefix)};
+  for (const Key& candidate : kKeys) known.push_back(fmt::format("{}{}", kPrefix, candidate.name));
+  const std::string full = std::string{kPrefix} + key;
+  sys::refuse("unknown annotation {}{}", sys::quote(full), sys::did_you_mean(full, known));
+}
+
+}  // namespace
+
+std::string parse_name(std::string_view text, std::string_view subject) {
+  if (text.empty() || text.size() > kLongestName) {
+    sys::refuse("{}: the name is {} bytes long; give one of 1 to {} bytes", subject, text.size(),
+                kLongestName);
+  }
+  return sys::valid_utf8(text);
+}
+
+Segment parse_segment(std::string_view name, std::string_view value) {
+  const std::string subject = fmt::format("segment {}", sys::quote(name));
+  if (name.find_first_of(Text{"/\0", 2}) != Text::npos || name.starts_with('.')) {
+    sys::refuse("{}: a segment's name can't hold a slash or start with a dot; choose a plain file name",
+                subject);
+  }
+  const size_t colon = value.find(':');
+  if (colon != Text::npos && sys::lower(sys::trim(value.substr(colon + 1))) != "posix") {
+    sys::refuse("{}: the back end {} is not supported; use posix", subject,
+                sys::quote(value.substr(colon + 1)));
+  }
+  return {.name = parse_name(name, subject), .size = parse_room(value.substr(0, colon), subject)};
+}
+
+Keys own_keys(const std::map<std::string, std::string>& annotations) {
+  Keys keys;
+  for (const auto& [name, value] : annotations) {
+    const Text typed = sys::trim(name);
+    if (sys::lower(typed.substr(0, kPrefix.size())) != kPrefix) continue;
+    // Letter case matters only in a segment's name.
+    std::string key = sys::lower(typed.substr(kPrefix.size()));
+    if (key.starts_with(kSegmentPrefix)) {
+      key.replace(kSegmentPrefix.size(), Text::npos, typed.substr(kPrefix.size() + kSegmentPrefix.size()));
+    }
+    if (const auto [at, added] = keys.emplace(key, value); !added && at->second != value) {
+      sys::refuse("the annotation {} is given twice, with different values; keep one", sys::quote(name));
+    }
+  }
+  return keys;
+}
+
+Request parse_request(const Keys& keys) {
+  Request request;
+  for (const auto& [key, value] : keys) {
+    if (key.starts_with(kSegmentPrefix)) {
+      if (request.segments.size() == kMostSegments)
+        sys::refuse("too many segments; give at most {}", kMostSegments);
+      request.segments.push_back(parse_segment(Text{key}.substr(kSegmentPrefix.size()), value));
+      continue;
+    }
+    const auto* known = std::ranges::find(kKeys, key, &Key::name);
+    if (known == kKeys.end()) refuse_unknown_key(key);
+    known->parse(request, value, key);
+  }
+  return request;
+}
+
+}  // namespace jobhook::config

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/sys/json.h"
+
+namespace jobhook::config {
+
+inline constexpr std::string_view kPrefix = "io.jobhook.";
+
+// Annotations without the prefix: {"job.memory": "4G"}.
+using Keys = std::map<std::string, std::string>;
+
+struct StepOptions {
+  std::optional<uint64_t> memory;
+  std::optional<uint64_t> swap;
+  std::optional<std::chrono::milliseconds> time;
+};
+JOBHOOK_JSON(StepOptions, memory, swap, time)
+
+enum class OnOom { kContinue, kKillStep, kKillJob };
+NLOHMANN_JSON_SERIALIZE_ENUM(OnOom, {{OnOom::kContinue, "continue"},
+                                     {OnOom::kKillStep, "kill-step"},
+                                     {OnOom::kKillJob, "kill-job"}})
+
+struct JobOptions : StepOptions {
+  std::optional<uint64_t> pids;
+  std::optional<double> cpus;
+  std::optional<OnOom> on_oom;
+  std::optional<uint64_t> shm;
+};
+JOBHOOK_JSON(JobOptions, memory, swap, time, pids, cpus, on_oom, shm)
+
+struct Segment {
+  std::string name;
+  uint64_t size = 0;
+  bool operator==(const Segment&) const = default;
+};
+JOBHOOK_JSON(Segment, name, size)
+
+// What one container or command asks for.
+struct Request {
+  std::optional<std::string> job;
+  std::optional<std::string> step;
+  std::optional<std::string> rank;
+  JobOptions job_options;
+  StepOptions step_options;
+  std::vector<Segment> segments;
+  std::vector<pid_t> extern_pids;
+  // What the filter hands on to prestart.
+  std::optional<std::string> reservation;
+};
+
+// Picks jobhook's annotations out of a container's.
+Keys own_keys(const std::map<std::string, std::string>& annotations);
+
+// Refuses an unknown key or a bad value.
+Request parse_request(const Keys& keys);
+
+// A job's or step's name as it is stored. Refuses one that is empty or too long.
+std::string parse_name(std::string_view text, std::string_view subject);
+
+Segment parse_segment(std::string_view name, std::string_view value);
+
+}  // namespace jobhook::config

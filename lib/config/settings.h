@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/config/request.h"
+#include "lib/sys/user.h"
+
+namespace jobhook::config {
+
+struct GidRange {
+  gid_t first;
+  gid_t last;
+};
+
+// A member is empty where no file sets it.
+struct Settings {
+  std::optional<std::vector<std::string>> allow;
+  std::vector<std::string> detect;
+  Keys defaults;
+  std::optional<uint64_t> user_memory;
+  std::string cgroup_parent;
+  bool require_kernel_limits = false;
+  std::optional<GidRange> gid_range;
+  std::optional<std::chrono::milliseconds> grace;
+  std::string records;
+  std::optional<std::chrono::milliseconds> retention;
+  std::string runtime;
+
+  [[nodiscard]] bool allows(std::string_view permission) const;
+  [[nodiscard]] std::chrono::milliseconds grace_time() const {
+    return grace.value_or(std::chrono::seconds{10});
+  }
+};
+
+// Refuses a mistake, naming `file` and the key.
+Settings parse_settings(std::string_view text, const std::string& file);
+
+// The site's settings, tightened by the user's.
+Settings tighten(Settings site, const Settings& user);
+
+// For root, `named` stands in for the site's file; for any other user, for the user's own.
+Settings load_settings(const sys::User& user, const std::string& named);
+
+}  // namespace jobhook::config

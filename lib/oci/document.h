@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "lib/sys/json.h"
+
+// What a container's state and its configuration have in common.
+namespace jobhook::oci {
+
+inline constexpr size_t kLargestDocument = size_t{16} << 20;
+
+using Annotations = std::map<std::string, std::string>;
+
+// Refuses anything but a JSON object. `subject` names the document in messages.
+Json parse_document(std::string_view text, std::string_view subject);
+
+Annotations annotations_of(const Json& document, std::string_view subject);
+
+}  // namespace jobhook::oci

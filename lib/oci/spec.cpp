@@ -1,0 +1,126 @@
+#include "lib/oci/spec.h"
+
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::oci {
+namespace {
+
+const Json& member(const Json& object, const char* key) {
+  static const Json kNull;
+  const auto found = object.find(key);
+  return found == object.end() ? kNull : *found;
+}
+
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+
+template <typename Predicate>
+bool any(const Json& list, Predicate predicate) {
+  return std::any_of(list.begin(), list.end(), predicate);
+}
+
+// The array in `slot`, which is made if it is absent or null.
+Json::array_t& list_in(Json& slot) {
+  if (slot.is_null()) slot = Json::array();
+  return slot.get_ref<Json::array_t&>();
+}
+
+}  // namespace
+
+Spec::Spec(std::string_view text, std::string_view subject)
+    : json_(parse_document(text, subject)), annotations_{annotations_of(json_, subject)} {}
+
+Spec Spec::of_bundle(const std::string& bundle) {
+  const std::string path = bundle + "/config.json";
+  const auto text = sys::read_file(path, kLargestDocument);
+  if (!text) sys::refuse("{} does not exist; the bundle must be the container's own", sys::quote(path));
+  return {*text, sys::printable(path)};
+}
+
+const Json& Spec::at(std::initializer_list<const char*> path) const {
+  const Json* node = &json_;
+  for (const char* key : path) node = &member(*node, key);
+  return *node;
+}
+
+std::string Spec::cgroups_path() const { return text_of(at({"linux", "cgroupsPath"})); }
+
+std::string Spec::rootfs(const std::string& bundle) const {
+  const std::string path = text_of(at({"root", "path"}));
+  return path.starts_with('/') ? path : bundle + "/" + path;
+}
+
+bool Spec::makes_namespace(std::string_view type) const {
+  return any(at({"linux", "namespaces"}), [&](const Json& entry) {
+    return text_of(member(entry, "type")) == type && text_of(member(entry, "path")).empty();
+  });
+}
+
+bool Spec::has_namespace(std::string_view type) const {
+  return any(at({"linux", "namespaces"}),
+             [&](const Json& entry) { return text_of(member(entry, "type")) == type; });
+}
+
+std::vector<std::string> Spec::environment() const {
+  std::vector<std::string> entries;
+  for (const Json& entry : at({"process", "env"})) entries.push_back(text_of(entry));
+  return entries;
+}
+
+bool Spec::maps_gid(gid_t gid) const {
+  return !has_namespace("user") || any(at({"linux", "gidMappings"}), [&](const Json& range) {
+    const auto first = range.value("containerID", uint64_t{0});
+    return gid >= first && gid - first < range.value("size", uint64_t{0});
+  });
+}
+
+std::optional<std::string> Spec::podman_id() const {
+  // Others, such as /etc/hosts and /dev/shm, can be those of a pod's infra container.
+  for (const Json& mount : at({"mounts"})) {
+    const std::string source = text_of(member(mount, "source"));
+    if (!source.ends_with("/userdata/.containerenv") && !source.ends_with("/userdata/hostname")) continue;
+    std::string id = sys::base_name(sys::parent_of(sys::parent_of(source)));
+    if (is_unique_id(id)) return id;
+  }
+  return std::nullopt;
+}
+
+void Spec::annotate(const std::string& key, const std::string& value) {
+  json_["annotations"][key] = value;
+  annotations_[key] = value;
+}
+
+void Spec::set_cgroups_path(const std::string& path) { json_["linux"]["cgroupsPath"] = path; }
+
+void Spec::add_gid(gid_t gid) { list_in(json_["process"]["user"]["additionalGids"]).emplace_back(gid); }
+
+void Spec::bind(const std::string& source, const std::string& destination) {
+  auto& mounts = list_in(json_["mounts"]);
+  const auto destination_of = [](const Json& mount) { return text_of(member(mount, "destination")); };
+  std::erase_if(mounts, [&](const Json& mount) { return destination_of(mount) == destination; });
+  // Mounts are made in order, so it must come before any beneath it.
+  const auto beneath = std::ranges::find_if(
+      mounts, [&](const Json& mount) { return sys::is_within(destination_of(mount), destination); });
+  mounts.insert(beneath, Json{{"destination", destination},
+                              {"type", "bind"},
+                              {"source", source},
+                              {"options", {"rbind", "rprivate", "nosuid", "nodev"}}});
+}
+
+void Spec::add_hook(const std::string& stage, const std::string& path,
+                    const std::vector<std::string>& arguments) {
+  auto& hooks = list_in(json_["hooks"][stage]);
+  std::erase_if(hooks, [&](const Json& hook) {
+    const Json& given = member(hook, "args");
+    return given.is_array() && given.size() >= 2 && given[0] == arguments.at(0) &&
+           given[1] == arguments.at(1);
+  });
+  hooks.push_back({{"path", path}, {"args", arguments}});
+}
+
+bool is_unique_id(std::string_view id) {
+  return id.size() == 64 && id.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+}  // namespace jobhook::oci

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "lib/oci/document.h"
+
+namespace jobhook::oci {
+
+// A container's config.json. What jobhook does not know of passes through unchanged.
+class Spec {
+ public:
+  Spec(std::string_view text, std::string_view subject);
+  static Spec of_bundle(const std::string& bundle);
+
+  [[nodiscard]] const Annotations& annotations() const { return annotations_; }
+  [[nodiscard]] std::string cgroups_path() const;
+  [[nodiscard]] std::string rootfs(const std::string& bundle) const;
+  // Whether the runtime is to make a new namespace of this type, rather than share or join one.
+  [[nodiscard]] bool makes_namespace(std::string_view type) const;
+  [[nodiscard]] bool has_namespace(std::string_view type) const;
+  [[nodiscard]] std::vector<std::string> environment() const;
+  [[nodiscard]] bool maps_gid(gid_t gid) const;
+  // The configuration has no id, but podman's mount sources show the container's own directory.
+  [[nodiscard]] std::optional<std::string> podman_id() const;
+
+  void annotate(const std::string& key, const std::string& value);
+  void set_cgroups_path(const std::string& path);
+  void add_gid(gid_t gid);
+  // Takes the place of any mount at `destination`.
+  void bind(const std::string& source, const std::string& destination);
+  // Takes the place of any hook at `stage` with the same first two arguments.
+  void add_hook(const std::string& stage, const std::string& path, const std::vector<std::string>& arguments);
+
+  [[nodiscard]] std::string text() const { return sys::to_text(json_); }
+
+ private:
+  // Null where the path leads nowhere.
+  [[nodiscard]] const Json& at(std::initializer_list<const char*> path) const;
+
+  Json json_;
+  Annotations annotations_;
+};
+
+// Whether an engine made up this id, which then never names another container.
+bool is_unique_id(std::string_view id);
+
+}  // namespace jobhook::oci
