@@ -1,0 +1,37 @@
+#pragma once
+
+#include "lib/cgroup/group.h"
+
+// Figures for a cgroup and all beneath it. Each is empty where this kernel does not keep it.
+namespace jobhook::cgroup {
+
+struct MemoryUse {
+  uint64_t current = 0;
+  uint64_t cache = 0;  // File pages and kernel caches, which can be reclaimed.
+  uint64_t shared = 0;
+  uint64_t page_faults = 0;
+  std::optional<uint64_t> swap;
+
+  [[nodiscard]] uint64_t without_cache() const { return current - std::min(current, cache); }
+};
+// Nothing if the cgroup is gone.
+std::optional<MemoryUse> read_memory(const Group& group);
+std::optional<uint64_t> read_peak(const Group& group);
+
+// How often the group's own limits were reached.
+struct LimitHits {
+  uint64_t either = 0;
+  uint64_t swap = 0;
+};
+std::optional<LimitHits> read_limit_hits(const Group& group);
+
+struct CpuTime {
+  double user_seconds = 0;
+  double system_seconds = 0;
+};
+std::optional<CpuTime> read_cpu(const Group& group);
+
+// The time for which some process waited for "cpu", "memory" or "io".
+std::optional<double> read_stall_seconds(const Group& group, std::string_view resource);
+
+}  // namespace jobhook::cgroup

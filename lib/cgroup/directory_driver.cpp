@@ -1,0 +1,109 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/cgroup/driver.h"
+#include "lib/cgroup/members.h"
+#include "lib/sys/clock.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::cgroup {
+namespace {
+
+// A v2 group has a controller's files only if each of its ancestors hands that controller down.
+void hand_down(const std::string& directory, std::string_view controller) {
+  const auto lists = [&](const char* file) {
+    const std::string text = sys::read_kernel_file(directory + file).value_or("");
+    return sys::has(sys::split(text), controller);
+  };
+  if (lists("/cgroup.subtree_control")) return;
+  if (!lists("/cgroup.controllers")) {
+    if (directory != Group::at("").directory()) hand_down(sys::parent_of(directory), controller);
+    if (!lists("/cgroup.controllers")) {
+      sys::fail("the {} controller is not delegated to {}; enable it in the parent's cgroup.subtree_control",
+                controller, directory);
+    }
+  }
+  const int error =
+      sys::try_write_kernel_file(directory + "/cgroup.subtree_control", fmt::format("+{}", controller));
+  if (error == EBUSY)
+    sys::fail("{} holds processes, so it can't hold limited cgroups too; set cgroup_parent to an empty one",
+              directory);
+  if (error != 0) {
+    sys::fail(
+        "the {} controller is not delegated beneath {} ({}); have it enabled in cgroup.subtree_control there",
+        controller, directory, std::strerror(error));
+  }
+}
+
+void make_directories(const std::string& directory) {
+  if (::mkdir(directory.c_str(), 0755) == 0 || errno == EEXIST) return;
+  if (errno == ENOENT) {
+    make_directories(sys::parent_of(directory));
+    if (::mkdir(directory.c_str(), 0755) == 0 || errno == EEXIST) return;
+  }
+  if (errno == EROFS)
+    sys::fail("cannot create {}: the cgroup tree is read-only; mount it writable", directory);
+  if (errno == EACCES) {
+    sys::fail(
+        "cannot create {}: it is not delegated to this user; use cgroup v2 with a systemd user session, or "
+        "set "
+        "cgroup_parent to a delegated cgroup",
+        directory);
+  }
+  sys::fail_errno("create {}", directory);
+}
+
+bool remove_directories(const std::string& top) {
+  const auto removed = [](const std::string& directory) {
+    return ::rmdir(directory.c_str()) == 0 || errno == ENOENT;
+  };
+  if (removed(top) || !sys::exists(top)) return true;
+  if (errno != EBUSY) return false;
+  const auto directories = subtree(top);
+  std::for_each(directories.rbegin(), directories.rend(), removed);
+  return !sys::exists(top);
+}
+
+class DirectoryDriver final : public Driver {
+ public:
+  void make(const Group& group, const Limits& limits) override {
+    for (const std::string& directory : group.directories()) make_directories(directory);
+    set_limits(group, limits);
+  }
+
+  void set_limits(const Group& group, const Limits& limits) override {
+    if (host_version() == Version::kV2) {
+      const std::string parent = sys::parent_of(*group.directory());
+      hand_down(parent, "memory");
+      if (limits.pids) hand_down(parent, "pids");
+      if (limits.cpus) hand_down(parent, "cpu");
+    }
+    write_limits(group, limits);
+  }
+
+  Group attach(const Group& group, const std::vector<pid_t>& pids) override {
+    make(group, {});
+    for (const pid_t pid : pids) move_into(group, pid);
+    return group;
+  }
+
+  bool remove(const std::string& path) override {
+    // A cgroup stays busy for a moment after its last process has died.
+    const auto directories = Group::at(path).directories();
+    return sys::wait_until(sys::now() + 1s, [&] {
+      return std::ranges::count_if(directories, remove_directories) == std::ssize(directories);
+    });
+  }
+
+  void remove_if_unused(const std::string& path) override {
+    for (const std::string& directory : Group::at(path).directories()) ::rmdir(directory.c_str());
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_directory_driver() { return std::make_unique<DirectoryDriver>(); }
+
+}  // namespace jobhook::cgroup

@@ -1,0 +1,86 @@
+#include "lib/cgroup/kernel_log.h"
+
+#include <fcntl.h>
+
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::cgroup {
+namespace {
+
+// The log writes a backslash and any byte outside printable ASCII as \xNN.
+std::string unescape(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    unsigned char byte = 0;
+    const bool escaped = text.starts_with("\\x") && text.size() >= 4 &&
+                         std::from_chars(text.data() + 2, text.data() + 4, byte, 16).ptr == text.data() + 4;
+    result += escaped ? static_cast<char>(byte) : text.front();
+    text.remove_prefix(escaped ? 4 : 1);
+  }
+  return result;
+}
+
+// Takes the text up to the first `mark`, and the mark, off `text`.
+std::optional<std::string_view> take_until(std::string_view& text, std::string_view mark) {
+  const size_t at = text.find(mark);
+  if (at == std::string_view::npos) return std::nullopt;
+  const std::string_view taken = text.substr(0, at);
+  text.remove_prefix(at + mark.size());
+  return taken;
+}
+
+bool in_first_cgroup_namespace() {
+  static const bool first =
+      sys::read_link("/proc/self/ns/cgroup") == "cgroup:[4026531835]";  // Fixed by the kernel.
+  return first;
+}
+
+}  // namespace
+
+std::optional<LoggedKill> parse_logged_kill(std::string_view record) {
+  constexpr int kFirstUserPriority = 8;  // Only the kernel can log with facility 0.
+  record = record.substr(0, record.find('\n'));
+  const auto priority = sys::to_number<int>(record.substr(0, record.find(',')));
+  if (!priority || *priority >= kFirstUserPriority || !take_until(record, ";") ||
+      !record.starts_with("oom-kill:")) {
+    return std::nullopt;
+  }
+  auto before = take_until(record, ",task_memcg=");
+  const auto victim_cgroup = take_until(record, ",task=");
+  // The process picks its name, so only the last ",pid=" is the kernel's.
+  const size_t name_end = record.rfind(",pid=");
+  if (!before || !victim_cgroup || name_end == std::string_view::npos) return std::nullopt;
+  std::string_view tail = record.substr(name_end + 5);
+  const auto pid = sys::to_number<pid_t>(take_until(tail, ",uid=").value_or(""));
+  if (!pid) return std::nullopt;
+  LoggedKill kill{
+      .victim_cgroup = unescape(*victim_cgroup), .name = unescape(record.substr(0, name_end)), .pid = *pid};
+  if (take_until(*before, ",oom_memcg=")) kill.limit_cgroup = unescape(*before);
+  return kill;
+}
+
+KernelLog::KernelLog() : fd_{::open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)} {
+  if (fd_) ::lseek(fd_.get(), 0, SEEK_END);
+}
+
+std::vector<LoggedKill> KernelLog::kills_within(const std::string& path) {
+  std::vector<LoggedKill> kills;
+  std::string record(8192, '\0');
+  while (fd_) {
+    const ssize_t count = ::read(fd_.get(), record.data(), record.size());
+    if (count < 0 && errno == EPIPE)
+      continue;  // The log has wrapped around; it goes on from its oldest record.
+    if (count <= 0) break;
+    auto kill = parse_logged_kill({record.data(), static_cast<size_t>(count)});
+    // The log's paths start at the machine's root, which a cgroup namespace hides from us.
+    const size_t root = kill ? (kill->victim_cgroup + "/").find(path + "/") : std::string::npos;
+    if (root == std::string::npos || (root != 0 && in_first_cgroup_namespace())) continue;
+    kill->victim_cgroup.erase(0, root);
+    if (kill->limit_cgroup) kill->limit_cgroup->erase(0, root);
+    kills.push_back(std::move(*kill));
+  }
+  return kills;
+}
+
+}  // namespace jobhook::cgroup

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/sys/fd.h"
+
+namespace jobhook::cgroup {
+
+struct LoggedKill {
+  std::optional<std::string> limit_cgroup;  // Empty when the whole machine ran out.
+  std::string victim_cgroup;
+  std::string name;
+  pid_t pid = 0;  // As the machine's first pid namespace numbers it.
+};
+
+// One record of /dev/kmsg, if it is the kernel's summary of an OOM kill.
+std::optional<LoggedKill> parse_logged_kill(std::string_view record);
+
+// The kernel's log from now on, where this user may read it. It leaves out kills that come fast.
+class KernelLog {
+ public:
+  KernelLog();
+
+  // The kills logged since the last call whose victim was in or beneath the cgroup `path`.
+  // Their paths are made relative to this cgroup namespace.
+  std::vector<LoggedKill> kills_within(const std::string& path);
+  [[nodiscard]] bool readable() const { return bool{fd_}; }
+
+ private:
+  sys::Fd fd_;
+};
+
+}  // namespace jobhook::cgroup
