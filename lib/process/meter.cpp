@@ -1,0 +1,73 @@
+#include "lib/process/meter.h"
+
+#include <fmt/core.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::process {
+namespace {
+
+uint64_t kibibytes(std::string_view text, std::string_view key) {
+  return sys::keyed_number(text, key).value_or(0) * 1024;
+}
+
+}  // namespace
+
+uint64_t page_size() { return ::sysconf(_SC_PAGESIZE); }
+
+double seconds_of_ticks(uint64_t ticks) {
+  return static_cast<double>(ticks) / static_cast<double>(::sysconf(_SC_CLK_TCK));
+}
+
+std::optional<Io> read_io(pid_t pid) {
+  const std::string text = sys::read_kernel_file(proc_path(pid, "io")).value_or("");
+  const auto read = sys::keyed_number(text, "rchar:");
+  const auto written = sys::keyed_number(text, "wchar:");
+  if (!read || !written) return std::nullopt;
+  return Io{*read, *written};
+}
+
+Resident read_resident(const Stat& stat) {
+  const std::string text = sys::read_kernel_file(live_path(stat, "status")).value_or("");
+  return {{.anonymous = kibibytes(text, "RssAnon:"),
+           .shared = kibibytes(text, "RssShmem:"),
+           .file = kibibytes(text, "RssFile:"),
+           .swap = kibibytes(text, "VmSwap:")},
+          kibibytes(text, "VmHWM:"),
+          kibibytes(text, "VmPeak:")};
+}
+
+uint64_t mapped_from(std::string_view smaps, dev_t device) {
+  const std::string wanted = fmt::format("{:02x}:{:02x}", major(device), minor(device));
+  uint64_t bytes = 0;
+  bool is_wanted = false;
+  for (const std::string_view line : sys::split(smaps, "\n")) {
+    // A mapping's first line, "START-END MODE OFFSET DEVICE ...", is the only one without a "Key:".
+    if (!line.substr(0, line.find(' ')).ends_with(':')) {
+      const auto fields = sys::split(line);
+      is_wanted = fields.size() > 3 && fields[1].ends_with('s') && fields[3] == wanted;
+    } else if (is_wanted) {
+      bytes += kibibytes(line, "Pss:");
+    }
+  }
+  return bytes;
+}
+
+std::optional<Memory> read_proportional(const Stat& stat, std::optional<dev_t> counted_apart) {
+  const std::string text = sys::read_kernel_file(live_path(stat, "smaps_rollup")).value_or("");
+  if (!sys::keyed_line(text, "Pss_Anon:")) return std::nullopt;
+  Memory memory{.anonymous = kibibytes(text, "Pss_Anon:"),
+                .shared = kibibytes(text, "Pss_Shmem:"),
+                .file = kibibytes(text, "Pss_File:"),
+                .swap = kibibytes(text, "SwapPss:")};
+  if (counted_apart && memory.shared > 0) {
+    const std::string smaps = sys::read_kernel_file(live_path(stat, "smaps")).value_or("");
+    memory.shared -= std::min(memory.shared, mapped_from(smaps, *counted_apart));
+  }
+  return memory;
+}
+
+}  // namespace jobhook::process

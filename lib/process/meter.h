@@ -1,0 +1,41 @@
+#pragma once
+
+#include "lib/process/stat.h"
+
+// What a process uses, beyond what its stat shows.
+namespace jobhook::process {
+
+uint64_t page_size();
+double seconds_of_ticks(uint64_t ticks);
+
+// Bytes passed to read and write calls, with those of the children that it has reaped.
+struct Io {
+  uint64_t read_chars = 0;
+  uint64_t written_chars = 0;
+};
+std::optional<Io> read_io(pid_t pid);
+
+struct Memory {
+  uint64_t anonymous = 0;
+  uint64_t shared = 0;  // tmpfs and shared mappings.
+  uint64_t file = 0;
+  uint64_t swap = 0;
+
+  [[nodiscard]] uint64_t without_cache() const { return anonymous + shared; }
+};
+
+// Cheap, but each sharer of a page is charged all of it.
+struct Resident : Memory {
+  uint64_t peak = 0;
+  uint64_t virtual_peak = 0;
+};
+Resident read_resident(const Stat& stat);
+
+// Each page is divided among its sharers, at a cost of some 13 ms for each GiB.
+// Pages of files on the device `counted_apart` are left out.
+std::optional<Memory> read_proportional(const Stat& stat, std::optional<dev_t> counted_apart);
+
+// The proportional bytes that the text of /proc/PID/smaps shows for files on `device`.
+uint64_t mapped_from(std::string_view smaps, dev_t device);
+
+}  // namespace jobhook::process

@@ -1,0 +1,113 @@
+#include "lib/process/process.h"
+
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+
+#include "lib/process/namespace.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/poll.h"
+#include "lib/sys/user.h"
+
+namespace jobhook::process {
+namespace {
+
+// PIDFD_GET_INFO from Linux 6.15, which older headers lack.
+struct PidfdInfo {
+  uint64_t mask;
+  uint64_t cgroup_id;
+  std::array<uint32_t, 11> ids;
+  int32_t wait_status;
+};
+constexpr uint64_t kPidfdInfoExit = 1U << 3;
+constexpr unsigned long kPidfdGetInfo = _IOWR(0xFF, 11, PidfdInfo);
+
+uint64_t own_pid_namespace() {
+  static const uint64_t inode = namespace_inode("/proc/self/ns/pid").value_or(0);
+  return inode;
+}
+
+}  // namespace
+
+bool Identity::is_local() const { return boot_id == sys::boot_id() && pid_namespace == own_pid_namespace(); }
+
+std::optional<Process> Process::open(pid_t pid) {
+  sys::Fd fd{::syscall(SYS_pidfd_open, pid, 0)};
+  // A thread's id gives EINVAL or ENOENT, depending on the kernel.
+  if (!fd && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return std::nullopt;
+  if (!fd && errno == ENOSYS) sys::fail("this kernel has no pidfds; jobhook needs Linux 5.3 or later");
+  if (!fd) sys::fail_errno("open process {}", pid);
+  // If the pid has passed to another since the open, the pidfd is dead and signals nobody.
+  auto stat = read_stat(pid);
+  if (!stat) return std::nullopt;
+  return Process{std::move(fd), std::move(*stat)};
+}
+
+std::optional<Process> Process::open(const Stat& seen) {
+  auto process = open(seen.pid);
+  if (process && process->stat_.start_time != seen.start_time) process.reset();
+  return process;
+}
+
+std::optional<Process> Process::open(const Identity& identity) {
+  auto process = identity.is_local() ? open(identity.pid) : std::nullopt;
+  if (process && process->identity() != identity) process.reset();
+  return process;
+}
+
+Identity Process::identity() const {
+  struct stat status {};
+  ::fstat(fd_.get(), &status);
+  return {.pid = stat_.pid,
+          .start_time = stat_.start_time,
+          .boot_id = sys::boot_id(),
+          .pid_namespace = own_pid_namespace(),
+          .pidfd_inode = status.st_ino};
+}
+
+bool Process::wait_for_exit(sys::Instant deadline) const {
+  return sys::poll_until(fd_.get(), POLLIN, deadline);
+}
+
+std::optional<int> Process::wait_status() const {
+  // Until its parent reaps it, the status is in /proc; a 0 there is real only if its `io` can be read too.
+  const auto zombie = read_stat(stat_.pid);
+  if (zombie && zombie->start_time == stat_.start_time && zombie->is_dead() &&
+      (zombie->wait_status != 0 || sys::read_kernel_file(proc_path(stat_.pid, "io")))) {
+    return zombie->wait_status;
+  }
+  // Afterwards a newer kernel keeps it in the pidfd. While it is being reaped, the answer is ESRCH.
+  std::optional<int> status;
+  sys::wait_until(sys::now() + 100ms, [&] {
+    PidfdInfo info{.mask = kPidfdInfoExit};
+    if (::ioctl(fd_.get(), kPidfdGetInfo, &info) != 0) return errno != ESRCH;
+    if ((info.mask & kPidfdInfoExit) != 0) status = info.wait_status;
+    return status.has_value();
+  });
+  return status;
+}
+
+bool Process::signal(int number) const {
+  return ::syscall(SYS_pidfd_send_signal, fd_.get(), number, nullptr, 0) == 0;
+}
+
+bool is_running(const Identity& identity) {
+  const auto process = Process::open(identity);
+  return process && !process->has_exited();
+}
+
+Identity own_identity() {
+  const auto self = Process::open(::getpid());
+  if (!self) sys::fail("cannot find jobhook itself in /proc; mount the /proc of its pid namespace");
+  return self->identity();
+}
+
+int exit_code(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+}  // namespace jobhook::process

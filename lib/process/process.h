@@ -1,0 +1,60 @@
+#pragma once
+
+#include "lib/process/stat.h"
+#include "lib/sys/clock.h"
+#include "lib/sys/fd.h"
+#include "lib/sys/json.h"
+
+namespace jobhook::process {
+
+// Names one process for good, so that it can be stored. A pid alone is soon another's.
+struct Identity {
+  pid_t pid = 0;
+  uint64_t start_time = 0;
+  std::string boot_id;
+  uint64_t pid_namespace = 0;
+  // Start times count in 10 ms ticks. Since Linux 6.9 this number tells apart even processes born in one.
+  uint64_t pidfd_inode = 0;
+
+  bool operator==(const Identity&) const = default;
+  // Whether `pid` means here what it meant where it was stored.
+  [[nodiscard]] bool is_local() const;
+};
+JOBHOOK_JSON(Identity, pid, start_time, boot_id, pid_namespace, pidfd_inode)
+
+// A process held by its pidfd: a signal reaches it or nobody.
+class Process {
+ public:
+  // Each gives nothing if the process has been reaped.
+  static std::optional<Process> open(pid_t pid);
+  static std::optional<Process> open(const Stat& seen);
+  static std::optional<Process> open(const Identity& identity);
+
+  [[nodiscard]] pid_t pid() const { return stat_.pid; }
+  [[nodiscard]] const Stat& stat() const { return stat_; }  // As it was when opened.
+  [[nodiscard]] Identity identity() const;
+
+  // Readable once the process has exited.
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  [[nodiscard]] bool has_exited() const { return wait_for_exit({}); }
+  [[nodiscard]] bool wait_for_exit(sys::Instant deadline) const;
+  // The wait status of a process that has exited, if the kernel still has it.
+  [[nodiscard]] std::optional<int> wait_status() const;
+
+  // Returns whether the signal was sent.
+  bool signal(int number) const;  // NOLINT(*-use-nodiscard): most callers check the outcome later.
+
+ private:
+  Process(sys::Fd fd, Stat stat) : fd_{std::move(fd)}, stat_{std::move(stat)} {}
+
+  sys::Fd fd_;
+  Stat stat_;
+};
+
+bool is_running(const Identity& identity);
+Identity own_identity();
+
+// As a shell gives it: 128 plus the signal for a process that was killed.
+int exit_code(int wait_status);
+
+}  // namespace jobhook::process

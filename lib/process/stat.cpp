@@ -1,0 +1,107 @@
+#include "lib/process/stat.h"
+
+#include <fmt/core.h>
+
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::process {
+namespace {
+
+constexpr uint64_t kExitingFlag = 0x4;
+constexpr uint64_t kKernelThreadFlag = 0x200000;
+
+std::vector<std::string> read_strings(pid_t pid, std::string_view file) {
+  const std::string text = sys::read_kernel_file(proc_path(pid, file)).value_or("");
+  const auto pieces = sys::split(text, std::string_view{"\0", 1});
+  return {pieces.begin(), pieces.end()};
+}
+
+std::vector<id_t> read_ids(pid_t pid, std::string_view key) {
+  const std::string status = sys::read_kernel_file(proc_path(pid, "status")).value_or("");
+  std::vector<id_t> ids;
+  for (const std::string_view word : sys::split(sys::keyed_line(status, key).value_or(""))) {
+    if (const auto id = sys::to_number<id_t>(word)) ids.push_back(*id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+bool Stat::is_kernel_thread() const { return (flags & kKernelThreadFlag) != 0; }
+bool Stat::is_exiting() const { return (flags & kExitingFlag) != 0; }
+
+std::optional<Stat> parse_stat(std::string_view text) {
+  // A process picks its own name, ')' and newlines included. No later field can hold a ')'.
+  const size_t open = text.find('(');
+  const size_t close = text.rfind(')');
+  if (close == std::string_view::npos || open > close) return std::nullopt;
+  const auto pid = sys::to_number<pid_t>(text.substr(0, open));
+  const auto fields = sys::split(text.substr(close + 1));
+  // Fields are numbered as in proc(5).
+  constexpr size_t kFirstField = 3;
+  constexpr size_t kLastField = 52;
+  if (!pid || fields.size() <= kLastField - kFirstField) return std::nullopt;
+  const auto number = [&](size_t field) {
+    return sys::to_number<uint64_t>(fields[field - kFirstField]).value_or(0);
+  };
+  const auto integer = [&](size_t field) {
+    return sys::to_number<int>(fields[field - kFirstField]).value_or(0);
+  };
+  return Stat{.pid = *pid,
+              .name = std::string{text.substr(open + 1, close - open - 1)},
+              .state = fields.front().front(),
+              .parent = integer(4),
+              .flags = number(9),
+              .user_ticks = number(14) + number(16),
+              .system_ticks = number(15) + number(17),
+              .threads = number(20),
+              .start_time = number(22),
+              .virtual_bytes = number(23),
+              .resident_pages = number(24),
+              .pending_signals = number(31),
+              .exit_signal = integer(38),
+              .wait_status = integer(kLastField)};
+}
+
+std::optional<Stat> read_stat(pid_t pid) {
+  const auto text = sys::read_kernel_file(proc_path(pid, "stat"));
+  return text ? parse_stat(*text) : std::nullopt;
+}
+
+std::string proc_path(pid_t pid, std::string_view file) { return fmt::format("/proc/{}/{}", pid, file); }
+
+std::string live_path(const Stat& stat, std::string_view file) {
+  if (stat.state == 'Z' && stat.threads > 1) {
+    for (const auto& thread : sys::list_directory(proc_path(stat.pid, "task"))) {
+      if (thread.name != std::to_string(stat.pid))
+        return proc_path(stat.pid, fmt::format("task/{}/{}", thread.name, file));
+    }
+  }
+  return proc_path(stat.pid, file);
+}
+
+std::vector<pid_t> all_pids() {
+  std::vector<pid_t> pids;
+  for (const auto& entry : sys::list_directory("/proc")) {
+    if (const auto pid = sys::to_number<pid_t>(entry.name)) pids.push_back(*pid);
+  }
+  return pids;
+}
+
+std::vector<std::string> read_arguments(pid_t pid) { return read_strings(pid, "cmdline"); }
+std::vector<std::string> read_environment(pid_t pid) { return read_strings(pid, "environ"); }
+
+std::optional<uid_t> read_uid(pid_t pid) {
+  const auto ids = read_ids(pid, "Uid:");
+  return ids.empty() ? std::nullopt : std::optional{ids.front()};
+}
+
+std::vector<gid_t> read_groups(pid_t pid) { return read_ids(pid, "Groups:"); }
+
+pid_t newest_pid() {
+  const std::string text = sys::read_kernel_file("/proc/loadavg").value_or("");
+  return sys::to_number<pid_t>(text.substr(text.rfind(' ') + 1)).value_or(0);
+}
+
+}  // namespace jobhook::process

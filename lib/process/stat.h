@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What /proc says about a process. Each reader gives nothing if the process is gone or hidden.
+namespace jobhook::process {
+
+struct Stat {
+  pid_t pid = 0;
+  std::string name;
+  char state = '?';
+  pid_t parent = 0;
+  uint64_t flags = 0;
+  // In clock ticks, with those of the children that it has reaped.
+  uint64_t user_ticks = 0;
+  uint64_t system_ticks = 0;
+  uint64_t threads = 0;
+  uint64_t start_time = 0;
+  uint64_t virtual_bytes = 0;
+  uint64_t resident_pages = 0;
+  uint64_t pending_signals = 0;
+  int exit_signal = 0;
+  int wait_status = 0;  // Reads 0 without the right to trace the process.
+
+  // A process whose first thread has exited looks like a zombie while the others run on.
+  [[nodiscard]] bool is_dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }
+  [[nodiscard]] bool is_kernel_thread() const;
+  [[nodiscard]] bool is_exiting() const;
+  // /proc also answers for the ids of a process's other threads.
+  [[nodiscard]] bool is_thread() const { return exit_signal == -1; }
+};
+
+std::optional<Stat> parse_stat(std::string_view text);
+std::optional<Stat> read_stat(pid_t pid);
+
+std::string proc_path(pid_t pid, std::string_view file);
+// The same through a thread that still runs, since a dead first thread shows no memory or namespaces.
+std::string live_path(const Stat& stat, std::string_view file);
+
+std::vector<pid_t> all_pids();
+std::vector<std::string> read_arguments(pid_t pid);
+std::vector<std::string> read_environment(pid_t pid);
+// Ids are as this user namespace sees them.
+std::optional<uid_t> read_uid(pid_t pid);
+std::vector<gid_t> read_groups(pid_t pid);
+
+// The pid that the kernel handed out last.
+pid_t newest_pid();
+
+}  // namespace jobhook::process

@@ -1,0 +1,123 @@
+#include "lib/process/tracker.h"
+
+#include <numeric>
+
+#include "lib/process/spared.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+#include "lib/sys/user.h"
+
+namespace jobhook::process {
+namespace {
+
+// Beyond this many new pids, listing /proc is the cheaper way to find them.
+constexpr pid_t kLongestPidRun = 4096;
+constexpr sys::Duration kTimeToEnter = 500ms;
+
+bool has_host_gid(pid_t pid, gid_t wanted) {
+  static const std::string map = sys::read_kernel_file("/proc/self/gid_map").value_or("");
+  return std::ranges::any_of(read_groups(pid),
+                             [&](gid_t gid) { return sys::id_outside(map, gid) == wanted; });
+}
+
+}  // namespace
+
+Tracker::Tracker(Marks marks, std::optional<pid_t> born_after)
+    : reaper_{std::move(marks.reaper)}, gid_{marks.gid}, examined_to_{born_after} {
+  if (marks.pid_namespace) namespaces_.push_back({"ns/pid", *marks.pid_namespace});
+  if (marks.mount_namespace) namespaces_.push_back({"ns/mnt", *marks.mount_namespace});
+  if (reaper_ && !is_running(*reaper_)) reaper_.reset();
+  for (const Identity& root : marks.roots) add_root(root);
+}
+
+void Tracker::add_root(const Identity& root) {
+  const auto process = Process::open(root);
+  if (!process) return;
+  members_[root.pid] = root.start_time;
+  for (Namespace& space : namespaces_) is_in(space, process->stat(), true);
+}
+
+// Until a namespace is pinned, its inode number may be a successor's. Only its unique id, or a known
+// member that is still inside, proves that it is the same one.
+bool Tracker::is_in(Namespace& space, const Stat& stat, bool is_known_member) {
+  const std::string path = live_path(stat, space.link);
+  if (namespace_inode(path) != space.id.inode) return false;
+  if (!space.pin && (is_known_member || space.id.unique_id)) {
+    if (auto pin = PinnedNamespace::open(path); pin && pin->id() == space.id) space.pin = std::move(pin);
+  }
+  return space.pin.has_value();
+}
+
+bool Tracker::descends_from_member(const Stat& stat) {
+  const auto known = members_.find(stat.parent);
+  const bool by_reaper = reaper_ && reaper_->pid == stat.parent;
+  if (known == members_.end() && !by_reaper) return false;
+  const auto parent = read_stat(stat.parent);
+  return parent && parent->start_time == (by_reaper ? reaper_->start_time : known->second);
+}
+
+bool Tracker::includes(const Stat& stat) {
+  const auto known = members_.find(stat.pid);
+  if (known != members_.end() && known->second == stat.start_time) return true;
+  if (stat.is_thread() || is_untouchable(stat)) return false;
+  return descends_from_member(stat) ||
+         std::ranges::any_of(namespaces_, [&](Namespace& space) { return is_in(space, stat, false); }) ||
+         (gid_ && has_host_gid(stat.pid, *gid_));
+}
+
+std::optional<Stat> Tracker::examine(pid_t pid) {
+  auto stat = read_stat(pid);
+  if (stat && includes(*stat)) {
+    members_[pid] = stat->start_time;
+    return stat;
+  }
+  members_.erase(pid);
+  return std::nullopt;
+}
+
+std::vector<pid_t> Tracker::take_new_pids() {
+  const pid_t newest = newest_pid();
+  const auto from = std::exchange(examined_to_, newest);
+  if (!from || newest < *from || newest - *from > kLongestPidRun) {
+    // After a wrap a child can have a lower pid than its parent, so begin just after the newest.
+    std::vector<pid_t> pids = all_pids();
+    std::ranges::rotate(pids, std::ranges::upper_bound(pids, newest));
+    return pids;
+  }
+  std::vector<pid_t> pids(newest - *from);
+  std::iota(pids.begin(), pids.end(), *from + 1);
+  // A pid is handed out a moment before /proc shows it, so even an absent one is a young stranger.
+  for (const pid_t pid : pids) young_strangers_.emplace(pid, sys::now() + kTimeToEnter);
+  return pids;
+}
+
+std::vector<Stat> Tracker::look() {
+  std::vector<pid_t> pids;
+  for (const auto& [pid, start_time] : members_) pids.push_back(pid);
+  for (const auto& [pid, until] : young_strangers_) pids.push_back(pid);
+  std::erase_if(young_strangers_, [now = sys::now()](const auto& entry) { return entry.second < now; });
+  std::ranges::copy(take_new_pids(), std::back_inserter(pids));
+
+  std::map<pid_t, Stat> found;
+  for (const pid_t pid : pids) {
+    if (found.contains(pid)) continue;
+    if (auto stat = examine(pid)) found.emplace(pid, std::move(*stat));
+  }
+  std::vector<Stat> result;
+  result.reserve(found.size());
+  for (auto& [pid, stat] : found) result.push_back(std::move(stat));
+  return result;
+}
+
+bool Tracker::chase(const Visitor& visit, sys::Instant deadline) {
+  for (const Stat& stat : look()) visit(stat);
+  for (auto pids = take_new_pids(); !pids.empty(); pids = take_new_pids()) {
+    for (const pid_t pid : pids) {
+      if (const auto stat = examine(pid)) visit(*stat);
+    }
+    if (sys::now() >= deadline) return false;
+  }
+  return true;
+}
+
+}  // namespace jobhook::process

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "lib/process/namespace.h"
+#include "lib/process/process.h"
+
+namespace jobhook::process {
+
+// What proves a process to be a task's. Any one of them is enough, and so is being a member's child.
+struct Marks {
+  std::vector<Identity> roots;
+  std::optional<Identity> reaper;  // Its children are members, but it is not.
+  std::optional<NamespaceId> pid_namespace;
+  std::optional<NamespaceId> mount_namespace;
+  std::optional<gid_t> gid;  // As the host numbers it.
+};
+JOBHOOK_JSON(Marks, roots, reaper, pid_namespace, mount_namespace, gid)
+
+// Finds the processes that carry some marks, where no cgroup lists them.
+// After its first look it examines only the pids handed out since, so its cost does not grow with the host.
+class Tracker {
+ public:
+  using Visitor = std::function<void(const Stat&)>;
+
+  // With `born_after`, no member is older than that pid, and even the first look is short.
+  explicit Tracker(Marks marks, std::optional<pid_t> born_after = {});
+
+  // The members, zombies included.
+  std::vector<Stat> look();
+
+  // Visits every member, and goes on with each new pid until the kernel has handed out no more, so that a
+  // process can't hide by forking and exiting. Returns whether it got that far before the deadline.
+  bool chase(const Visitor& visit, sys::Instant deadline);
+
+  [[nodiscard]] bool includes(const Stat& stat);
+  void add_root(const Identity& root);
+
+ private:
+  struct Namespace {
+    const char* link;
+    NamespaceId id;
+    std::optional<PinnedNamespace> pin;
+  };
+  bool is_in(Namespace& space, const Stat& stat, bool is_known_member);
+  bool descends_from_member(const Stat& stat);
+  std::optional<Stat> examine(pid_t pid);
+  std::vector<pid_t> take_new_pids();
+
+  std::vector<Namespace> namespaces_;
+  std::optional<Identity> reaper_;
+  std::optional<gid_t> gid_;
+  std::map<pid_t, uint64_t> members_;  // With their start times.
+  std::optional<pid_t> examined_to_;
+  // What `exec` adds is born outside and then enters, so a young stranger gets further looks.
+  std::map<pid_t, sys::Instant> young_strangers_;
+};
+
+}  // namespace jobhook::process

@@ -1,0 +1,44 @@
+#include "lib/process/tree.h"
+
+#include <map>
+
+namespace jobhook::process {
+namespace {
+
+// /proc is no snapshot, so pids reused in the middle of a walk could make it a circle.
+constexpr size_t kDeepestAncestry = 4096;
+
+}  // namespace
+
+std::vector<Stat> ancestors(pid_t pid) {
+  std::vector<Stat> line;
+  for (auto stat = read_stat(pid); stat && stat->parent > 0 && line.size() < kDeepestAncestry;) {
+    stat = read_stat(stat->parent);
+    if (stat) line.push_back(*stat);
+  }
+  return line;
+}
+
+std::optional<Stat> ancestor_named(pid_t pid, std::string_view name) {
+  if (auto self = read_stat(pid); self && self->name.starts_with(name)) return self;
+  for (const Stat& ancestor : ancestors(pid)) {
+    if (ancestor.name.starts_with(name)) return ancestor;
+  }
+  return std::nullopt;
+}
+
+std::vector<Stat> descendants(pid_t pid) {
+  std::multimap<pid_t, Stat> by_parent;
+  for (const pid_t other : all_pids()) {
+    if (auto stat = read_stat(other)) by_parent.emplace(stat->parent, std::move(*stat));
+  }
+  std::vector<Stat> found;
+  const auto take_children = [&](pid_t parent) {
+    while (auto node = by_parent.extract(parent)) found.push_back(std::move(node.mapped()));
+  };
+  take_children(pid);
+  for (size_t next = 0; next < found.size(); ++next) take_children(found[next].pid);
+  return found;
+}
+
+}  // namespace jobhook::process

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lib/process/stat.h"
+
+// Processes by their parents.
+namespace jobhook::process {
+
+// From the parent of `pid` up to the first process.
+std::vector<Stat> ancestors(pid_t pid);
+
+// The nearest of `pid` and its ancestors whose name starts with `name`.
+std::optional<Stat> ancestor_named(pid_t pid, std::string_view name);
+
+// Parents come before their children. `pid` itself is left out.
+std::vector<Stat> descendants(pid_t pid);
+
+}  // namespace jobhook::process

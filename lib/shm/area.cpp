@@ -1,0 +1,111 @@
+#include "lib/shm/area.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "lib/sys/child.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+
+namespace jobhook::shm {
+namespace {
+
+constexpr mode_t kSharedMode = 01777;
+constexpr uint64_t kBlockSize = 512;
+
+sys::Fd clone_mount(const std::string& path) {
+  return sys::Fd{::open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)};
+}
+
+// The image decides what /dev/shm is, and a link there must not lead out of its root.
+sys::Fd open_in_root(const sys::Fd& root, const char* path) {
+  open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  return sys::Fd{::syscall(SYS_openat2, root.get(), path, &how, sizeof how)};
+}
+
+void mount_over_dev_shm(const sys::Fd& area, const std::string& rootfs) {
+  if (!area) sys::fail_errno("take hold of the job's shared memory");
+  const sys::Fd root{::open(rootfs.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
+  if (!root) sys::fail_errno("open {}", rootfs);
+  ::mkdirat(open_in_root(root, "/dev").get(), "shm", kSharedMode);
+  const sys::Fd target = open_in_root(root, "/dev/shm");
+  if (!target) sys::fail_errno("open the container's /dev/shm");
+  // With --ipc=host the target is a peer of the host's /dev/shm, which must not receive this mount.
+  if (::fchdir(target.get()) == 0) ::mount(nullptr, ".", nullptr, MS_SLAVE, nullptr);
+  if (::move_mount(area.get(), "", target.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) !=
+      0) {
+    sys::fail_errno("mount over the container's /dev/shm");
+  }
+}
+
+void enter(pid_t init, const char* space) {
+  const sys::Fd fd{::open(fmt::format("/proc/{}/ns/{}", init, space).c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd || ::setns(fd.get(), 0) != 0) sys::fail_errno("enter the container's {} namespace", space);
+}
+
+uint64_t bytes_beneath(const std::string& directory, int levels) {
+  uint64_t bytes = 0;
+  for (const auto& entry : sys::list_directory(directory)) {
+    const std::string path = directory + "/" + entry.name;
+    if (struct stat status{}; ::lstat(path.c_str(), &status) == 0) bytes += status.st_blocks * kBlockSize;
+    if (entry.is_directory && levels > 0) bytes += bytes_beneath(path, levels - 1);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+bool make_area(const std::string& path, uint64_t size) {
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) sys::fail_errno("create {}", path);
+  if (is_mounted(path)) return true;
+  const std::string options = fmt::format("size={},mode={:o}", size, kSharedMode);
+  if (::mount("jobhook", path.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, options.c_str()) == 0) return true;
+  if (errno != EPERM && errno != EACCES) sys::fail_errno("mount a tmpfs on {}", path);
+  if (::chmod(path.c_str(), kSharedMode) != 0) sys::fail_errno("share {}", path);
+  return false;
+}
+
+bool is_mounted(const std::string& path) {
+  struct stat inner {};
+  struct stat outer {};
+  return ::stat(path.c_str(), &inner) == 0 && ::stat(sys::parent_of(path).c_str(), &outer) == 0 &&
+         inner.st_dev != outer.st_dev;
+}
+
+void unmount_area(const std::string& path) {
+  if (is_mounted(path) && ::umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0)
+    sys::fail_errno("unmount {}", path);
+}
+
+std::optional<AreaUse> measure_area(const std::string& path, bool is_own_tmpfs) {
+  constexpr int kDeepestCounted = 16;
+  struct stat status {};
+  struct statfs room {};
+  if (::stat(path.c_str(), &status) != 0 || ::statfs(path.c_str(), &room) != 0) return std::nullopt;
+  const uint64_t bytes =
+      is_own_tmpfs ? (room.f_blocks - room.f_bfree) * room.f_bsize : bytes_beneath(path, kDeepestCounted);
+  return AreaUse{bytes, status.st_dev};
+}
+
+void attach_area(const std::string& path, pid_t init, const std::string& rootfs) {
+  sys::run_in_child("give the container the job's /dev/shm", 30s, [&] {
+    sys::Fd area = clone_mount(path);
+    // A plain user may mount only from inside the container's user namespace, where the host's tree is
+    // still in view.
+    if (!area) enter(init, "user");
+    enter(init, "mnt");
+    if (!area) area = clone_mount(path);
+    mount_over_dev_shm(area, rootfs);
+  });
+}
+
+void attach_area_here(const std::string& path, const std::string& rootfs) {
+  mount_over_dev_shm(clone_mount(path), rootfs);
+}
+
+}  // namespace jobhook::shm

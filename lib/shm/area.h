@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+// The directory that a job's containers share as their /dev/shm.
+namespace jobhook::shm {
+
+// Makes the directory, as a tmpfs of this size. Returns false if this user can't mount: it is then a plain
+// directory with no size of its own.
+bool make_area(const std::string& path, uint64_t size);
+
+// Whether a tmpfs is mounted there, as this mount namespace sees it.
+bool is_mounted(const std::string& path);
+
+// Leaves the empty directory, whose removal also detaches a mount that only another namespace sees.
+void unmount_area(const std::string& path);
+
+struct AreaUse {
+  uint64_t bytes = 0;
+  dev_t device = 0;
+};
+std::optional<AreaUse> measure_area(const std::string& path, bool is_own_tmpfs);
+
+// Puts the area over /dev/shm of a container that has not yet changed to its root, `rootfs`.
+void attach_area(const std::string& path, pid_t init, const std::string& rootfs);
+// The same from a hook that runs in the container's own namespaces.
+void attach_area_here(const std::string& path, const std::string& rootfs);
+
+}  // namespace jobhook::shm
