@@ -1,0 +1,17 @@
+#include "lib/job/context.h"
+
+namespace jobhook::job {
+
+Context Context::load(const std::string& config, const std::string& records) {
+  Context context{.user = sys::current_user(), .records = records, .config = config};
+  context.settings = config::load_settings(context.user, config);
+  if (context.records.empty()) context.records = context.settings.records;
+  if (context.records.empty()) context.records = log_directory(context.user);
+  return context;
+}
+
+std::string log_directory(const sys::User& user) {
+  return user.is_root() ? "/var/log/jobhook" : user.home + "/.local/state/jobhook";
+}
+
+}  // namespace jobhook::job

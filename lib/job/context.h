@@ -1,0 +1,22 @@
+#pragma once
+
+#include "lib/config/settings.h"
+#include "lib/sys/user.h"
+
+namespace jobhook::job {
+
+// Whose jobs these are, and under which settings.
+struct Context {
+  sys::User user;
+  config::Settings settings;
+  std::string records;  // The directory in force.
+  std::string config;   // The file named by --config, if any.
+
+  // `config` and `records` are absolute paths, or empty for the defaults.
+  static Context load(const std::string& config, const std::string& records);
+};
+
+// Also the default for records. It is always local, whereas `records` may be shared by many hosts and users.
+std::string log_directory(const sys::User& user);
+
+}  // namespace jobhook::job

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "lib/job/context.h"
+#include "lib/record/writer.h"
+
+// What readers of records need to know of the jobs that are running on this host.
+namespace jobhook::job {
+
+struct LiveRun {
+  std::string job;
+  std::string run;
+  record::Location record;
+  std::vector<Json> latest_usage;  // Usage events that are newer than the record's.
+};
+
+// Finishes what dead processes left undone, and waits for any teardown in progress. Returns the runs that
+// go on: of one job or, with none named, of all.
+std::vector<LiveRun> settle(const Context& context, const std::optional<std::string>& job);
+
+}  // namespace jobhook::job

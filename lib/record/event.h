@@ -1,0 +1,184 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/record/usage.h"
+
+// The lines of a record. Each also has "event", its kName, and "time". Sizes are bytes.
+// Work that a crash cut short is done again, so an event may come twice; the first counts.
+namespace jobhook::record {
+
+inline constexpr int kFormat = 1;
+inline constexpr std::string_view kExternStep = "extern";
+
+struct Limits {
+  std::optional<uint64_t> memory;
+  std::optional<uint64_t> swap;
+  std::optional<double> time_seconds;
+  std::optional<uint64_t> pids;
+  std::optional<double> cpus;
+  std::optional<uint64_t> shm;
+};
+JOBHOOK_JSON(Limits, memory, swap, time_seconds, pids, cpus, shm)
+
+// The scheduler or CI system whose job this is, with its own ids.
+struct Launcher {
+  std::string system;
+  std::string job;
+  std::optional<std::string> step;
+};
+JOBHOOK_JSON(Launcher, system, job, step)
+
+struct NamedProcess {
+  pid_t pid = 0;
+  std::string name;
+};
+JOBHOOK_JSON(NamedProcess, pid, name)
+
+struct Unkillable : NamedProcess {
+  std::string state;  // As ps shows it.
+};
+JOBHOOK_JSON(Unkillable, pid, name, state)
+
+struct JobStart {
+  static constexpr const char* kName = "job_start";
+  int format = kFormat;
+  std::string job;
+  std::string run;
+  uid_t uid = 0;
+  std::string host;
+  Limits limits;
+  std::optional<Launcher> launcher;
+};
+JOBHOOK_JSON(JobStart, format, job, run, uid, host, limits, launcher)
+
+struct StepStart {
+  static constexpr const char* kName = "step_start";
+  std::string step;
+  Limits limits;
+  std::optional<Launcher> launcher;
+};
+JOBHOOK_JSON(StepStart, step, limits, launcher)
+
+struct TaskStart {
+  static constexpr const char* kName = "task_start";
+  std::string step;
+  int task = 0;
+  std::optional<std::string> container;  // Its id, or
+  std::optional<std::string> command;    // the program of a host task.
+  std::optional<std::string> rank;
+  pid_t pid = 0;
+  // "kernel", "sampled" or "none", for "memory" and whichever of "pids" and "cpus" are limited.
+  std::map<std::string, std::string> enforcement;
+  // Any of "cgroup", "pid-namespace", "mount-namespace", "gid" and "process-tree".
+  std::vector<std::string> tracking;
+};
+JOBHOOK_JSON(TaskStart, step, task, container, command, rank, pid, enforcement, tracking)
+
+struct Adopt {
+  static constexpr const char* kName = "adopt";
+  std::vector<NamedProcess> processes;
+};
+JOBHOOK_JSON(Adopt, processes)
+
+// Every line is a kill of its own.
+struct OomKill {
+  static constexpr const char* kName = "oom_kill";
+  std::string step;
+  std::optional<int> task;                 // None in the extern step.
+  std::optional<std::string> limit_level;  // "container", "step", "job", "user" or "outside".
+  std::optional<uint64_t> limit;
+  std::optional<pid_t> pid;
+  std::optional<std::string> name;
+  std::string killed_by;                 // "kernel" or "jobhook".
+  std::map<std::string, uint64_t> held;  // What the largest steps held just before, without cache.
+};
+JOBHOOK_JSON(OomKill, step, task, limit_level, limit, pid, name, killed_by, held)
+
+// A new memory limit for a step or, with none named, the job.
+struct Update {
+  static constexpr const char* kName = "update";
+  std::optional<std::string> step;
+  uint64_t memory = 0;
+};
+JOBHOOK_JSON(Update, step, memory)
+
+struct SegmentMade {
+  static constexpr const char* kName = "segment";
+  std::string name;
+  uint64_t size = 0;
+  std::string backend;
+};
+JOBHOOK_JSON(SegmentMade, name, size, backend)
+
+// The figures so far of a task, of a step or, with neither named, of the job.
+// A step's or job's event has only what its tasks' figures can't give: peaks, limit hits and pressure.
+// The extern step, which has no tasks, has all.
+struct UsageSoFar {
+  static constexpr const char* kName = "usage";
+  std::optional<std::string> step;
+  std::optional<int> task;
+  Usage usage;
+};
+JOBHOOK_JSON(UsageSoFar, step, task, usage)
+
+// A stretch of one task's, or the extern step's, use over time. Each point is
+// [milliseconds since `since`, the most KiB held without cache since the last point, CPU milliseconds so
+// far].
+struct Samples {
+  static constexpr const char* kName = "samples";
+  std::string step;
+  std::optional<int> task;
+  std::string since;
+  std::vector<std::array<uint64_t, 3>> points;
+};
+JOBHOOK_JSON(Samples, step, task, since, points)
+
+// Why jobhook stops a job or a step.
+enum class StopReason { kEnd, kKill, kOwner, kTimeout, kOutOfMemory };
+NLOHMANN_JSON_SERIALIZE_ENUM(StopReason, {{StopReason::kEnd, "end"},
+                                          {StopReason::kKill, "kill"},
+                                          {StopReason::kOwner, "owner"},
+                                          {StopReason::kTimeout, "timeout"},
+                                          {StopReason::kOutOfMemory, "out-of-memory"}})
+
+// A timeout always makes the outcome; any other reason only if a task has it as `stopped_by`.
+struct Stop {
+  static constexpr const char* kName = "stop";
+  std::optional<std::string> step;
+  StopReason reason = StopReason::kEnd;
+};
+JOBHOOK_JSON(Stop, step, reason)
+
+// Also ends the extern step, with no task and no exit code.
+struct TaskEnd {
+  static constexpr const char* kName = "task_end";
+  std::string step;
+  std::optional<int> task;
+  std::optional<int> exit_code;
+  std::optional<StopReason> stopped_by;
+  bool lost = false;  // Nobody saw it end.
+  bool oom_kills_complete = true;
+  bool leftovers_complete = true;
+  uint64_t leftover_count = 0;  // The list stops at 1,000.
+  std::vector<NamedProcess> leftovers;
+  std::vector<Unkillable> unkillable;
+  Usage usage;
+};
+JOBHOOK_JSON(TaskEnd, step, task, exit_code, stopped_by, lost, oom_kills_complete, leftovers_complete,
+             leftover_count, leftovers, unkillable, usage)
+
+struct JobEnd {
+  static constexpr const char* kName = "job_end";
+  bool lost = false;     // The machine restarted while it ran.
+  bool complete = true;  // False if an event could not be written.
+  Usage usage;
+};
+JOBHOOK_JSON(JobEnd, lost, complete, usage)
+
+}  // namespace jobhook::record

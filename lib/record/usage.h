@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/sys/json.h"
+
+// What a task, step or job has used. A figure that can't be known is empty, and none ever falls.
+namespace jobhook::record {
+
+struct MemoryUsage {
+  std::optional<uint64_t> peak;
+  std::optional<uint64_t> peak_without_cache;
+  std::optional<uint64_t> virtual_peak;
+  std::optional<uint64_t> swap_peak;
+  std::optional<uint64_t> shm_peak;  // Of the job's own /dev/shm.
+  std::optional<uint64_t> limit_hits;
+  std::optional<uint64_t> swap_limit_hits;
+  std::optional<double> byte_seconds;
+};
+JOBHOOK_JSON(MemoryUsage, peak, peak_without_cache, virtual_peak, swap_peak, shm_peak, limit_hits,
+             swap_limit_hits, byte_seconds)
+
+struct CpuUsage {
+  std::optional<double> user_seconds;
+  std::optional<double> system_seconds;
+};
+JOBHOOK_JSON(CpuUsage, user_seconds, system_seconds)
+
+struct IoUsage {
+  std::optional<uint64_t> read_chars;
+  std::optional<uint64_t> written_chars;
+};
+JOBHOOK_JSON(IoUsage, read_chars, written_chars)
+
+// The time for which some process was stalled.
+struct Pressure {
+  std::optional<double> cpu_seconds;
+  std::optional<double> memory_seconds;
+  std::optional<double> io_seconds;
+};
+JOBHOOK_JSON(Pressure, cpu_seconds, memory_seconds, io_seconds)
+
+struct Usage {
+  MemoryUsage memory;
+  CpuUsage cpu;
+  IoUsage io;
+  Pressure pressure;
+  std::optional<uint64_t> process_peak;
+};
+JOBHOOK_JSON(Usage, memory, cpu, io, pressure, process_peak)
+
+template <typename T>
+void raise(std::optional<T>& figure, const std::type_identity_t<std::optional<T>>& seen) {
+  if (seen && figure < seen) figure = seen;
+}
+
+// Takes the higher of each figure, which merges two readings of one subject in either order.
+void raise(Usage& usage, const Usage& seen);
+
+}  // namespace jobhook::record

@@ -1,0 +1,46 @@
+#include "lib/record/writer.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "lib/sys/dir.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/names.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::record {
+namespace {
+
+// A writer that was killed, or ran out of room, can leave half a line, which must not spoil the next.
+bool ends_mid_line(const sys::Fd& file) {
+  struct stat status {};
+  char last = '\n';
+  return ::fstat(file.get(), &status) == 0 && status.st_size > 0 &&
+         ::pread(file.get(), &last, 1, status.st_size - 1) == 1 && last != '\n';
+}
+
+}  // namespace
+
+Location Location::of_new_run(const std::string& records, const JobStart& start, sys::WallTime time) {
+  std::string stamp = sys::format_time(time);
+  std::erase_if(stamp, [](char c) { return c == '-' || c == ':' || c == '.'; });
+  return {.records = records,
+          .uid = start.uid,
+          .folder = sys::label(start.job),
+          .file = fmt::format("{}-{}@{}.jsonl", stamp, start.run, sys::label(start.host))};
+}
+
+std::string Location::path() const { return fmt::format("{}/uid_{}/{}/{}", records, uid, folder, file); }
+
+void append(const Location& location, const std::vector<Json>& lines) {
+  const sys::Dir folder = sys::Dir::make(location.records)
+                              .make_child(fmt::format("uid_{}", location.uid))
+                              .make_child(location.folder);
+  const sys::Fd file = folder.open_file(location.file, O_RDWR | O_APPEND | O_CREAT);
+  std::string text = ends_mid_line(file) ? "\n" : "";
+  for (const Json& line : lines) text += sys::to_text(line) + "\n";
+  sys::write_all(file.get(), text, location.path());
+}
+
+}  // namespace jobhook::record

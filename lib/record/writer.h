@@ -1,0 +1,31 @@
+#pragma once
+
+#include "lib/record/event.h"
+#include "lib/sys/clock.h"
+
+namespace jobhook::record {
+
+// Where one run on one host is recorded: RECORDS/uid_UID/FOLDER/FILE.
+struct Location {
+  std::string records;
+  uid_t uid = 0;
+  std::string folder;  // The job's label.
+  std::string file;    // START-RUN@HOST.jsonl, so that a folder's names sort by time.
+
+  static Location of_new_run(const std::string& records, const JobStart& start, sys::WallTime time);
+  [[nodiscard]] std::string path() const;
+};
+JOBHOOK_JSON(Location, records, uid, folder, file)
+
+template <typename Event>
+Json to_line(const Event& event, sys::WallTime time = sys::wall_time()) {
+  Json line(event);
+  line["event"] = Event::kName;
+  line["time"] = sys::format_time(time);
+  return line;
+}
+
+// Appends in one write, so that lines of several writers never mix. Makes the file if it is missing.
+void append(const Location& location, const std::vector<Json>& lines);
+
+}  // namespace jobhook::record
