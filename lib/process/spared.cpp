@@ -20,7 +20,7 @@ bool is_cleanup(const Stat& stat) {
   if (!stat.name.starts_with("podman") && stat.name != "exe") return false;
   const auto arguments = read_arguments(stat.pid);
   const auto words = {"container", "cleanup"};
-  return !std::ranges::search(arguments, words).empty();
+  return std::search(arguments.begin(), arguments.end(), words.begin(), words.end()) != arguments.end();
 }
 
 bool keeps_containers(const Stat& stat) {

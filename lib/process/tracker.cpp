@@ -81,7 +81,7 @@ std::vector<pid_t> Tracker::take_new_pids() {
   if (!from || newest < *from || newest - *from > kLongestPidRun) {
     // After a wrap a child can have a lower pid than its parent, so begin just after the newest.
     std::vector<pid_t> pids = all_pids();
-    std::ranges::rotate(pids, std::ranges::upper_bound(pids, newest));
+    std::rotate(pids.begin(), std::ranges::upper_bound(pids, newest), pids.end());
     return pids;
   }
   std::vector<pid_t> pids(newest - *from);
