@@ -1,6 +1,6 @@
 # Dependencies point one way: job, then the features, which know nothing of one another, then sys.
 jobhook_library(sys nlohmann_json::nlohmann_json fmt::fmt-header-only)
-set(features cgroup config oci process record shm)
+set(features cgroup config engine oci process record shm)
 foreach(feature ${features})
   jobhook_library(${feature} jobhook_sys)
 endforeach()
@@ -23,3 +23,7 @@ file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(OUTPUT ${seccomp_program} COMMAND seccomp_policy ${seccomp_program} DEPENDS seccomp_policy)
 target_sources(jobhook_sys PRIVATE ${seccomp_program})
 target_include_directories(jobhook_sys PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+# Only toml++'s headers, again to spare hook calls a shared library.
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+target_include_directories(jobhook_engine SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

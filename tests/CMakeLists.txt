@@ -11,6 +11,7 @@ target_link_libraries(unit_tests PRIVATE jobhook_job GTest::gmock_main)
 add_test(NAME unit_tests COMMAND unit_tests)
 
 # Static, to run in any root file system. They misbehave on purpose, so no sanitizer or warning applies.
+set_directory_properties(PROPERTIES COMPILE_DEFINITIONS _GLIBCXX_ASSERTIONS)
 function(jobhook_test_program source folder)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})

@@ -1,0 +1,150 @@
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "hook/command.h"
+#include "lib/engine/locations.h"
+#include "lib/engine/podman.h"
+#include "lib/engine/wrapper.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::hook {
+namespace {
+
+struct InstallArguments {
+  bool installs;
+  std::string engine;
+  std::string hooks_dir;
+  std::string file;
+  bool dry_run = false;
+};
+
+struct WrappedEngine {
+  std::string_view name;
+  std::string (*standard_file)(const std::string& config_home);
+  engine::Plan (*install)(const std::string& file, const engine::Wrapper& wrapper);
+  engine::Plan (*uninstall)(const std::string& file);
+};
+
+constexpr auto kWrappedEngines = std::to_array<WrappedEngine>({
+    {"containerd", engine::containerd_file, engine::install_containerd, engine::uninstall_containerd},
+    {"docker", engine::docker_file, engine::install_docker, engine::uninstall_docker},
+    {"cri-o", engine::crio_file, engine::install_crio, engine::uninstall_crio},
+});
+
+std::string parse_engine_name(const std::string& given) {
+  const std::vector<std::string> names{"podman", "containerd", "docker", "cri-o"};
+  std::string name = sys::lower(sys::trim(given));
+  if (name == "crio") return "cri-o";
+  if (!sys::has(names, name)) {
+    sys::refuse("{} is not podman, containerd, docker or cri-o{}", sys::quote(given),
+                sys::did_you_mean(name, names));
+  }
+  return name;
+}
+
+engine::HookCall own_hook_call(const Options& options) {
+  // Settings that are refused now would otherwise fail every job's start.
+  std::ignore = options.context();
+  return {sys::own_executable(), options.for_hooks()};
+}
+
+bool everyone_can_run(const std::string& path) {
+  struct stat status {};
+  return path.empty() || (::stat(path.c_str(), &status) == 0 && (status.st_mode & S_IXOTH) != 0 &&
+                          everyone_can_run(sys::parent_of(path)));
+}
+
+engine::Plan plan_hooks_dir(const InstallArguments& given, const Options& options) {
+  if (given.engine == "docker") sys::refuse("Docker reads no hooks directory; leave out --hooks-dir");
+  engine::Plan plan;
+  if (given.installs) {
+    engine::add_definitions(plan, given.hooks_dir, own_hook_call(options),
+                            given.engine == "podman" ? engine::Reader::kPodman : engine::Reader::kOther);
+  } else {
+    engine::remove_definitions(plan, given.hooks_dir);
+  }
+  return plan;
+}
+
+engine::Plan plan_podman(const InstallArguments& given, const Options& options, const std::string& home) {
+  auto files = engine::PodmanFiles::standard(home);
+  if (!given.file.empty()) files.drop_in = given.file;
+  if (!given.installs) return engine::uninstall_podman(files);
+  const engine::HookCall call = own_hook_call(options);
+  engine::Plan plan = engine::install_podman(files, call);
+  if (std::getenv("CONTAINERS_CONF") != nullptr) {
+    plan.notes.push_back(
+        fmt::format("While CONTAINERS_CONF is set, podman reads that file alone: add {} to its hooks_dir.",
+                    files.own_hooks_directory()));
+  }
+  if (home.empty() && !everyone_can_run(call.program)) {
+    plan.notes.push_back(
+        fmt::format("Other users can't run {}, so their podman will fail: install jobhook under /usr/local "
+                    "and run that one.",
+                    call.program));
+  }
+  return plan;
+}
+
+engine::Plan plan_setup(const InstallArguments& given, const Options& options) {
+  if (!given.hooks_dir.empty()) return plan_hooks_dir(given, options);
+  const std::string home = engine::config_home(sys::current_user(), options.user.empty());
+  if (given.engine == "podman") return plan_podman(given, options, home);
+  const WrappedEngine& wrapped = *std::ranges::find(kWrappedEngines, given.engine, &WrappedEngine::name);
+  const std::string file = given.file.empty() ? wrapped.standard_file(home) : given.file;
+  if (!given.installs) return wrapped.uninstall(file);
+  if (!options.for_hooks().empty()) {
+    sys::refuse(
+        "{} can't pass --config or --records to jobhook-runtime; put the settings in "
+        "/etc/jobhook/config.json",
+        given.engine);
+  }
+  return wrapped.install(file,
+                         engine::Wrapper::beside(sys::own_executable(), options.context().settings.runtime));
+}
+
+int set_up_engine(InstallArguments given, const Options& options) {
+  given.engine = parse_engine_name(given.engine);
+  const engine::Plan plan = plan_setup(given, options);
+  if (!given.dry_run) engine::carry_out(plan);
+  if (plan.changes.empty()) {
+    fmt::print("Nothing to change: jobhook is {} installed for {}.\n", given.installs ? "already" : "not",
+               given.engine);
+    return kSuccess;
+  }
+  for (const engine::Change& change : plan.changes) fmt::print("{}", engine::describe(change));
+  for (const std::string& note : plan.notes) fmt::print("{}\n", sys::printable(note));
+  if (given.dry_run) fmt::print("This was a dry run: nothing was changed.\n");
+  return kSuccess;
+}
+
+Action declare_setup(CLI::App& arguments, bool installs) {
+  const auto given = std::make_shared<InstallArguments>(InstallArguments{.installs = installs});
+  const auto full_path = [](const std::string& path) {
+    if (path.empty()) throw CLI::ValidationError{"the path is empty"};
+    const std::filesystem::path full = std::filesystem::absolute(path).lexically_normal();
+    return (full.has_filename() ? full : full.parent_path()).string();
+  };
+  arguments.add_option("ENGINE", given->engine, "podman, containerd, docker or cri-o")->required();
+  CLI::Option* file =
+      arguments.add_option("--file", given->file, "Change this file, not the engine's usual one")
+          ->type_name("FILE")
+          ->transform(full_path);
+  arguments.add_option("--hooks-dir", given->hooks_dir, "Touch only the hook definitions, in this directory")
+      ->type_name("DIR")
+      ->transform(full_path)
+      ->excludes(file);
+  arguments.add_flag("--dry-run", given->dry_run, "Show the change without making it");
+  return [given](const Options& options) { return set_up_engine(*given, options); };
+}
+
+const Command kInstall{Topic::kSetUp, "install", "Make an engine call jobhook",
+                       [](CLI::App& arguments) { return declare_setup(arguments, true); }};
+const Command kUninstall{Topic::kSetUp, "uninstall", "Undo `install`",
+                         [](CLI::App& arguments) { return declare_setup(arguments, false); }};
+
+}  // namespace
+}  // namespace jobhook::hook

@@ -1,0 +1,129 @@
+#include <array>
+
+#include "lib/engine/toml_edit.h"
+#include "lib/engine/wrapper.h"
+#include "lib/sys/error.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::engine {
+namespace {
+
+constexpr const char* kOwnAnnotations = "io.jobhook.*";
+constexpr std::array kAnnotationLists{"pod_annotations", "container_annotations"};
+
+// The table of the runtime that Kubernetes pods get by default.
+KeyPath default_handler(const Json& config, const std::string& file) {
+  const Json version = value_at(config, {"version"});
+  if (version != 2 && version != 3) {
+    sys::refuse(
+        "{} is not of version 2 or 3; convert it with `containerd config migrate`, or start from "
+        "`containerd config default`",
+        file);
+  }
+  const KeyPath cri{"plugins", version == 2 ? "io.containerd.grpc.v1.cri" : "io.containerd.cri.v1.runtime",
+                    "containerd"};
+  const std::string name = string_at(config, cri / "default_runtime_name", file);
+  return cri / "runtimes" / (name.empty() ? "runc" : name);
+}
+
+KeyPath binary_name(const KeyPath& handler) { return handler / "options" / "BinaryName"; }
+
+std::vector<std::string> others_annotations(const Json& config, const KeyPath& path,
+                                            const std::string& file) {
+  const Json list = value_at(config, path);
+  if (list.is_null()) return {};
+  if (!list.is_array() || !std::ranges::all_of(list, &Json::is_string)) {
+    sys::refuse("{}: {} must be a list of strings; correct it and try again", file, path.back());
+  }
+  auto patterns = list.get<std::vector<std::string>>();
+  std::erase(patterns, kOwnAnnotations);
+  return patterns;
+}
+
+std::string without_wrapper(const std::string& installed, const std::string& file) {
+  const Json config = parse_toml(installed, file).values;
+  const Undone undo = undo_toml_edits(installed);
+  std::string text = undo.text;
+  const bool is_tagged = text != installed;
+  if (!is_tagged && !sys::contains(installed, "jobhook-runtime")) return text;
+  const Json undone = parse_toml(text, file + ", with jobhook's tagged lines undone,").values;
+  const KeyPath handler = default_handler(config, file);
+  const auto keep = [&](const KeyPath& path, const Json& value) {
+    text = set_toml_value(text, path, value, Edit::kPermanent, file);
+  };
+  // The tagged lines may have been edited since, or a tool may have rewritten the file without its comments.
+  for (const char* list : kAnnotationLists) {
+    const auto patterns = others_annotations(config, handler / list, file);
+    const Json restored = value_at(undone, handler / list);
+    if (patterns != others_annotations(undone, handler / list, file) ||
+        (!is_tagged && sys::has(restored, kOwnAnnotations))) {
+      keep(handler / list, patterns);
+    }
+  }
+  if (const std::string program = string_at(config, binary_name(handler), file);
+      !Wrapper::is_named_by(program)) {
+    if (!program.empty()) keep(binary_name(handler), program);
+  } else if (Wrapper::is_named_by(string_at(undone, binary_name(handler), file))) {
+    keep(binary_name(handler), "");
+  }
+  // Others' additions to what jobhook began still need the keys that gave them their meaning.
+  const Json left = parse_toml(text, file).values;
+  if (!left.empty() && !left.contains("version")) keep({"version"}, config.at("version"));
+  const Json type = value_at(config, handler / "runtime_type");
+  if (!type.is_null() && undo.keeps_a_table) keep(handler / "runtime_type", type);
+  return text;
+}
+
+}  // namespace
+
+Plan install_containerd(const std::string& file, const Wrapper& wrapper) {
+  std::string text = read_engine_file(file).value_or("");
+  const auto set = [&](const KeyPath& path, const Json& value) {
+    text = set_toml_value(text, path, value, Edit::kUndoable, file);
+  };
+  if (parse_toml(text, file).values.empty()) set({"version"}, 2);
+  const Json config = parse_toml(text, file).values;
+  const KeyPath handler = default_handler(config, file);
+  const std::string type = string_at(config, handler / "runtime_type", file);
+  if (!type.empty() && !type.starts_with("io.containerd.runc.")) {
+    sys::refuse(
+        "{}: the default runtime is of type {}, which calls no runc; make one of type "
+        "io.containerd.runc.v2 the default",
+        file, sys::quote(type));
+  }
+  const std::string program = string_at(config, binary_name(handler), file);
+  wrapper.check_replaces(program.empty() ? "runc" : program, file);
+
+  // In containerd 1, a runtime's table replaces the built-in one whole.
+  if (type.empty()) set(handler / "runtime_type", "io.containerd.runc.v2");
+  for (const char* list : kAnnotationLists) {
+    std::vector<std::string> patterns = others_annotations(config, handler / list, file);
+    patterns.emplace_back(kOwnAnnotations);
+    if (!sys::has(value_at(config, handler / list), kOwnAnnotations)) set(handler / list, patterns);
+  }
+  set(binary_name(handler), wrapper.path);
+
+  Plan plan{.notes = {"Restart containerd to use it for new pods.",
+                      fmt::format("ctr ignores this file: give it --runc-binary {}", wrapper.path)}};
+  if (!value_at(config, {"imports"}).empty()) {
+    plan.notes.emplace_back("An imported file can override this one: check with `containerd config dump`.");
+  }
+  plan.put(file, text);
+  return plan;
+}
+
+Plan uninstall_containerd(const std::string& file) {
+  Plan plan{.notes = {"Restart containerd. Keep jobhook-runtime until the pods that it started are gone."}};
+  if (const FileText installed = read_engine_file(file); installed && !installed->empty()) {
+    const std::string text = without_wrapper(*installed, file);
+    plan.put(file, text.empty() ? FileText{} : text);
+  }
+  return plan;
+}
+
+std::string containerd_runtime(const std::string& file) {
+  const Json config = parse_toml(read_engine_file(file).value_or(""), file).values;
+  return config.empty() ? "" : string_at(config, binary_name(default_handler(config, file)), file);
+}
+
+}  // namespace jobhook::engine

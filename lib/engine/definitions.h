@@ -1,0 +1,27 @@
+#pragma once
+
+#include "lib/engine/plan.h"
+
+// The files in a hooks directory that make an engine call jobhook. Their format is oci-hooks(5).
+namespace jobhook::engine {
+
+struct HookCall {
+  std::string program;
+  std::vector<std::string> options;  // They follow the stage's name.
+};
+
+// Any reader but podman fails every container over a `precreate` definition.
+enum class Reader { kPodman, kOther };
+
+void add_definitions(Plan& plan, const std::string& directory, const HookCall& call, Reader reader);
+void remove_definitions(Plan& plan, const std::string& directory);
+
+struct Definition {
+  std::string stage;
+  std::string file;
+  HookCall call;
+};
+// Those of jobhook that are in force: a file hides one of the same name in an earlier directory.
+std::vector<Definition> find_definitions(const std::vector<std::string>& directories);
+
+}  // namespace jobhook::engine

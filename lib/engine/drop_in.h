@@ -1,0 +1,19 @@
+#pragma once
+
+#include "lib/engine/plan.h"
+
+// The file that jobhook owns in an engine's NAME.conf.d directory.
+namespace jobhook::engine {
+
+// Engines read drop-ins in order of name, and the last word wins.
+inline constexpr const char* kDropInName = "zz-jobhook.conf";
+
+// NAME.conf, then its drop-ins that end in `suffix`. `drop_in` has its place among them even if it is not
+// there.
+std::vector<std::string> files_around(const std::string& drop_in, std::string_view suffix);
+
+// Both refuse to touch a file that jobhook did not write.
+void put_drop_in(Plan& plan, const std::string& path, const std::string& settings);
+void remove_drop_in(Plan& plan, const std::string& path);
+
+}  // namespace jobhook::engine

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "lib/engine/plan.h"
+
+// The engines that call jobhook-runtime in place of runc or crun. `file` is the one that is changed.
+namespace jobhook::engine {
+
+struct Wrapper {
+  std::string path;     // Of jobhook-runtime.
+  std::string runtime;  // What it will run: a path, or a name to look up.
+
+  // `setting` is the `runtime` setting, which may be empty.
+  static Wrapper beside(const std::string& program, const std::string& setting);
+  static bool is_named_by(const std::string& program);
+
+  // Refuses to stand in for a runtime other than the one it will run.
+  void check_replaces(const std::string& engines_runtime, const std::string& file) const;
+};
+
+Plan install_containerd(const std::string& file, const Wrapper& wrapper);
+Plan uninstall_containerd(const std::string& file);
+
+Plan install_docker(const std::string& file, const Wrapper& wrapper);
+Plan uninstall_docker(const std::string& file);
+
+Plan install_crio(const std::string& file, const Wrapper& wrapper);
+Plan uninstall_crio(const std::string& file);
+
+// The program that each engine starts its containers with; empty if its files leave that to the engine.
+std::string containerd_runtime(const std::string& file);
+std::string docker_runtime(const std::string& file);
+std::string crio_runtime(const std::string& file);
+
+}  // namespace jobhook::engine
