@@ -28,7 +28,7 @@ class DaemonFile {
   [[nodiscard]] std::string default_name() const { return string_at(original_, {"default-runtime"}, file_); }
 
   [[nodiscard]] std::string program_of(const std::string& name) const {
-    const std::string path = string_at(original_, {"runtimes", name, "path"}, file_);
+    std::string path = string_at(original_, {"runtimes", name, "path"}, file_);
     if (!path.empty()) return path;
     return name == "io.containerd.runc.v2" ? "runc" : name;
   }
