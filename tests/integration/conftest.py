@@ -1,0 +1,125 @@
+"""Chooses the tests of a tier, gives them their fixtures, and checks that each leaves nothing behind."""
+
+import contextlib
+import itertools
+import shutil
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import host, remains, ways  # noqa: E402
+from harness.bare import Bare  # noqa: E402
+from harness.containerd import Ctr  # noqa: E402
+from harness.engine import HostCommand  # noqa: E402
+from harness.jobhook import Jobhook  # noqa: E402
+from harness.podman import Podman  # noqa: E402
+
+OWN_TIERS = {"soak", "slurm", "conda"}
+ENGINES = {"bare": Bare, "podman": Podman, "ctr": Ctr, "host": HostCommand}
+serial = itertools.count()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tier", required=True, choices=["sandbox", "guest", *sorted(OWN_TIERS)])
+    parser.addoption("--every-way", action="store_true", help="run each test under every way that suits it")
+
+
+def pytest_generate_tests(metafunc):
+    marker = metafunc.definition.get_closest_marker("ways")
+    if not marker:
+        return
+    options = metafunc.config.option
+    chosen = ways.matching(marker.args[0] + (" podman" if options.tier == "conda" and "host" not in marker.args[0].split() else ""))
+    if not (options.every_way or options.tier in OWN_TIERS or metafunc.definition.get_closest_marker("main")):
+        chosen = ways.a_few(chosen, seed=metafunc.function.__name__)
+    metafunc.parametrize("way", chosen or [None], ids=str)
+
+
+def belongs(item, options):
+    marks = {marker.name for marker in item.iter_markers()}
+    if hasattr(item, "callspec") and item.callspec.params.get("way", True) is None:
+        return False
+    if marks & OWN_TIERS or options.tier in {"soak", "slurm"}:
+        return options.tier in marks
+    if options.tier == "guest":
+        return "sandbox" not in marks and (options.every_way or "brief" not in marks)
+    return "guest" not in marks and (options.tier == "sandbox" or "ways" in marks)
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not belongs(item, config.option)])
+    items[:] = [item for item in items if belongs(item, config.option)]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"A test that doesn't apply is left out by a marker, never skipped: {report.longrepr}"
+    if report.failed:
+        report.sections.append(("jobhook's log", "\n".join(remains.log_lines()[-60:])))
+
+
+@pytest.fixture
+def way():
+    """How the test starts tasks, unless it has a `ways` marker."""
+    return ways.matching("bare crun filter root")[0]
+
+
+@pytest.fixture
+def share():
+    """A directory that the test shares with its tasks, whose working directory it is."""
+    path = host.WORK / f"share-{next(serial)}"
+    path.mkdir(parents=True)
+    path.chmod(0o777)
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def jobhook(way):
+    """The program, run as the way's user, with fresh settings and records and a job name of its own."""
+    remains.forget_records()
+    program = Jobhook(way.user, job=f"ci{next(serial)}", settings={"runtime": way.runtime, "grace": "1s"})
+    yield program
+    remains.assert_none(program)
+
+
+@pytest.fixture
+def cleanup(jobhook, share):
+    """Undoes what the test set up, before the check for remains."""
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def engine_for(jobhook, share, cleanup):
+    """Makes an engine for a way, or for the first way with some tags."""
+
+    def make(way, user=None):
+        way = ways.matching(way)[0] if isinstance(way, str) else way
+        engine = ENGINES[way.launcher](way, user or way.user, jobhook.job, share)
+        cleanup.callback(engine.close)
+        return engine
+
+    return make
+
+
+@pytest.fixture
+def engine(engine_for, way):
+    return engine_for(way)
+
+
+@pytest.fixture
+def spawn(way, share, cleanup):
+    """Starts a host process, by default as the way's user, and ends it after the test."""
+
+    def start(*command, user=None, **options):
+        process = (user or way.user).spawn(*command, cwd=share, **options)
+        cleanup.callback(process.wait, host.PATIENCE)
+        cleanup.callback(process.kill)
+        return process
+
+    return start

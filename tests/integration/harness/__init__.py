@@ -1,0 +1,10 @@
+"""What the integration tests are written with."""
+
+import pytest
+
+from .host import MIB, OTHER, PATIENCE, ROOT, TESTER, V2, alive, wait_for
+from .jobhook import leftover_names, only_task, tasks
+
+ways = pytest.mark.ways
+
+__all__ = "MIB OTHER PATIENCE ROOT TESTER V2 alive leftover_names only_task tasks wait_for ways".split()

@@ -1,0 +1,90 @@
+"""podman, set up by `jobhook install podman` or with the prestart and poststop hooks alone."""
+
+import functools
+import json
+from pathlib import Path
+
+from . import host
+from .bare import hook
+from .engine import FOREVER, Engine, Task
+from .jobhook import PROGRAM
+
+SETTINGS = f"""
+[containers]
+netns = "none"
+default_ulimits = []
+[engine]
+cgroup_manager = "{"systemd" if host.SYSTEMD else "cgroupfs"}"
+events_logger = "none"
+"""
+
+
+@functools.cache
+def set_up(user):
+    directory = user.home / ".config/containers" if user.uid else Path(host.CONDA or "/", "etc/containers")
+    user.make_directory(directory)
+    with open(directory / "containers.conf", "w") as file:
+        file.write(SETTINGS)
+    storage = 'runroot = "/run/containers/storage"\ngraphroot = "/var/lib/containers/storage"\n'
+    (directory / "storage.conf").write_text('[storage]\ndriver = "vfs"\n' + ("" if user.uid else storage))
+    user.run(PROGRAM, "install", "podman")
+
+
+@functools.cache
+def hooks_alone():
+    directory = host.WORK / "hooks-alone"
+    directory.mkdir(parents=True)
+    for stage in ("prestart", "poststop"):
+        definition = {"version": "1.0.0", "hook": hook(stage)[0], "when": {"always": True}, "stages": [stage]}
+        (directory / f"{stage}.json").write_text(json.dumps(definition))
+    return directory
+
+
+class Podman(Engine):
+    """Also takes the option `flags`, for `podman run`."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        set_up(self.user)
+        self.program = ["podman", "--runtime", self.way.runtime]
+        if self.way.entry == "hooks":
+            self.program += ["--hooks-dir", hooks_alone()]
+
+    def __call__(self, *arguments, **options):
+        return self.user.run(*self.program, *arguments, **options)
+
+    def command(self, script, keys=None, pid_host=False, memory=None, parent=None, flags=(), name=None):
+        words = [*self.program, "run", "--name", name or self.new_name(), *flags]
+        words += [f"--annotation={key}={value}" for key, value in self.annotations(keys).items()]
+        words += ["--pid=host"] * pid_host
+        words += [f"--memory={memory}", f"--memory-swap={memory}"] if memory else []
+        words += [f"--cgroup-parent={parent}"] if parent else []
+        words += ["--volume", f"{self.share}:/share", "--workdir", "/share"]
+        return [*words, "--rootfs", host.rootfs(self.user), "/bin/sh", "-c", script]
+
+    def run(self, script, keys=None, status=0, flags=(), **options):
+        name = self.new_name()
+        command = self.command(script, keys, flags=["--rm", *flags], name=name, **options)
+        result = self.user.run(*command, status=status)
+        self.names.remove(name)
+        return result
+
+    def start(self, script=FOREVER, keys=None, flags=(), **options):
+        name = self.new_name()
+        pid_file = self.share / f"{name}.pid"
+        flags = ["--detach", "--pidfile", pid_file, *flags]
+        self.user.run(*self.command(script, keys, flags=flags, name=name, **options))
+        return Task(self, name, int(host.read(pid_file)))
+
+    def inspect(self, task, field):
+        return self("inspect", "--format", "{{." + field + "}}", task.name).stdout.strip()
+
+    def exec(self, name, script, **options):
+        return self("exec", name, "sh", "-c", script, **options)
+
+    def delete(self, *names):
+        self("rm", "--force", "--ignore", "--time", "0", *names, status=None)
+
+    def close(self):
+        if self.names:
+            self.delete(*self.names)

@@ -1,0 +1,86 @@
+"""The ways to start a task, and what each guarantees on this host.
+
+A test names the ways that suit it by tags. "podman|ctr root -hooks" means podman or ctr, as root, and not with
+the hooks alone. The tags are:
+
+    podman, bare, ctr, host      who starts it; "container" is any but host, which is `jobhook run`
+    crun, runc                   the runtime
+    hooks, filter, wrapper       prestart and poststop alone; with precreate; through jobhook-runtime
+    root, rootless
+    systemd, cgroupfs            who makes the container's cgroup
+    cgroup, no-cgroup            whether the task has a cgroup of its own
+    kernel, sampled              what holds the job's memory limit
+    placed                       the task is under the job's cgroup for every controller
+"""
+
+import dataclasses
+import random
+
+from .host import ROOT, SYSTEMD, TESTER, V2, User
+
+
+@dataclasses.dataclass(frozen=True)
+class Way:
+    launcher: str
+    runtime: str
+    entry: str
+    user: User
+    systemd: bool = SYSTEMD
+
+    @property
+    def tags(self):
+        cgroup = self.user == ROOT or (V2 and SYSTEMD)
+        placed = cgroup and self.entry != "hooks"
+        return {
+            self.launcher,
+            *(() if self.launcher == "host" else ("container", self.runtime, self.entry)),
+            "root" if self.user == ROOT else "rootless",
+            "systemd" if self.systemd else "cgroupfs",
+            "cgroup" if cgroup else "no-cgroup",
+            "kernel" if placed or (cgroup and not V2) else "sampled",
+            *(("placed",) if placed else ()),
+        }
+
+    def __contains__(self, tag):
+        return tag in self.tags
+
+    @property
+    def enforcement(self):
+        return "kernel" if "kernel" in self else "sampled"
+
+    def __str__(self):
+        words = [self.launcher] if self.launcher == "host" else [self.launcher, self.runtime, self.entry]
+        words.append("root" if self.user == ROOT else "rootless")
+        return "-".join(words + ["cgroupfs"] * (self.systemd != SYSTEMD))
+
+
+def all_ways():
+    for runtime in ("crun", "runc"):
+        for user in (ROOT, TESTER):
+            for entry in ("filter", "hooks", "wrapper"):
+                yield Way("bare", runtime, entry, user)
+            for entry in ("filter", "hooks"):
+                yield Way("podman", runtime, entry, user)
+        if SYSTEMD:
+            yield Way("bare", runtime, "filter", ROOT, systemd=False)
+        for entry in ("wrapper", "hooks"):
+            yield Way("ctr", runtime, entry, ROOT, systemd=False)
+    for user in (ROOT, TESTER):
+        yield Way("host", "crun", "run", user)
+
+
+def matching(tags):
+    def fits(way, term):
+        return term[1:] not in way if term.startswith("-") else any(tag in way for tag in term.split("|"))
+
+    return [way for way in all_ways() if all(fits(way, term) for term in tags.split())]
+
+
+def a_few(ways, seed):
+    """A fixed choice that differs from test to test, so that the suite as a whole covers every way."""
+    shuffled = random.Random(seed).sample(ways, len(ways))
+    if SYSTEMD:
+        # Under emulation, programs written in Go take seconds to start.
+        return sorted(shuffled, key=lambda way: ("podman" in way or "ctr" in way, "runc" in way))[:1]
+    # One for each mechanism.
+    return list({("placed" in way, "cgroup" in way, "host" in way): way for way in shuffled}.values())
