@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import host, remains, ways  # noqa: E402
+from harness import host, matrix, remains  # noqa: E402
 from harness.bare import Bare  # noqa: E402
 from harness.containerd import Ctr  # noqa: E402
 from harness.engine import HostCommand  # noqa: E402
@@ -30,9 +30,10 @@ def pytest_generate_tests(metafunc):
     if not marker:
         return
     options = metafunc.config.option
-    chosen = ways.matching(marker.args[0] + (" podman" if options.tier == "conda" and "host" not in marker.args[0].split() else ""))
-    if not (options.every_way or options.tier in OWN_TIERS or metafunc.definition.get_closest_marker("main")):
-        chosen = ways.a_few(chosen, seed=metafunc.function.__name__)
+    chosen = matrix.matching(marker.args[0] + " -ctr -host" * (options.tier == "conda"))
+    if not options.every_way and options.tier not in {"soak", "slurm"}:
+        main = metafunc.definition.get_closest_marker("main")
+        chosen = matrix.main_ones(chosen) if main else matrix.a_few(chosen, seed=metafunc.function.__name__)
     metafunc.parametrize("way", chosen or [None], ids=str)
 
 
@@ -65,7 +66,7 @@ def pytest_runtest_makereport(item, call):
 @pytest.fixture
 def way():
     """How the test starts tasks, unless it has a `ways` marker."""
-    return ways.matching("bare crun filter root")[0]
+    return matrix.matching("bare crun filter root")[0]
 
 
 @pytest.fixture
@@ -99,7 +100,7 @@ def engine_for(jobhook, share, cleanup):
     """Makes an engine for a way, or for the first way with some tags."""
 
     def make(way, user=None):
-        way = ways.matching(way)[0] if isinstance(way, str) else way
+        way = matrix.matching(way)[0] if isinstance(way, str) else way
         engine = ENGINES[way.launcher](way, user or way.user, jobhook.job, share)
         cleanup.callback(engine.close)
         return engine

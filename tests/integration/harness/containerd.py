@@ -44,7 +44,7 @@ class Ctr(Engine):
             spec["linux"]["cgroupsPath"] = cgroup
             config = write_bundle(self.user, name, spec) / "config.json"
             return ["--runc-binary", shutil.which(self.way.runtime), "--config", config, name]
-        words = ["--runc-binary", WRAPPER, "--cwd", "/share"]
+        words = ["--runc-binary", WRAPPER, "--cwd", "/share", "--env", "PATH=/bin"]
         words += ["--mount", f"type=bind,src={self.share},dst=/share,options=rbind"]
         words += [f"--annotation={key}={value}" for key, value in self.annotations(keys).items()]
         words += ["--with-ns=pid:/proc/1/ns/pid"] * pid_host

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -15,6 +16,7 @@ WORK = STAGE / "work"
 CGROUPS = Path("/sys/fs/cgroup")
 V2 = (CGROUPS / "cgroup.controllers").exists()
 SYSTEMD = Path("/run/systemd/system").exists()
+KERNEL = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
 CONDA = os.environ.get("JOBHOOK_CONDA")
 PATH = (f"{CONDA}/bin:" if CONDA else "") + "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # The bound on any one wait, in seconds. Only a failing test waits this long.

@@ -9,10 +9,13 @@ from .bare import hook
 from .engine import FOREVER, Engine, Task
 from .jobhook import PROGRAM
 
+# Compiling a container's seccomp filter takes seconds under emulation.
+SECCOMP = 'seccomp_profile = "unconfined"' if host.SYSTEMD else ""
 SETTINGS = f"""
 [containers]
 netns = "none"
 default_ulimits = []
+{SECCOMP}
 [engine]
 cgroup_manager = "{"systemd" if host.SYSTEMD else "cgroupfs"}"
 events_logger = "none"

@@ -76,6 +76,13 @@ def matching(tags):
     return [way for way in all_ways() if all(fits(way, term) for term in tags.split())]
 
 
+def main_ones(ways):
+    if not SYSTEMD:
+        return ways
+    cells = matching("podman filter") + matching("ctr runc") + matching("bare crun hooks root")
+    return [way for way in ways if way in cells]
+
+
 def a_few(ways, seed):
     """A fixed choice that differs from test to test, so that the suite as a whole covers every way."""
     shuffled = random.Random(seed).sample(ways, len(ways))

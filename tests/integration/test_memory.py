@@ -1,0 +1,171 @@
+"""Memory limits of jobs, steps and users, and the record of what they killed."""
+
+import pytest
+from harness import MIB, alive, host, only_task, tasks, wait_for, ways
+from harness.engine import until
+
+TOO_MUCH = "hog 200 600; exit 0"
+
+
+def kills(report):
+    return [(kill["step"], kill["limit_level"]) for kill in report["oom_kills"]]
+
+
+@pytest.mark.main
+@pytest.mark.brief
+@ways("")
+def test_an_oom_kill_is_reported_even_when_init_exits_zero(engine, jobhook, way):
+    engine.run(TOO_MUCH, {"step": "build", "job.memory": "48M"})
+    report = jobhook.ended()
+    assert report["outcome"] == "out-of-memory"
+    assert kills(report) == [("build", "job")]
+    assert report["oom_kills"][0]["killed_by"] == ("kernel" if "kernel" in way else "jobhook")
+    assert report["oom_kills"][0]["name"] in ("hog", None)
+    assert only_task(report)["enforcement"]["memory"] == way.enforcement
+
+
+@ways("")
+def test_a_step_s_limit_is_named_when_it_kills(engine, jobhook):
+    engine.run(TOO_MUCH, {"step": "build", "step.memory": "48M", "job.memory": "512M"})
+    assert kills(jobhook.ended()) == [("build", "step")]
+
+
+@pytest.mark.brief
+@ways("")
+def test_two_steps_that_fit_singly_but_not_together_hit_the_job_s_limit(engine, jobhook):
+    db = engine.start_holding(30, {"step": "db", "step.memory": "90M", "job.memory": "96M"})
+    engine.run("hog 75 600; exit 0", {"step": "test", "step.memory": "90M"})
+    assert alive(db.pid)
+    db.remove()
+    assert kills(jobhook.ended()) == [("test", "job")]
+    text = jobhook("report", jobhook.job).stdout
+    assert "out of memory" in text and "96" in text and "test" in text
+
+
+@pytest.mark.brief
+@ways("")
+def test_the_tasks_of_a_step_share_its_limit(engine, jobhook):
+    first = engine.start_holding(30, {"step": "ranks", "rank": "0", "step.memory": "96M"})
+    engine.run("hog 75 600; exit 0", {"step": "ranks", "rank": "1"})
+    first.remove()
+    report = jobhook.ended()
+    assert [(task["task"], task["rank"]) for task in tasks(report)] == [(0, "0"), (1, "1")]
+    assert [(kill["task"], kill["limit_level"]) for kill in report["oom_kills"]] == [(1, "step")]
+
+
+@pytest.mark.brief
+@ways("")
+def test_one_job_s_limit_spares_another_job(engine, jobhook):
+    neighbour = engine.start_holding(100, {"job": "neighbour", "job.memory": "256M"})
+    engine.run(TOO_MUCH, {"job.memory": "48M"})
+    assert alive(neighbour.pid)
+    assert jobhook.report("neighbour")["oom_kills"] == []
+
+
+@pytest.mark.brief
+@ways("")
+def test_every_oom_kill_is_counted(engine, jobhook):
+    engine.run("for i in 1 2 3; do hog 200 600; done; exit 0", {"job.memory": "48M"})
+    report = jobhook.ended()
+    assert [level for _, level in kills(report)] == ["job"] * 3
+
+
+@pytest.mark.brief
+@ways("")
+def test_exit_code_137_alone_is_no_oom_kill(engine, jobhook):
+    engine.run("sh -c 'kill -9 $$'; exit 137", {"job.memory": "48M"}, status=137)
+    report = jobhook.ended()
+    assert report["oom_kills"] == []
+    assert report["outcome"] in ("failed", "unknown")
+    jobhook("check", jobhook.job)
+
+
+@ways("container cgroup")
+def test_the_engine_s_own_lower_limit_still_holds(engine, jobhook):
+    task = engine.start(f"{until('go')}; hog 200 600; touch killed; sleep 600", {"job.memory": "512M"}, memory=48 * MIB)
+    assert host.memory_limit_on(task.pid) == 48 * MIB
+    engine.signal("go")
+    engine.wait_for_file("killed")
+    task.remove()
+    assert [level for _, level in kills(jobhook.ended())] == ["container"]
+
+
+@pytest.mark.brief
+@ways("container kernel")
+def test_the_engine_s_higher_limit_doesn_t_loosen_the_job_s(engine):
+    task = engine.start(keys={"job.memory": "64M"}, memory=512 * MIB)
+    assert host.memory_limit_on(task.pid) == 64 * MIB
+
+
+@pytest.mark.main
+@pytest.mark.brief
+@ways("container")
+def test_what_exec_starts_counts_and_its_kill_shows_while_the_job_runs(engine, jobhook):
+    task = engine.start(keys={"job.memory": "48M"})
+    task.exec("sleep 0.2; hog 200 600; exit 0")
+    report = jobhook.report_when(lambda report: report["oom_kills"], "the kill to show")
+    assert (report["state"], report["outcome"]) == ("running", None)
+    assert [level for _, level in kills(report)] == ["job"]
+    assert alive(task.pid)
+    jobhook("check", jobhook.job, status=3)
+
+
+@ways("kernel")
+def test_page_cache_hits_the_limit_but_kills_nothing(engine, jobhook):
+    engine.run("for i in $(seq 12); do dd if=/dev/zero of=file$i bs=1M count=8 conv=fsync; done", {"job.memory": "48M"})
+    report = jobhook.ended()
+    assert report["oom_kills"] == []
+    assert report["memory"]["limit_hits"] > 0
+    assert report["memory"]["peak"] > 44 * MIB
+    assert report["memory"]["peak_without_cache"] < 24 * MIB
+    jobhook("check", jobhook.job)
+
+
+@ways("placed")
+def test_user_memory_caps_all_of_a_user_s_jobs(engine, jobhook):
+    jobhook.configure(user_memory="96M")
+    neighbour = engine.start_holding(30, {"job": "neighbour"})
+    engine.run("hog 80 600; exit 0", {"step": "test", "job.memory": "512M"})
+    assert alive(neighbour.pid)
+    assert kills(jobhook.ended()) == [("test", "user")]
+
+
+@pytest.mark.brief
+@ways("")
+def test_a_default_limit_applies_to_a_job_that_names_none(engine, jobhook):
+    jobhook.configure(defaults={"job.memory": "48M"})
+    engine.run(TOO_MUCH)
+    assert jobhook.ended()["outcome"] == "out-of-memory"
+
+
+@pytest.mark.guest
+@ways("kernel root")
+def test_the_victim_is_named_from_the_kernel_log(engine, jobhook):
+    engine.run("hog 200 600 & echo $! >victim; wait; exit 0", {"job.memory": "48M"}, pid_host=True)
+    (kill,) = jobhook.ended()["oom_kills"]
+    assert (kill["pid"], kill["name"]) == (int(host.read(engine.share / "victim")), "hog")
+
+
+@ways("placed")
+def test_a_victim_that_the_watcher_had_seen_is_named(engine, jobhook):
+    db = engine.start_holding(70, {"step": "db", "job.memory": "96M"})
+    wait_for(lambda: (jobhook.report()["memory"]["peak_without_cache"] or 0) > 70 * MIB, "a sample")
+    engine.run("hog 40", {"step": "test"})
+    db.wait()
+    (kill,) = jobhook.ended()["oom_kills"]
+    assert (kill["step"], kill["pid"], kill["name"]) == ("db", db.pid, "hog")
+
+
+@ways("")
+@pytest.mark.parametrize("policy", [pytest.param("kill-step", marks=pytest.mark.brief), "kill-job"])
+def test_on_oom_ends_the_step_or_the_job(engine, jobhook, policy):
+    db = engine.start(keys={"step": "db", "job.on-oom": policy})
+    peer = engine.start(keys={"step": "test", "step.memory": "64M"})
+    engine.start("hog 200 600; sleep 600", {"step": "test"}).wait()
+    peer.wait()
+    if policy == "kill-job":
+        db.wait()
+    else:
+        assert alive(db.pid)
+        db.remove()
+    assert jobhook.ended()["outcome"] == "out-of-memory"
