@@ -6,6 +6,7 @@ foreach(feature ${features})
 endforeach()
 list(TRANSFORM features PREPEND jobhook_)
 jobhook_library(job ${features})
+jobhook_library(report jobhook_record)
 
 # Only spdlog's headers: its shared library, and the C++ runtime behind it, would slow every hook call.
 target_compile_definitions(jobhook_record PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_DISABLE_DEFAULT_LOGGER)

@@ -131,6 +131,7 @@ constexpr auto kSettings = std::to_array<Setting>({
        s.retention = parse_duration(scalar(v, n), n);
      }},
     {"runtime", [](Settings& s, const Json& v, Subject n) { s.runtime = sys::trim(scalar(v, n)); }},
+    {"syslog", [](Settings& s, const Json& v, Subject n) { s.syslog = flag(v, n); }},
 });
 
 template <typename T>
@@ -196,6 +197,7 @@ Settings tighten(Settings site, const Settings& user) {
   site.user_memory = lesser(site.user_memory, user.user_memory);
   site.grace = lesser(site.grace, user.grace);
   site.require_kernel_limits |= user.require_kernel_limits;
+  site.syslog |= user.syslog;
   // These have no tighter direction, so the site's choice stands.
   if (!site.gid_range) site.gid_range = user.gid_range;
   if (!site.retention) site.retention = user.retention;

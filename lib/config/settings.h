@@ -28,6 +28,7 @@ struct Settings {
   std::string records;
   std::optional<std::chrono::milliseconds> retention;
   std::string runtime;
+  bool syslog = false;
 
   [[nodiscard]] bool allows(std::string_view permission) const;
   [[nodiscard]] std::chrono::milliseconds grace_time() const {

@@ -1,0 +1,173 @@
+#include "lib/report/advice.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "lib/report/words.h"
+
+namespace jobhook::report {
+namespace {
+
+constexpr double kMebibyte = 1 << 20;
+constexpr double kHeadroom = 1.25;
+constexpr double kLeastLimit = 16 * kMebibyte;  // A runtime needs about this much to start a container.
+constexpr double kNearlyFull = 0.8;
+constexpr double kNotableStall = 0.02;  // Of the job's time.
+constexpr size_t kMostAdvice = 8;
+
+// A round size of at least `bytes`, as an annotation spells it.
+std::string size_to_ask(double bytes) {
+  const double mebibytes = std::max(bytes, kLeastLimit) / kMebibyte;
+  const double grain = std::exp2(std::floor(std::log2(mebibytes)) - 3);
+  const double rounded = std::ceil(mebibytes / grain) * grain;
+  return std::fmod(rounded, 512) == 0 && rounded >= 1024 ? fmt::format("{}G", rounded / 1024)
+                                                         : fmt::format("{:.0f}M", rounded);
+}
+
+std::string time_to_ask(double seconds) {
+  if (seconds < 120) return fmt::format("{:.0f}s", std::ceil(seconds));
+  if (seconds < 7200) return fmt::format("{:.0f}m", std::ceil(seconds / 60));
+  return fmt::format("{:.0f}h", std::ceil(seconds / 3600));
+}
+
+double real(std::optional<uint64_t> bytes) { return static_cast<double>(bytes.value_or(0)); }
+
+// The job or one of its steps.
+struct Subject {
+  const Level& level;
+  std::string name;  // To start a sentence.
+  std::string key;   // "job" or "step".
+  const Kill* kill;  // The last that its own limit caused.
+};
+
+bool was_squeezed(const Level& level) {
+  const record::MemoryUsage& memory = level.usage.memory;
+  return memory.limit_hits.value_or(0) > 0 || (level.limits.memory && memory.peak >= level.limits.memory);
+}
+
+std::string after_kill(const Subject& subject) {
+  const auto limit = subject.kill->limit ? subject.kill->limit : subject.level.limits.memory;
+  if (!limit) return fmt::format("{} needs a higher {}.memory.", subject.name, subject.key);
+  return fmt::format(
+      "{} needs more than {}. That limit cut its peak short, so how much more is not known: try "
+      "{}.memory={}.",
+      subject.name, size_text(limit), subject.key, size_to_ask(2 * real(limit)));
+}
+
+std::string after_reclaim(const Subject& subject, double seconds) {
+  const record::Usage& usage = subject.level.usage;
+  const auto limit = subject.level.limits.memory;
+  const auto stall = usage.pressure.memory_seconds;
+  const bool stalled = stall > kNotableStall * seconds;
+  std::string text = fmt::format("{} reached its {} limit", subject.name, size_text(limit));
+  if (usage.memory.limit_hits > 0U) text += " " + counted(usage.memory.limit_hits.value_or(0), "time");
+  if (stalled) text += fmt::format(" and lost {} to reclaim", duration_text(stall));
+  const auto own = usage.memory.peak_without_cache;
+  if (!stalled && own && real(own) < kNearlyFull * real(limit)) {
+    return fmt::format("{}, but held only {} without cache, which the kernel drops to make room.", text,
+                       size_text(own));
+  }
+  return fmt::format("{}. That limit cut its peak short, so its need is not known: try {}.memory={}.", text,
+                     subject.key, size_to_ask(1.5 * real(limit)));
+}
+
+// The peak without cache is sampled and can miss a spike, so the safe figure comes from the other.
+std::optional<std::string> from_peak(const Subject& subject, bool finished) {
+  const record::MemoryUsage& memory = subject.level.usage.memory;
+  const auto peak = memory.peak ? memory.peak : memory.peak_without_cache;
+  const auto limit = subject.level.limits.memory;
+  if (!peak || (limit && std::max(real(peak), kLeastLimit) > real(limit) / 2)) return std::nullopt;
+  std::string text = limit ? fmt::format("{} left most of its {} limit unused: it peaked at {}.",
+                                         subject.name, size_text(limit), size_text(peak))
+                           : fmt::format("{} had no limit and peaked at {}.", subject.name, size_text(peak));
+  text += fmt::format(" Ask for {}.memory={}", subject.key, size_to_ask(kHeadroom * real(peak)));
+  if (!finished) return text + ", or more if it stopped before its largest work.";
+  if (const auto own = memory.peak_without_cache; own && std::max(real(own), kLeastLimit) < real(peak) / 2) {
+    text += fmt::format("; without cache it was seen to hold {}, so {} may do", size_text(own),
+                        size_to_ask(kHeadroom * real(own)));
+  }
+  return text + ".";
+}
+
+void advise_on_levels(const Run& run, Sentences& all) {
+  const Kill* of_job = nullptr;
+  std::map<std::string, const Kill*> of_step;
+  for (const Kill& kill : run.oom_kills) {
+    if (kill.limit_level == "job") of_job = &kill;
+    if (kill.limit_level == "step") of_step[kill.step] = &kill;
+  }
+  std::vector<Subject> subjects{{run, "The job", "job", of_job}};
+  for (const Step& step : run.steps)
+    subjects.push_back({step, "Step " + step.name, "step", of_step[step.name]});
+
+  // Any limit that bit has held down the peaks of the levels above and below it too.
+  const bool task_was_squeezed = std::ranges::any_of(
+      run.tasks(), [](const Task* task) { return task->usage.memory.limit_hits.value_or(0) > 0; });
+  const bool peaks_are_true = run.outcome() >= Outcome::kCancelled && run.outcome() != Outcome::kLost &&
+                              !run.tasks().empty() && !task_was_squeezed && !was_squeezed(run) &&
+                              std::ranges::none_of(run.steps, was_squeezed);
+  const bool finished = run.outcome() == Outcome::kCompleted || run.outcome() == Outcome::kUnknown;
+  for (const Subject& subject : subjects) {
+    const record::Limits& limits = subject.level.limits;
+    if (subject.level.timed_out && limits.time_seconds) {
+      all.push_back(fmt::format("{} needs more than {}, unless it hung: try {}.time={}.", subject.name,
+                                duration_text(limits.time_seconds), subject.key,
+                                time_to_ask(2 * *limits.time_seconds)));
+    }
+    if (subject.kill != nullptr) {
+      all.push_back(after_kill(subject));
+    } else if (limits.memory && was_squeezed(subject.level) && run.oom_kills.empty()) {
+      all.push_back(after_reclaim(subject, run.seconds()));
+    } else if (peaks_are_true && (limits.memory || subject.key == "job")) {
+      if (auto sentence = from_peak(subject, finished)) all.push_back(std::move(*sentence));
+    }
+  }
+}
+
+void advise_on_other_limits(const Run& run, Sentences& all) {
+  constexpr auto kRemedies = std::to_array<std::pair<const char*, const char*>>({
+      {"container", "The container's own limit was too low: raise the engine's --memory."},
+      {"user",
+       "The user_memory setting caps all of this user's jobs together: run fewer at once, or raise it."},
+      {"outside", "A higher limit would not have helped: the host or an enclosing cgroup needs more room."},
+  });
+  for (const auto& [level, remedy] : kRemedies) {
+    if (std::ranges::count(run.oom_kills, std::optional<std::string>{level}, &Kill::limit_level) > 0) {
+      all.emplace_back(remedy);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<const Run*> neediest_first(const Run& run) {
+  std::vector<const Run*> hosts;
+  for (const Run& part : run.hosts()) hosts.push_back(&part);
+  std::ranges::stable_sort(hosts, std::greater{}, [](const Run* part) {
+    return std::tuple{!part->oom_kills.empty(), part->usage.memory.peak,
+                      part->usage.memory.peak_without_cache};
+  });
+  return hosts;
+}
+
+Sentences advice(const Run& run) {
+  Sentences all;
+  const Run& neediest = *neediest_first(run).front();
+  advise_on_levels(neediest, all);
+  if (all.size() > kMostAdvice) all.resize(kMostAdvice);
+  if (!run.parts.empty() && !all.empty()) {
+    all.push_back(fmt::format("Limits apply to each host. These figures are from {}, which needed the most.",
+                              neediest.host));
+  }
+  advise_on_other_limits(run, all);
+  const auto left_some = [](const Task* task) {
+    return task->end && task->end->leftover_count > 0 && !task->end->stopped_by;
+  };
+  if (std::ranges::any_of(run.tasks(), left_some)) {
+    all.emplace_back("Leftovers are killed when their task ends: have the task stop them, or wait for them.");
+  }
+  return all;
+}
+
+}  // namespace jobhook::report

@@ -1,0 +1,167 @@
+#include "lib/report/chart.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "lib/report/findings.h"
+#include "lib/report/html.h"
+#include "lib/report/series.h"
+#include "lib/report/words.h"
+
+namespace jobhook::report {
+namespace {
+
+// Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#999999"};
+constexpr const char* kJobColour = "currentColor";
+constexpr double kLeft = 68;
+constexpr double kPlotWidth = 840;
+constexpr size_t kMostMarks = 200;
+
+// A plot's band of the picture, and the values that it spans.
+struct Plot {
+  double top;
+  double height;
+  double most;
+  std::vector<double> Series::*values;
+
+  [[nodiscard]] double y(double value) const { return top + height * (1 - std::min(value / most, 1.0)); }
+};
+
+double x_at(double place) { return kLeft + place * kPlotWidth; }
+
+std::string svg_text(double x, double y, std::string_view anchor, std::string_view text) {
+  return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor,
+                     html_escaped(text));
+}
+
+// Lines across the plot at a power of two, so that sizes come out round.
+template <typename Label>
+std::string value_axis(const Plot& plot, double most_lines, Label label) {
+  const double gap = std::exp2(std::ceil(std::log2(plot.most / most_lines)));
+  std::string svg;
+  for (int i = 0; i * gap <= plot.most; ++i) {
+    const double y = plot.y(i * gap);
+    svg += fmt::format(R"(<path class="grid" d="M{} {:.1f}h{}"/>)", kLeft, y, kPlotWidth);
+    svg += svg_text(kLeft - 8, y + 4, "end", label(i * gap));
+  }
+  return svg;
+}
+
+std::string time_axis(const Timeline& line, double y) {
+  constexpr double kMostTicks = 9;
+  constexpr auto kGaps = std::to_array<double>({0.01, 0.05, 0.1, 0.25, 0.5,  1,    2,     5,     10,   30, 60,
+                                                120,  300,  600, 1800, 3600, 7200, 21600, 43200, 86400});
+  const auto* round = std::ranges::lower_bound(kGaps, line.seconds / kMostTicks);
+  const double gap =
+      round != kGaps.end() ? *round : std::ceil(line.seconds / kMostTicks / kGaps.back()) * kGaps.back();
+  std::string svg;
+  for (int i = 0; i * gap <= line.seconds; ++i) {
+    const double x = x_at(i * gap / line.seconds);
+    svg += fmt::format(R"(<path class="grid" d="M{:.1f} {}v5"/>)", x, y);
+    svg += svg_text(x, y + 19, "middle", duration_text(i * gap));
+  }
+  return svg;
+}
+
+std::string series_path(const Plot& plot, const Series& series, std::string_view kind,
+                        std::string_view colour) {
+  std::string path = fmt::format("M{} {}", kLeft, plot.y(0));
+  const std::vector<double>& values = series.*plot.values;
+  for (size_t i = 0; i < kSlices; ++i) {
+    if (i + 1 < kSlices && std::abs(plot.y(values[i + 1]) - plot.y(values[i])) < 1e-6) continue;
+    path += fmt::format("V{:.1f}H{:.0f}", plot.y(values[i]), x_at(static_cast<double>(i + 1) / kSlices));
+  }
+  return fmt::format(R"(<path class="{}" color="{}" d="{}V{}"><title>{}</title></path>)", kind, colour, path,
+                     plot.y(0), html_escaped(series.name));
+}
+
+std::string series_paths(const Plot& plot, const Timeline& line) {
+  std::string svg = line.steps.size() > 1 ? series_path(plot, line.job, "total", kJobColour) : "";
+  for (size_t i = 0; i < line.steps.size(); ++i)
+    svg += series_path(plot, line.steps[i], "step", kColours.at(i));
+  return svg;
+}
+
+// Follows the limit through its updates. What lies above the plot is left out.
+std::string limit_path(const Plot& plot, const Timeline& line, const Level& level, std::string_view colour) {
+  std::string path;
+  double from = kLeft;
+  const auto draw = [&](std::optional<uint64_t> limit, double to) {
+    if (limit && static_cast<double>(*limit) <= plot.most) {
+      path += fmt::format("M{:.1f} {:.1f}H{:.1f}", from, plot.y(static_cast<double>(*limit)), to);
+    }
+    from = to;
+  };
+  for (const LimitChange& change : level.limit_changes) draw(change.before, x_at(line.place_of(change.time)));
+  draw(level.limits.memory, x_at(1));
+  return path.empty() ? path : fmt::format(R"(<path class="limit" color="{}" d="{}"/>)", colour, path);
+}
+
+std::string kill_marks(const Run& run, const Timeline& line, double top, double bottom) {
+  std::string svg;
+  for (const Kill& kill : std::span{run.oom_kills}.first(std::min(run.oom_kills.size(), kMostMarks))) {
+    const double place = line.place_of(kill.time);
+    const std::string text = "OOM kill: " + victim_text(kill);
+    svg += fmt::format(R"(<g class="kill"><title>{}</title><path d="M{:.1f} {}V{}l-5 -9h10l-5 9"/>)",
+                       html_escaped(text), x_at(place), bottom, top);
+    if (&kill == &run.oom_kills.front()) {
+      svg += svg_text(x_at(place) + (place > 0.5 ? -10 : 10), top - 2, place > 0.5 ? "end" : "start", text);
+    }
+    svg += "</g>";
+  }
+  return svg;
+}
+
+std::string legend_item(const Series& series, std::string_view colour) {
+  const auto limit = series.level != nullptr ? series.level->limits.memory : std::nullopt;
+  return fmt::format(R"(<span><b style="color:{}">&#9632;</b> {}{}</span> )", colour,
+                     html_escaped(series.name), limit ? fmt::format(" (limit {})", size_text(limit)) : "");
+}
+
+// Room for the highest use, and for each limit that would not flatten it.
+double memory_range(const Timeline& line) {
+  constexpr double kFlattest = 8;
+  const double used = std::max(std::ranges::max(line.job.bytes), double{1 << 20});
+  double most = used;
+  const auto make_room = [&](const Level* level) {
+    if (level == nullptr || !level->limits.memory) return;
+    const auto limit = static_cast<double>(*level->limits.memory);
+    const auto peak = static_cast<double>(level->usage.memory.peak.value_or(0));
+    if (limit <= kFlattest * std::max(used, peak)) most = std::max(most, limit);
+  };
+  make_room(line.job.level);
+  for (const Series& step : line.steps) make_room(step.level);
+  return std::min(most * 1.06, 0x1p62);
+}
+
+}  // namespace
+
+std::string chart_html(const Run& run) {
+  const Timeline line = timeline(run, kColours.size());
+  if (line.steps.empty()) return "<p class=\"note\">The record has no samples to chart.</p>\n";
+  const Plot memory{34, 240, memory_range(line), &Series::bytes};
+  const Plot cpu{310, 80, std::max(std::ranges::max(line.job.cpus), 1.0) * 1.06, &Series::cpus};
+  const double bottom = cpu.top + cpu.height;
+
+  std::string svg =
+      value_axis(memory, 6, [](double bytes) { return size_text(static_cast<uint64_t>(bytes)); });
+  svg += value_axis(cpu, 4, [](double cpus) { return fmt::format("{}", cpus); });
+  svg += time_axis(line, bottom);
+  svg += svg_text(0, 12, "start", "Memory without cache") + svg_text(0, cpu.top - 10, "start", "CPUs busy");
+  svg += series_paths(memory, line) + series_paths(cpu, line) + limit_path(memory, line, run, kJobColour);
+  std::string legend = legend_item(line.job, kJobColour);
+  for (size_t i = 0; i < line.steps.size(); ++i) {
+    const Series& step = line.steps[i];
+    if (step.level != nullptr) svg += limit_path(memory, line, *step.level, kColours.at(i));
+    legend += legend_item(step, kColours.at(i));
+  }
+  return fmt::format(
+      "<figure><svg viewBox=\"0 0 936 416\" role=\"img\" aria-label=\"Memory and CPU use over "
+      "time\">{}{}</svg>\n"
+      "<figcaption>{}<span class=\"note\">Dashed lines are limits.</span></figcaption></figure>\n",
+      svg, kill_marks(run, line, memory.top - 4, bottom), legend);
+}
+
+}  // namespace jobhook::report

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lib/report/run.h"
+
+namespace jobhook::report {
+
+// An HTML figure of one host's memory and CPU use over time.
+std::string chart_html(const Run& run);
+
+}  // namespace jobhook::report

@@ -1,0 +1,95 @@
+#include "lib/report/document.h"
+
+namespace jobhook::report {
+namespace {
+
+Json time_json(std::optional<sys::WallTime> time) { return time ? Json(sys::format_time(*time)) : Json(); }
+
+Json figures_json(const record::Usage& usage, std::optional<uint64_t> limit) {
+  Json json(usage);
+  json["memory"]["limit"] = limit;
+  return json;
+}
+
+Json level_json(const Level& level) {
+  Json json = figures_json(level.usage, level.limits.memory);
+  json["limits"] = level.limits;
+  json["launcher"] = level.launcher;
+  json["timed_out"] = level.timed_out;
+  return json;
+}
+
+Json task_json(const Task& task) {
+  const record::TaskEnd end = task.end.value_or(record::TaskEnd{});
+  Json json = figures_json(task.usage, std::nullopt);
+  json.update(task.start);
+  json.erase("step");
+  if (task.start.pid == 0) json["pid"] = nullptr;
+  json["host"] = task.host;
+  json["started_at"] = time_json(task.started_at);
+  json["ended_at"] = time_json(task.ended_at);
+  json["exit_code"] = end.exit_code;
+  json["stopped_by"] = end.stopped_by;
+  json["lost"] = end.lost;
+  json["leftovers"] = end.leftovers;
+  json["leftover_count"] = task.end ? Json(end.leftover_count) : Json();
+  json["leftovers_complete"] = task.end ? Json(end.leftovers_complete) : Json();
+  json["unkillable"] = end.unkillable;
+  return json;
+}
+
+Json step_json(const Step& step) {
+  Json json = level_json(step);
+  json["step"] = step.name;
+  json["tasks"] = Json::array();
+  for (const Task& task : step.tasks) json["tasks"].push_back(task_json(task));
+  return json;
+}
+
+Json kill_json(const Kill& kill) {
+  Json json(static_cast<const record::OomKill&>(kill));
+  json["time"] = time_json(kill.time);
+  json["host"] = kill.host;
+  return json;
+}
+
+Json run_json(const Run& run) {
+  const auto outcome = run.outcome();
+  Json json = level_json(run);
+  json["run"] = run.id;
+  json["host"] = run.host;
+  json["started_at"] = time_json(run.started_at);
+  json["ended_at"] = time_json(run.ended_at);
+  json["last_event_at"] = time_json(run.last_event_at);
+  json["state"] = run.ended_at ? "ended" : "running";
+  json["outcome"] = outcome ? Json(name_of(*outcome)) : Json();
+  json["oom_kills_complete"] = run.oom_kills_complete();
+  json["oom_kill_count"] = run.oom_kills.size();
+  json["leftover_count"] = run.leftover_count();
+  return json;
+}
+
+}  // namespace
+
+Json list_item(const Run& run) {
+  Json json = run_json(run);
+  json["format"] = record::kFormat;
+  json["job"] = run.job;
+  json["uid"] = run.uid;
+  json["host_count"] = run.hosts().size();
+  return json;
+}
+
+Json document(const Run& run) {
+  Json json = list_item(run);
+  json["segments"] = run.segments;
+  json["adopted"] = run.adopted;
+  json["warnings"] = run.warnings;
+  for (const char* list : {"hosts", "steps", "oom_kills"}) json[list] = Json::array();
+  for (const Run& part : run.hosts()) json["hosts"].push_back(run_json(part));
+  for (const Step& step : run.steps) json["steps"].push_back(step_json(step));
+  for (const Kill& kill : run.oom_kills) json["oom_kills"].push_back(kill_json(kill));
+  return json;
+}
+
+}  // namespace jobhook::report

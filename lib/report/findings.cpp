@@ -1,0 +1,245 @@
+#include "lib/report/findings.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "lib/report/words.h"
+
+namespace jobhook::report {
+namespace {
+
+constexpr size_t kMostOfAKind = 5;
+
+// Keeps the first few sentences of one kind: a thousand hosts may all have the same to say.
+class Few {
+ public:
+  Few(Sentences& all, std::string_view noun) : all_{all}, noun_{noun} {}
+
+  void add(std::string sentence) {
+    if (++count_ > kMostOfAKind + 1) all_.pop_back();
+    if (count_ > kMostOfAKind) {
+      sentence = fmt::format("And {}.", counted(count_ - kMostOfAKind, fmt::format("more {}", noun_)));
+    }
+    all_.push_back(std::move(sentence));
+  }
+
+ private:
+  Sentences& all_;
+  std::string_view noun_;
+  size_t count_ = 0;
+};
+
+std::string on_host(const Run& run, const std::string& host) {
+  return run.parts.empty() ? "" : " on " + host;
+}
+
+// Calls `describe` with each task and its name as the subject of a sentence.
+template <typename Describe>
+void each_task(const Run& run, Describe describe) {
+  for (const Run& part : run.hosts()) {
+    for (const Step& step : part.steps) {
+      for (const Task& task : step.tasks) {
+        const std::string kind =
+            step.tasks.size() == 1 ? "Step" : fmt::format("Task {} of step", task.start.task);
+        describe(task, fmt::format("{} {}{}", kind, step.name, on_host(run, part.host)));
+      }
+    }
+  }
+}
+
+template <typename Process>
+std::string process_list(const std::vector<Process>& processes, uint64_t total) {
+  std::vector<std::string> names;
+  for (const Process& process : std::span{processes}.first(std::min(processes.size(), kMostOfAKind))) {
+    names.push_back(fmt::format("{} (pid {})", process.name, process.pid));
+  }
+  return names.empty() ? "" : ": " + listed(names, total);
+}
+
+std::string cause_of(const Kill& kill) {
+  if (!kill.limit_level) return "it ran out of memory, under a limit that is not known";
+  const std::string limit = kill.limit ? size_text(kill.limit) + " limit" : "memory limit";
+  if (kill.limit_level != "outside") return fmt::format("the {}'s {} was reached", *kill.limit_level, limit);
+  return kill.limit ? fmt::format("a {} outside the job was reached", limit)
+                    : "memory ran out outside the job, in the host or an enclosing cgroup";
+}
+
+// Who had the memory matters only where steps share the limit.
+std::string holders_of(const Kill& kill) {
+  if (kill.held.size() < 2 || kill.limit_level == "step" || kill.limit_level == "container") return {};
+  std::vector<std::string> steps;
+  std::vector<std::string> sizes;
+  for (const auto& [step, bytes] : kill.held) {
+    steps.push_back(step);
+    sizes.push_back(size_text(bytes));
+  }
+  const std::string unit = sizes.back().substr(sizes.back().find(' '));
+  if (std::ranges::all_of(sizes, [&](const std::string& size) { return size.ends_with(unit); })) {
+    for (size_t i = 0; i + 1 < sizes.size(); ++i) sizes[i].resize(sizes[i].size() - unit.size());
+  }
+  return fmt::format("; steps {} held {}", listed(steps), listed(sizes));
+}
+
+void tell_timeouts(const Run& run, Sentences& all) {
+  Few few{all, "timeout"};
+  for (const Run& part : run.hosts()) {
+    const auto tell = [&](const Level& level, const std::string& subject) {
+      const auto limit = level.limits.time_seconds;
+      few.add(fmt::format("{}{} reached its time limit{} and was stopped.", subject, on_host(run, part.host),
+                          limit ? " of " + duration_text(limit) : ""));
+    };
+    if (part.timed_out) tell(part, "The job");
+    for (const Step& step : part.steps) {
+      if (step.timed_out) tell(step, "Step " + step.name);
+    }
+  }
+}
+
+void tell_kills(const Run& run, Sentences& all) {
+  Few few{all, "OOM kill"};
+  for (const Kill& kill : run.oom_kills) {
+    few.add(fmt::format("Step {}{} lost {}: {}{}.", kill.step, on_host(run, kill.host), victim_text(kill),
+                        cause_of(kill), holders_of(kill)));
+  }
+}
+
+std::string_view stop_text(record::StopReason reason) {
+  switch (reason) {
+    case record::StopReason::kEnd:
+      return "by jobhook end";
+    case record::StopReason::kKill:
+      return "by jobhook kill";
+    case record::StopReason::kOwner:
+      return "because its owner exited";
+    case record::StopReason::kTimeout:
+      return "at a time limit";
+    case record::StopReason::kOutOfMemory:
+      return "after an OOM kill, as job.on-oom asks";
+  }
+  return {};
+}
+
+void tell_stops(const Run& run, Sentences& all, bool with_cancelled) {
+  Few few{all, "stopped task"};
+  each_task(run, [&](const Task& task, const std::string& subject) {
+    if (task.end && task.end->stopped_by && (with_cancelled || !task.was_cancelled())) {
+      few.add(fmt::format("{} was stopped {}.", subject, stop_text(*task.end->stopped_by)));
+    }
+  });
+}
+
+void tell_failures(const Run& run, Sentences& all) {
+  constexpr int kSignalBase = 128;
+  Few few{all, "failed task"};
+  each_task(run, [&](const Task& task, const std::string& subject) {
+    if (!task.failed()) return;
+    const int code = task.end->exit_code.value_or(0);
+    const char* signal = code > kSignalBase ? ::sigabbrev_np(code - kSignalBase) : nullptr;
+    few.add(fmt::format("{} exited with code {}{}.", subject, code,
+                        signal != nullptr ? fmt::format(", as after SIG{}", signal) : ""));
+  });
+}
+
+void tell_leftovers(const Run& run, Sentences& all, bool with_cancelled) {
+  Few few{all, "such task"};
+  each_task(run, [&](const Task& task, const std::string& subject) {
+    if (!task.end) return;
+    const record::TaskEnd& end = *task.end;
+    if (end.leftover_count > 0 && (with_cancelled || !task.was_cancelled())) {
+      few.add(fmt::format("{} left {} running{}.", subject, counted(end.leftover_count, "process"),
+                          process_list(end.leftovers, end.leftover_count)));
+    }
+    if (!end.unkillable.empty()) {
+      few.add(fmt::format("{} left {} that could not be killed{}.", subject,
+                          counted(end.unkillable.size(), "process"),
+                          process_list(end.unkillable, end.unkillable.size())));
+    }
+  });
+}
+
+void tell_gaps(const Run& run, Sentences& all) {
+  Few few{all, "gap"};
+  for (const Run& part : run.hosts()) {
+    if (part.lost) {
+      few.add(fmt::format("The record from {} breaks off at {}: the host went down, or lost the job's state.",
+                          part.host, sys::format_time(part.ended_at.value_or(part.last_event_at))));
+      continue;
+    }
+    for (const Step& step : part.steps) {
+      if (step.adopted && step.adopted->end && !step.adopted->end->oom_kills_complete) {
+        few.add(fmt::format("Step {}{} may have had an OOM kill that was not seen.", step.name,
+                            on_host(run, part.host)));
+      }
+    }
+  }
+  each_task(run, [&](const Task& task, const std::string& subject) {
+    if (task.end ? task.end->lost : run.ended_at && !run.lost) {
+      few.add(subject + " ended while nothing watched it.");
+    } else if (task.end && !task.end->oom_kills_complete) {
+      few.add(subject + " may have had an OOM kill that was not seen.");
+    } else if (task.end && !task.end->leftovers_complete && !task.was_cancelled()) {
+      few.add(subject + " may have had leftovers that were not seen.");
+    }
+  });
+}
+
+void tell_state(const Run& run, Sentences& all) {
+  const auto tasks = run.tasks();
+  const auto outcome = run.outcome();
+  if (tasks.empty()) {
+    all.emplace_back(outcome ? "No task ran." : "No task has started yet.");
+  } else if (!outcome) {
+    const auto ended = std::ranges::count_if(tasks, [](const Task* task) { return task->end.has_value(); });
+    all.push_back(fmt::format("{} started, and {} ended.", counted(tasks.size(), "task"), ended));
+  } else if (outcome == Outcome::kCompleted) {
+    all.push_back(tasks.size() == 1 ? "Its task exited with code 0."
+                                    : fmt::format("All {} tasks exited with code 0.", tasks.size()));
+  } else if (outcome == Outcome::kUnknown) {
+    Few few{all, "such task"};
+    each_task(run, [&](const Task& task, const std::string& subject) {
+      if (task.end && !task.end->exit_code) few.add(subject + " ended, but its exit code could not be read.");
+    });
+  }
+}
+
+}  // namespace
+
+std::string victim_text(const Kill& kill) {
+  const std::string name = kill.name.value_or("a process");
+  return kill.pid ? fmt::format("{} (pid {})", name, *kill.pid) : name;
+}
+
+Sentences findings(const Run& run) {
+  Sentences all;
+  tell_timeouts(run, all);
+  tell_kills(run, all);
+  if (all.empty()) tell_stops(run, all, /*with_cancelled=*/false);  // Their cause's line is missing.
+  tell_leftovers(run, all, /*with_cancelled=*/false);
+  return all;
+}
+
+Sentences doubts(const Run& run) {
+  Sentences all;
+  tell_gaps(run, all);
+  for (const std::string& warning : run.warnings)
+    all.push_back(fmt::format("The record is not whole: {}.", warning));
+  return all;
+}
+
+Sentences explanation(const Run& run) {
+  Sentences all;
+  const bool is_lost = run.outcome() == Outcome::kLost;
+  tell_timeouts(run, all);
+  tell_kills(run, all);
+  tell_stops(run, all, /*with_cancelled=*/true);
+  if (is_lost) tell_gaps(run, all);
+  tell_failures(run, all);
+  tell_state(run, all);
+  tell_leftovers(run, all, /*with_cancelled=*/true);
+  if (!is_lost) tell_gaps(run, all);
+  if (!run.warnings.empty()) all.emplace_back("The record is not whole, so a finding may be missing.");
+  return all;
+}
+
+}  // namespace jobhook::report

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "lib/report/run.h"
+
+// Sentences about what happened in a run. They hold users' text as it is.
+namespace jobhook::report {
+
+using Sentences = std::vector<std::string>;
+
+// What makes `check` fail: timeouts, OOM kills and leftovers.
+Sentences findings(const Run& run);
+
+// Why the record may have missed a finding.
+Sentences doubts(const Run& run);
+
+// Why the run ended as it did, the chief cause first, and then whatever else went wrong.
+Sentences explanation(const Run& run);
+
+// "cc1plus (pid 4773)", as far as that is known.
+std::string victim_text(const Kill& kill);
+
+}  // namespace jobhook::report

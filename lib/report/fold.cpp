@@ -1,0 +1,193 @@
+#include "lib/report/fold.h"
+
+#include "lib/sys/error.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::report {
+namespace {
+
+sys::WallTime time_in(const std::string& text) {
+  const auto time = sys::parse_time(text);
+  if (!time) sys::fail("{} is not a time", sys::quote(text));
+  return *time;
+}
+
+class NewerFormat : public sys::Refusal {
+ public:
+  using Refusal::Refusal;
+};
+
+}  // namespace
+
+Fold::Fold(Run outline, std::string path, bool keeps_samples)
+    : run_{std::move(outline)}, path_{std::move(path)}, keeps_samples_{keeps_samples} {
+  run_.last_event_at = run_.started_at;
+}
+
+void Fold::add_line(std::string_view line) {
+  ++lines_;
+  if (sys::trim(line).empty()) return;
+  const auto skip = [&] {
+    if (damaged_lines_++ == 0) first_damaged_line_ = lines_;
+  };
+  try {
+    add_event(sys::parse_json(line, path_));
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const sys::Error&) {
+    skip();
+  } catch (const Json::exception&) {
+    skip();
+  }
+}
+
+template <typename... Events>
+void Fold::apply_one_of(const Json& event, sys::WallTime time) {
+  // A kind that is not among them is a later version's addition, not damage.
+  const auto& kind = event.at("event").get_ref<const std::string&>();
+  ((kind == Events::kName ? apply(event.get<Events>(), time) : void()), ...);
+}
+
+void Fold::add_event(const Json& event) {
+  using namespace record;
+  if (const auto format = event.find("format");
+      format != event.end() && format->is_number() && *format > kFormat) {
+    throw NewerFormat{fmt::format("{} has format {}, and this jobhook reads format {}; use a newer jobhook",
+                                  path_, format->dump(), kFormat)};
+  }
+  const sys::WallTime time = time_in(event.at("time"));
+  apply_one_of<JobStart, StepStart, TaskStart, Adopt, OomKill, Update, SegmentMade, UsageSoFar, Samples, Stop,
+               TaskEnd, JobEnd>(event, time);
+  run_.last_event_at = std::max(run_.last_event_at, time);
+}
+
+Step& Fold::step(const std::string& name) {
+  const auto [at, is_new] = step_at_.emplace(name, run_.steps.size());
+  if (is_new) run_.steps.emplace_back().name = name;
+  return run_.steps[at->second];
+}
+
+Task& Fold::task(const std::string& step_name, std::optional<int> number) {
+  Step& owner = step(step_name);
+  if (!number) return owner.adopted ? *owner.adopted : owner.adopted.emplace();
+  const auto [at, is_new] = task_at_.emplace(std::pair{step_name, *number}, owner.tasks.size());
+  if (is_new) owner.tasks.push_back({.start = {.step = step_name, .task = *number}});
+  return owner.tasks[at->second];
+}
+
+Level& Fold::level(const std::optional<std::string>& step_name) {
+  if (step_name) return step(*step_name);
+  return run_;
+}
+
+void Fold::apply(const record::JobStart& event, sys::WallTime time) {
+  if (event.job.empty() || event.run.empty()) sys::fail("the start names no run");
+  if (std::exchange(started_, true)) return;
+  run_.job = event.job;
+  run_.id = event.run;
+  run_.uid = event.uid;
+  run_.host = event.host;
+  run_.limits = event.limits;
+  run_.launcher = event.launcher;
+  run_.started_at = time;
+}
+
+void Fold::apply(const record::StepStart& event, sys::WallTime /*time*/) {
+  if (!started_steps_.insert(event.step).second) return;
+  step(event.step).limits = event.limits;
+  step(event.step).launcher = event.launcher;
+}
+
+void Fold::apply(const record::TaskStart& event, sys::WallTime time) {
+  Task& started = task(event.step, event.task);
+  if (started.started_at) return;
+  started.start = event;
+  started.started_at = time;
+}
+
+void Fold::apply(const record::Adopt& event, sys::WallTime time) {
+  Task& adopted = task(std::string{record::kExternStep}, std::nullopt);
+  if (!adopted.started_at) adopted.started_at = time;
+  run_.adopted.insert(run_.adopted.end(), event.processes.begin(), event.processes.end());
+}
+
+void Fold::apply(const record::OomKill& event, sys::WallTime time) {
+  run_.oom_kills.push_back({event, time});
+}
+
+void Fold::apply(const record::Update& event, sys::WallTime time) {
+  Level& changed = level(event.step);
+  changed.limit_changes.push_back({time, std::exchange(changed.limits.memory, event.memory)});
+}
+
+void Fold::apply(const record::SegmentMade& event, sys::WallTime /*time*/) {
+  if (segment_names_.insert(event.name).second) run_.segments.push_back(event);
+}
+
+void Fold::apply(const record::UsageSoFar& event, sys::WallTime /*time*/) {
+  const bool is_task = event.step && (event.task || *event.step == record::kExternStep);
+  record::raise(is_task ? task(*event.step, event.task).usage : level(event.step).usage, event.usage);
+}
+
+void Fold::apply(const record::Samples& event, sys::WallTime /*time*/) {
+  constexpr std::chrono::milliseconds kLongestStretch = std::chrono::years{10};
+  const sys::WallTime since = time_in(event.since);
+  if (!keeps_samples_) return;
+  std::vector<Sample>& samples = task(event.step, event.task).samples;
+  for (const auto& [offset, kib, cpu_milliseconds] : event.points) {
+    samples.push_back({since + std::chrono::milliseconds{std::min<uint64_t>(offset, kLongestStretch.count())},
+                       static_cast<double>(kib) * 1024, static_cast<double>(cpu_milliseconds) / 1000});
+  }
+}
+
+void Fold::apply(const record::Stop& event, sys::WallTime /*time*/) {
+  if (event.reason == record::StopReason::kTimeout) level(event.step).timed_out = true;
+}
+
+void Fold::apply(const record::TaskEnd& event, sys::WallTime time) {
+  Task& ended = task(event.step, event.task);
+  if (ended.end) return;
+  ended.end = event;
+  ended.end->leftover_count = std::max<uint64_t>(event.leftover_count, event.leftovers.size());
+  ended.ended_at = time;
+  record::raise(ended.usage, event.usage);
+}
+
+void Fold::apply(const record::JobEnd& event, sys::WallTime time) {
+  if (run_.ended_at) return;
+  // The end of a lost job is written when it is noticed, which may be days later.
+  run_.ended_at = event.lost ? run_.last_event_at : time;
+  run_.lost = event.lost;
+  if (!event.complete) run_.warnings.push_back(path_ + " lacks events that could not be written");
+  record::raise(run_.usage, event.usage);
+}
+
+Run Fold::finish(bool is_being_written) && {
+  if (!run_.ended_at && !is_being_written) {
+    run_.ended_at = run_.last_event_at;
+    run_.lost = true;
+  }
+  if (damaged_lines_ == 1) {
+    run_.warnings.push_back(
+        fmt::format("line {} of {} is damaged and was skipped", first_damaged_line_, path_));
+  } else if (damaged_lines_ > 1) {
+    run_.warnings.push_back(fmt::format("{} lines of {} are damaged and were skipped; the first is line {}",
+                                        damaged_lines_, path_, first_damaged_line_));
+  }
+  for (Kill& kill : run_.oom_kills) kill.host = run_.host;
+  record::Usage of_steps;
+  for (Step& each : run_.steps) {
+    record::Usage of_tasks = each.adopted ? each.adopted->usage : record::Usage{};
+    std::ranges::sort(each.tasks, {}, [](const Task& member) { return member.start.task; });
+    for (Task& member : each.tasks) {
+      member.host = run_.host;
+      include(of_tasks, member.usage);
+    }
+    record::raise(each.usage, of_tasks);
+    include(of_steps, each.usage);
+  }
+  record::raise(run_.usage, of_steps);
+  return std::move(run_);
+}
+
+}  // namespace jobhook::report

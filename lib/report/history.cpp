@@ -1,0 +1,163 @@
+#include "lib/report/history.h"
+
+#include "lib/sys/error.h"
+#include "lib/sys/names.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::report {
+namespace {
+
+// The latest time, by its own clock, at which a run may have been going on.
+sys::WallTime reach(const Run& run) { return run.ended_at.value_or(run.last_event_at + kLongestSilence); }
+
+bool same_job(const record::Launcher& one, const record::Launcher& other) {
+  return one.system == other.system && one.job == other.job;
+}
+
+// A job's place in the queue of all runs.
+struct Waiting {
+  sys::WallTime start;  // Of its next run or, until the folder has been listed, the latest that could be.
+  std::string folder;
+  std::optional<History> history;
+};
+
+}  // namespace
+
+History::History(const Store& store, std::vector<Entry> entries) : store_{&store} {
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.host, entry.file); });
+  for (Entry& entry : entries) {
+    if (hosts_.empty() || hosts_.back().entries.back().host != entry.host) hosts_.emplace_back();
+    hosts_.back().entries.push_back(std::move(entry));
+  }
+}
+
+size_t History::newest_host() const {
+  const auto start = [](const Host& host) {
+    return host.entries.empty() ? sys::WallTime::min() : host.entries.back().started_at;
+  };
+  return std::ranges::max_element(hosts_, {}, start) - hosts_.begin();
+}
+
+std::optional<sys::WallTime> History::next_start() const {
+  if (hosts_.empty()) return std::nullopt;
+  const auto& entries = hosts_[newest_host()].entries;
+  return entries.empty() ? std::nullopt : std::optional{entries.back().started_at};
+}
+
+std::optional<Run> History::pop(Host& host) {
+  const Entry entry = std::move(host.entries.back());
+  host.entries.pop_back();
+  if (!host.newest) return store_->read(entry);
+  const auto run = std::move(host.newest);
+  return std::move(*run);
+}
+
+bool History::newest_belongs_to(Host& host, const Run& run) {
+  const Entry& entry = host.entries.back();
+  if (run.launcher) {
+    const auto launcher = host.newest ? host.newest->launcher : store_->launcher(entry);
+    if (launcher) return same_job(*launcher, *run.launcher);
+  }
+  if (!host.newest) {
+    if (store_->changed_at(entry) + kLongestSilence + kClockSkew < run.started_at) return false;
+    if (auto read = store_->read(entry)) host.newest = std::make_unique<Run>(std::move(*read));
+  }
+  // It started no later than `run` did.
+  return host.newest && reach(*host.newest) + kClockSkew >= run.started_at;
+}
+
+std::optional<Run> History::take() {
+  if (!next_start()) return std::nullopt;
+  Host& first = hosts_[newest_host()];
+  auto newest = pop(first);
+  if (!newest) return std::nullopt;
+  std::vector<Run> parts;
+  parts.push_back(std::move(*newest));
+  // A host's own order is right whatever its clock says, so its newest run is the only candidate.
+  for (Host& host : hosts_) {
+    if (&host == &first || host.entries.empty()) continue;
+    try {
+      if (!newest_belongs_to(host, parts.front())) continue;
+      if (auto part = pop(host)) parts.push_back(std::move(*part));
+    } catch (const sys::Error& error) {
+      parts.front().warnings.push_back(
+          fmt::format("a record that may be part of this run was left out: {}", error.what()));
+    }
+  }
+  return merge(std::move(parts));
+}
+
+std::optional<Run> find_run(const Store& store, const std::string& job,
+                            const std::optional<std::string>& id) {
+  std::vector<Entry> entries = store.entries(sys::label(job));
+  if (id) {
+    const auto wanted = std::ranges::find(entries, *id, &Entry::run);
+    if (wanted == entries.end()) return std::nullopt;
+    if (std::ranges::count(entries, wanted->host, &Entry::host) == std::ssize(entries)) {
+      return store.read(*wanted);
+    }
+  }
+  for (History history{store, std::move(entries)}; history.next_start();) {
+    auto run = history.take();
+    if (run && (!id || std::ranges::count(run->hosts(), *id, &Run::id) > 0)) return run;
+  }
+  return std::nullopt;
+}
+
+void each_run(const Store& store, const Selection& selection, const Complain& complain,
+              const std::function<bool(Run)>& visit) {
+  std::vector<Waiting> queue;
+  if (selection.job) {
+    queue.push_back({sys::WallTime::max(), sys::label(*selection.job)});
+  } else {
+    for (std::string& folder : store.folders()) {
+      queue.push_back({store.changed_at(folder) + kClockSkew, std::move(folder)});
+    }
+  }
+  std::ranges::make_heap(queue, {}, &Waiting::start);
+  while (!queue.empty() && queue.front().start >= selection.since) {
+    std::ranges::pop_heap(queue, {}, &Waiting::start);
+    Waiting& next = queue.back();
+    std::optional<Run> run;
+    try {
+      if (next.history) {
+        run = next.history->take();
+      } else {
+        std::vector<Entry> entries = store.entries(next.folder);
+        std::erase_if(entries, [&](const Entry& entry) { return entry.started_at > selection.until; });
+        next.history.emplace(store, std::move(entries));
+      }
+    } catch (const sys::Error& error) {
+      complain(error.what());
+    }
+    const bool is_done = !next.history || (run && selection.latest_of_each_job);
+    if (const auto start = is_done ? std::nullopt : next.history->next_start()) {
+      next.start = *start;
+      std::ranges::push_heap(queue, {}, &Waiting::start);
+    } else {
+      queue.pop_back();
+    }
+    if (run && !visit(std::move(*run))) return;
+  }
+}
+
+std::string suggest_job(const Store& store, const std::string& job) {
+  // A folder has its job's name unless that needed a hash, which would swamp the comparison.
+  const auto stem = [](const std::string& label) { return label.substr(0, label.rfind("__")); };
+  const std::vector<std::string> folders = store.folders();
+  std::vector<std::string> stems;
+  std::ranges::transform(folders, std::back_inserter(stems), stem);
+  const std::string nearest = sys::did_you_mean(stem(sys::label(job)), stems);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < folders.size(); ++i) {
+    if (!nearest.ends_with(sys::quote(stems[i]) + "?")) continue;
+    try {
+      if (const auto run = History{store, store.entries(folders[i])}.take()) names.push_back(run->job);
+    } catch (const sys::Error&) {
+      // A name whose record can't be read would be no help.
+    }
+  }
+  return sys::did_you_mean(job, names);
+}
+
+}  // namespace jobhook::report

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "lib/report/store.h"
+
+namespace jobhook::report {
+
+// Is told of a record or folder that can't be read, and is skipped.
+using Complain = std::function<void(const std::string& why)>;
+
+// One job's runs, newest first, each merged across hosts. A record is read only when it may be wanted.
+class History {
+ public:
+  History(const Store& store, std::vector<Entry> entries);
+
+  // When the next run's newest part started; nothing if no run is left.
+  [[nodiscard]] std::optional<sys::WallTime> next_start() const;
+  // Nothing if its record has been removed. A record that makes this throw is not tried again.
+  std::optional<Run> take();
+
+ private:
+  struct Host {
+    std::vector<Entry> entries;   // Oldest first.
+    std::unique_ptr<Run> newest;  // The last of them, if it has been read.
+  };
+
+  [[nodiscard]] size_t newest_host() const;
+  std::optional<Run> pop(Host& host);
+  bool newest_belongs_to(Host& host, const Run& run);
+
+  const Store* store_;
+  std::vector<Host> hosts_;
+};
+
+// The job's run with this id, on whichever host; with no id, its latest.
+std::optional<Run> find_run(const Store& store, const std::string& job, const std::optional<std::string>& id);
+
+struct Selection {
+  std::optional<std::string> job;
+  sys::WallTime since;  // Of the start.
+  sys::WallTime until = sys::WallTime::max();
+  bool latest_of_each_job = false;
+};
+
+// Visits runs, newest first, for as long as `visit` returns true.
+void each_run(const Store& store, const Selection& selection, const Complain& complain,
+              const std::function<bool(Run)>& visit);
+
+// "; did you mean ...?" with the nearest recorded name, or nothing.
+std::string suggest_job(const Store& store, const std::string& job);
+
+}  // namespace jobhook::report

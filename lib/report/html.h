@@ -1,0 +1,13 @@
+#pragma once
+
+#include "lib/report/run.h"
+
+namespace jobhook::report {
+
+// Users' text for an element or a quoted attribute.
+std::string html_escaped(std::string_view text);
+
+// One page that runs no script and fetches nothing.
+std::string report_html(const Run& run);
+
+}  // namespace jobhook::report

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/report/run.h"
+
+namespace jobhook::report {
+
+// Prometheus's text format, which wants all samples of a metric together.
+class Metrics {
+ public:
+  // At most one run of each job: a label for the run would start new series each time.
+  void add(const Run& run);
+  [[nodiscard]] std::string text() const;
+
+ private:
+  std::map<std::string, std::string> families_;
+};
+
+}  // namespace jobhook::report

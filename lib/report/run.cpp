@@ -1,0 +1,152 @@
+#include "lib/report/run.h"
+
+namespace jobhook::report {
+namespace {
+
+using record::MemoryUsage;
+using record::Pressure;
+using record::StopReason;
+
+constexpr std::array kPeaks{&MemoryUsage::peak, &MemoryUsage::peak_without_cache, &MemoryUsage::virtual_peak,
+                            &MemoryUsage::swap_peak, &MemoryUsage::shm_peak};
+constexpr std::array kStalls{&Pressure::cpu_seconds, &Pressure::memory_seconds, &Pressure::io_seconds};
+
+template <typename T>
+void add(std::optional<T>& sum, const std::optional<T>& part) {
+  if (part) sum = sum.value_or(0) + *part;
+}
+
+void add_work(record::Usage& whole, const record::Usage& part) {
+  add(whole.memory.byte_seconds, part.memory.byte_seconds);
+  add(whole.cpu.user_seconds, part.cpu.user_seconds);
+  add(whole.cpu.system_seconds, part.cpu.system_seconds);
+  add(whole.io.read_chars, part.io.read_chars);
+  add(whole.io.written_chars, part.io.written_chars);
+}
+
+void add_host(Level& whole, const Level& part) {
+  add_work(whole.usage, part.usage);
+  for (const auto peak : kPeaks) add(whole.usage.memory.*peak, part.usage.memory.*peak);
+  for (const auto stall : kStalls) add(whole.usage.pressure.*stall, part.usage.pressure.*stall);
+  add(whole.usage.memory.limit_hits, part.usage.memory.limit_hits);
+  add(whole.usage.memory.swap_limit_hits, part.usage.memory.swap_limit_hits);
+  add(whole.usage.process_peak, part.usage.process_peak);
+  whole.timed_out |= part.timed_out;
+
+  // One host without a limit leaves the whole without one.
+  const auto add_limit = [&](auto limit) {
+    if (!(part.limits.*limit)) (whole.limits.*limit).reset();
+    if (whole.limits.*limit) add(whole.limits.*limit, part.limits.*limit);
+  };
+  add_limit(&record::Limits::memory);
+  add_limit(&record::Limits::swap);
+  add_limit(&record::Limits::pids);
+  add_limit(&record::Limits::cpus);
+  add_limit(&record::Limits::shm);
+}
+
+template <typename T>
+void extend(std::vector<T>& all, const std::vector<T>& more) {
+  all.insert(all.end(), more.begin(), more.end());
+}
+
+Outcome outcome_of(const Task& task) {
+  if (!task.end) return Outcome::kUnknown;
+  if (task.end->stopped_by == StopReason::kTimeout) return Outcome::kTimeout;
+  if (task.end->stopped_by == StopReason::kOutOfMemory) return Outcome::kOutOfMemory;
+  if (task.was_cancelled()) return Outcome::kCancelled;
+  if (task.end->lost) return Outcome::kLost;
+  if (task.failed()) return Outcome::kFailed;
+  return task.end->exit_code ? Outcome::kCompleted : Outcome::kUnknown;
+}
+
+}  // namespace
+
+bool Task::was_cancelled() const {
+  return end && (end->stopped_by == StopReason::kEnd || end->stopped_by == StopReason::kKill ||
+                 end->stopped_by == StopReason::kOwner);
+}
+
+bool Task::failed() const { return end && !end->stopped_by && end->exit_code.value_or(0) != 0; }
+
+std::vector<const Task*> Run::tasks() const {
+  std::vector<const Task*> all;
+  for (const Step& step : steps) {
+    for (const Task& task : step.tasks) all.push_back(&task);
+  }
+  return all;
+}
+
+std::optional<Outcome> Run::outcome() const {
+  if (!ended_at) return std::nullopt;
+  if (timed_out || std::ranges::any_of(steps, &Step::timed_out)) return Outcome::kTimeout;
+  const auto all = tasks();
+  Outcome first = all.empty() ? Outcome::kUnknown : Outcome::kCompleted;
+  if (lost) first = Outcome::kLost;
+  if (!oom_kills.empty()) first = Outcome::kOutOfMemory;
+  for (const Task* task : all) first = std::min(first, outcome_of(*task));
+  return first;
+}
+
+bool Run::oom_kills_complete() const {
+  if (!parts.empty()) return std::ranges::all_of(parts, &Run::oom_kills_complete);
+  const auto watched = [&](const Task& task) { return task.end ? task.end->oom_kills_complete : !ended_at; };
+  return !lost && warnings.empty() && std::ranges::all_of(steps, [&](const Step& step) {
+    return std::ranges::all_of(step.tasks, watched) &&
+           (!step.adopted || !step.adopted->end || watched(*step.adopted));
+  });
+}
+
+uint64_t Run::leftover_count() const {
+  uint64_t count = 0;
+  for (const Task* task : tasks()) count += task->end ? task->end->leftover_count : 0;
+  return count;
+}
+
+double Run::seconds() const {
+  // One host's start and another's end would differ by the skew of their clocks too.
+  double longest = 0;
+  for (const Run& part : hosts()) {
+    longest = std::max(longest, sys::seconds(part.ended_at.value_or(sys::wall_time()) - part.started_at));
+  }
+  return longest;
+}
+
+void include(record::Usage& whole, const record::Usage& part) {
+  add_work(whole, part);
+  for (const auto peak : kPeaks) record::raise(whole.memory.*peak, part.memory.*peak);
+  for (const auto stall : kStalls) record::raise(whole.pressure.*stall, part.pressure.*stall);
+  record::raise(whole.process_peak, part.process_peak);
+}
+
+Run merge(std::vector<Run> parts) {
+  if (parts.size() == 1) return std::move(parts.front());
+  Run whole = parts.front();
+  std::map<std::string, size_t> step_at;
+  for (const Step& step : whole.steps) step_at.emplace(step.name, step_at.size());
+  for (const Run& part : std::span{parts}.subspan(1)) {
+    add_host(whole, part);
+    whole.started_at = std::min(whole.started_at, part.started_at);
+    whole.last_event_at = std::max(whole.last_event_at, part.last_event_at);
+    whole.ended_at = whole.ended_at && part.ended_at ? std::max(whole.ended_at, part.ended_at) : std::nullopt;
+    whole.lost |= part.lost;
+    extend(whole.oom_kills, part.oom_kills);
+    extend(whole.segments, part.segments);
+    extend(whole.adopted, part.adopted);
+    extend(whole.warnings, part.warnings);
+    for (const Step& step : part.steps) {
+      const auto [at, is_new] = step_at.emplace(step.name, whole.steps.size());
+      if (is_new) {
+        whole.steps.push_back(step);
+      } else {
+        add_host(whole.steps[at->second], step);
+        extend(whole.steps[at->second].tasks, step.tasks);
+      }
+    }
+  }
+  std::ranges::stable_sort(whole.oom_kills, {}, &Kill::time);
+  whole.parts = std::move(parts);
+  return whole;
+}
+
+}  // namespace jobhook::report

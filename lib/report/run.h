@@ -1,0 +1,93 @@
+#pragma once
+
+#include <span>
+
+#include "lib/record/event.h"
+#include "lib/sys/clock.h"
+
+// One run of a job, as its record tells it.
+namespace jobhook::report {
+
+// In order of precedence.
+enum class Outcome { kTimeout, kOutOfMemory, kCancelled, kLost, kFailed, kUnknown, kCompleted };
+inline constexpr auto kOutcomeNames = std::to_array<std::string_view>(
+    {"timeout", "out-of-memory", "cancelled", "lost", "failed", "unknown", "completed"});
+inline std::string_view name_of(Outcome outcome) { return kOutcomeNames.at(static_cast<size_t>(outcome)); }
+
+struct Sample {
+  sys::WallTime time;
+  double bytes = 0;        // The most held since the last sample, without cache.
+  double cpu_seconds = 0;  // So far.
+};
+
+struct Task {
+  record::TaskStart start;
+  std::string host;
+  std::optional<sys::WallTime> started_at;
+  std::optional<sys::WallTime> ended_at;
+  std::optional<record::TaskEnd> end;
+  record::Usage usage;
+  std::vector<Sample> samples;
+
+  [[nodiscard]] bool was_cancelled() const;
+  // Whether it exited, unasked, with a code other than 0.
+  [[nodiscard]] bool failed() const;
+};
+
+struct LimitChange {
+  sys::WallTime time;
+  std::optional<uint64_t> before;
+};
+
+// What jobs and steps have in common.
+struct Level {
+  record::Limits limits;  // After any update.
+  std::vector<LimitChange> limit_changes;
+  std::optional<record::Launcher> launcher;
+  record::Usage usage;
+  bool timed_out = false;
+};
+
+struct Step : Level {
+  std::string name;
+  std::vector<Task> tasks;
+  std::optional<Task> adopted;  // The extern step's processes, which are no task.
+};
+
+struct Kill : record::OomKill {
+  sys::WallTime time;
+  std::string host;
+};
+
+struct Run : Level {
+  std::string job;
+  std::string id;
+  uid_t uid = 0;
+  std::string host;
+  sys::WallTime started_at;
+  sys::WallTime last_event_at;
+  std::optional<sys::WallTime> ended_at;
+  bool lost = false;
+  std::vector<Step> steps;
+  std::vector<Kill> oom_kills;
+  std::vector<record::SegmentMade> segments;
+  std::vector<record::NamedProcess> adopted;
+  std::vector<std::string> warnings;  // Each tells of events that the record lacks.
+  std::vector<Run> parts;             // Empty unless it is merged from several hosts.
+
+  [[nodiscard]] std::span<const Run> hosts() const { return parts.empty() ? std::span{this, 1} : parts; }
+  [[nodiscard]] std::vector<const Task*> tasks() const;
+  [[nodiscard]] std::optional<Outcome> outcome() const;
+  [[nodiscard]] bool oom_kills_complete() const;
+  [[nodiscard]] uint64_t leftover_count() const;
+  // Until its end or, while it runs, until now.
+  [[nodiscard]] double seconds() const;
+};
+
+// Takes a task into its step's figures, or a step into its job's: the sum of what adds up, the highest peak.
+void include(record::Usage& whole, const record::Usage& part);
+
+// One run from those of several hosts, with the id and host of the first. All its figures are sums.
+Run merge(std::vector<Run> parts);
+
+}  // namespace jobhook::report

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "lib/report/run.h"
+#include "lib/sys/dir.h"
+
+namespace jobhook::report {
+
+// How far apart hosts' clocks may be.
+inline constexpr std::chrono::minutes kClockSkew{5};
+// A running job's record grows every few minutes, so a host that is silent for this long has died.
+inline constexpr std::chrono::minutes kLongestSilence{15};
+
+// The runs that go on on this host.
+struct Live {
+  std::string host;
+  sys::WallTime as_of;                             // A run that started later is taken to be running too.
+  std::map<std::string, std::vector<Json>> usage;  // By run id: events that are newer than the record's.
+};
+
+// What a record's name tells.
+struct Entry {
+  std::string folder;
+  std::string file;
+  sys::WallTime started_at;
+  std::string run;
+  std::string host;  // Its label.
+};
+
+// One user's records.
+class Store {
+ public:
+  Store(const std::string& records, uid_t uid, Live live);
+
+  // Only charts need them.
+  void keep_samples() { keeps_samples_ = true; }
+
+  // One for each job name, in no order.
+  [[nodiscard]] std::vector<std::string> folders() const;
+  // In no order.
+  [[nodiscard]] std::vector<Entry> entries(const std::string& folder) const;
+  // When a folder last gained or lost a record, and when a record last grew. The epoch if it is gone.
+  [[nodiscard]] sys::WallTime changed_at(const std::string& folder) const;
+  [[nodiscard]] sys::WallTime changed_at(const Entry& entry) const;
+  [[nodiscard]] bool is_live(const Entry& entry) const { return live_.usage.contains(entry.run); }
+  [[nodiscard]] bool is_local(const Run& run) const { return run.host == live_.host; }
+
+  // Nothing if it has been removed.
+  [[nodiscard]] std::optional<Run> read(const Entry& entry) const;
+  // Reads only the first line.
+  [[nodiscard]] std::optional<record::Launcher> launcher(const Entry& entry) const;
+
+  // Returns the bytes freed. A folder goes with its last record.
+  [[nodiscard]] uint64_t remove(const Entry& entry) const;
+
+ private:
+  [[nodiscard]] std::optional<sys::Dir> folder(const std::string& name) const;
+  [[nodiscard]] sys::Fd open(const Entry& entry) const;
+  [[nodiscard]] std::string path(const Entry& entry) const;
+
+  std::optional<sys::Dir> directory_;
+  uid_t uid_;
+  Live live_;
+  bool keeps_samples_ = false;
+};
+
+}  // namespace jobhook::report

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "lib/report/findings.h"
+#include "lib/report/table.h"
+
+// What the text, Markdown and HTML reports say. It holds users' text as it is.
+namespace jobhook::report {
+
+// "Job ci-42: out of memory after 3m 12s"
+std::string headline(const Run& run);
+// Which run it is, and where and when it started.
+std::string byline(const Run& run);
+
+// Of steps and, if there are several, of hosts.
+std::vector<Table> overview_tables(const Run& run);
+// Of OOM kills and tasks.
+std::vector<Table> detail_tables(const Run& run);
+
+Table list_table();
+std::vector<std::string> list_row(const Run& run);
+
+}  // namespace jobhook::report

@@ -1,0 +1,138 @@
+#include "lib/report/terminal.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "lib/report/advice.h"
+#include "lib/report/summary.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::report {
+namespace {
+
+constexpr std::string_view kGap = "  ";
+constexpr std::string_view kCutMark = "...";
+constexpr size_t kNarrowestName = 9;
+
+// fmt pads by display width, in which East Asian characters and emoji take two columns.
+size_t width_of(std::string_view text) {
+  const size_t room = 2 * text.size() + 1;
+  return room - (fmt::formatted_size("{:{}}", text, room) - text.size());
+}
+
+bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
+
+// The longest start of valid UTF-8 that fits `width`.
+std::string_view head_of(std::string_view text, size_t width) {
+  size_t fits = 0;
+  for (size_t end = 1, used = 0; end <= text.size(); ++end) {
+    if (end < text.size() && !starts_character(text[end])) continue;
+    used += width_of(text.substr(fits, end - fits));
+    if (used > width) break;
+    fits = end;
+  }
+  return text.substr(0, fits);
+}
+
+// Generated names tend to differ at their ends.
+std::string cut_to(std::string_view text, size_t width) {
+  const size_t full = width_of(text);
+  if (full <= width) return std::string{text};
+  const std::string_view head = head_of(text, (width - kCutMark.size()) / 2);
+  const size_t room = width - kCutMark.size() - width_of(head);
+  return fmt::format("{}{}{}", head, kCutMark, text.substr(head_of(text, full - room + 1).size()));
+}
+
+// Keeps a figure with its unit, and "(pid" with its number.
+std::vector<std::string> unbreakable_words(std::string_view text) {
+  std::vector<std::string> words;
+  for (const std::string_view word : sys::split(text, " ")) {
+    if (!words.empty() && (words.back() == "(pid" || (word.size() >= 3 && word.substr(1, 2) == "iB"))) {
+      words.back() += fmt::format(" {}", word);
+    } else {
+      words.emplace_back(word);
+    }
+  }
+  return words;
+}
+
+std::string_view colour_of(const Run& run) {
+  const auto outcome = run.outcome();
+  if (!outcome || outcome == Outcome::kUnknown) return "\033[1m";
+  if (outcome == Outcome::kCompleted && run.leftover_count() == 0) return "\033[1;32m";
+  return outcome == Outcome::kCompleted || outcome == Outcome::kCancelled ? "\033[1;33m" : "\033[1;31m";
+}
+
+}  // namespace
+
+std::string wrapped(std::string_view text, std::string_view lead) {
+  const size_t room = kTerminalWidth - lead.size();
+  const std::string line_break = "\n" + std::string(lead.size(), ' ');
+  std::string result{lead};
+  size_t used = 0;
+  for (const std::string& word : unbreakable_words(sys::printable(text))) {
+    size_t width = width_of(word);
+    if (used > 0) {
+      const bool fits = used + 1 + width <= room;
+      result += fits ? " " : line_break;
+      used = fits ? used + 1 : 0;
+    }
+    std::string_view rest = word;
+    while (width > room) {
+      const std::string_view head = head_of(rest, room);
+      result.append(head).append(line_break);
+      rest.remove_prefix(head.size());
+      width -= width_of(head);
+    }
+    result += rest;
+    used += width;
+  }
+  return result + "\n";
+}
+
+std::string table_text(const Table& table, size_t width) {
+  std::vector<std::vector<std::string>> rows(1);
+  for (const Column& column : table.columns) rows.front().push_back(column.heading);
+  rows.insert(rows.end(), table.rows.begin(), table.rows.end());
+  std::vector<size_t> widths(table.columns.size());
+  for (auto& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i) {
+      row[i] = sys::printable(row[i]);
+      widths[i] = std::max(widths[i], width_of(row[i]));
+    }
+  }
+  const size_t total = std::accumulate(widths.begin(), widths.end(), kGap.size() * (widths.size() - 1));
+  size_t excess = total - std::min(total, width);
+  for (size_t i = 0; i < widths.size(); ++i) {
+    if (table.columns[i].kind != Column::Kind::kName || widths[i] <= kNarrowestName) continue;
+    const size_t taken = std::min(excess, widths[i] - kNarrowestName);
+    widths[i] -= taken;
+    excess -= taken;
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i) {
+      const std::string cell = cut_to(row[i], widths[i]);
+      const std::string padding(widths[i] - width_of(cell), ' ');
+      if (i > 0) text += kGap;
+      text += table.columns[i].kind == Column::Kind::kFigure ? padding + cell : cell + padding;
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string report_text(const Run& run, bool with_colour) {
+  std::string text = wrapped(headline(run));
+  if (with_colour) text.insert(text.size() - 1, "\033[0m").insert(0, colour_of(run));
+  for (const std::string& sentence : explanation(run)) text += wrapped(sentence);
+  for (const Table& table : overview_tables(run)) text += "\n" + table_text(table);
+  const Sentences next_time = advice(run);
+  if (!next_time.empty()) text += "\nNext time:\n";
+  for (const std::string& sentence : next_time) text += wrapped(sentence, "- ");
+  return text + "\n" + wrapped(byline(run));
+}
+
+}  // namespace jobhook::report
