@@ -48,11 +48,11 @@ def find():
     return sorted({*processes(), *cgroups(), *units(), *mounts(), *live_state()} - blamed)
 
 
-def wait_until_none():
+def wait_until_none(when=""):
     with contextlib.suppress(AssertionError):
         host.wait_for(lambda: not find(), timeout=host.PATIENCE / 3)
         return
-    assert find() == []
+    assert find() == [], when
 
 
 def log_lines():

@@ -1,0 +1,78 @@
+"""Limits on processes, CPU time and wall time."""
+
+import datetime
+
+import pytest
+from harness import alive, host, only_task, ways
+
+
+def seconds(report):
+    start, end = (datetime.datetime.fromisoformat(report[key]) for key in ("started_at", "ended_at"))
+    return (end - start).total_seconds()
+
+
+@ways("placed")
+def test_job_pids_is_shared_by_the_job_s_tasks(engine, jobhook):
+    engine.start("leftovers sleeper 30 && touch ready; exec sleep 600", {"job.pids": "50"})
+    engine.wait_for_file("ready")
+    assert "fork" in engine.run("exec leftovers sleeper 30", status=1).stderr
+    assert jobhook.report()["steps"][0]["tasks"][0]["enforcement"]["pids"] == "kernel"
+
+
+@ways("placed")
+def test_job_cpus_holds_the_job_s_cpu_time(engine, jobhook):
+    task = engine.start("while :; do :; done", {"job.cpus": "0.25"})
+    jobhook.report_when(lambda report: (report["cpu"]["user_seconds"] or 0) > 0.4, "some CPU time")
+    quota = "cpu.max" if host.V2 else "cpu.cfs_quota_us"
+    assert ["25000"] in [host.read(level / quota).split()[:1] for level in host.cgroup_of(task.pid, "cpu").parents]
+    task.remove()
+    report = jobhook.ended()
+    assert report["cpu"]["user_seconds"] < 0.25 * seconds(report) + 0.2
+    assert only_task(report)["enforcement"]["cpus"] == "kernel"
+
+
+@pytest.mark.brief
+@ways("no-cgroup")
+def test_a_limit_that_the_kernel_doesn_t_hold_is_not_said_to_be(engine, jobhook):
+    engine.run("true", {"job.cpus": "1", "job.pids": "100"})
+    enforcement = only_task(jobhook.ended())["enforcement"]
+    assert enforcement["cpus"] == "none" and enforcement["pids"] in ("none", "sampled")
+
+
+@ways("")
+def test_a_job_s_time_limit_sends_term_then_kill(engine, jobhook):
+    limit = 10 if host.SYSTEMD else 2
+    jobhook.configure(grace="3s" if host.SYSTEMD else "1s")
+    engine.start("trap ': >warned' TERM; while :; do sleep 0.1; done", {"job.time": f"{limit}s"}).wait()
+    report = jobhook.ended()
+    assert report["outcome"] == "timeout"
+    assert (engine.share / "warned").exists()
+    assert seconds(report) >= limit + 0.9
+    assert "time" in jobhook("check", jobhook.job, status=3).stdout
+
+
+@pytest.mark.brief
+@ways("")
+def test_a_step_s_time_limit_spares_the_other_steps(engine, jobhook):
+    db = engine.start(keys={"step": "db"})
+    engine.start(keys={"step": "test", "step.time": "10s" if host.SYSTEMD else "1s"}).wait()
+    assert alive(db.pid)
+    db.remove()
+    assert jobhook.ended()["outcome"] == "timeout"
+
+
+@pytest.mark.brief
+@ways("host")
+def test_a_held_job_with_no_task_times_out_too(jobhook):
+    jobhook("create", jobhook.job, "--job-time", "1s")
+    assert jobhook.ended()["outcome"] == "timeout"
+
+
+@pytest.mark.brief
+@ways("bare")
+def test_the_time_limit_outlives_the_task_that_set_it(engine, jobhook):
+    first = engine.start(keys={"job.time": "30s" if host.SYSTEMD else "3s"})
+    second = engine.start()
+    first.remove()
+    second.wait()
+    assert jobhook.ended()["outcome"] == "timeout"

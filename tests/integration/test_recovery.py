@@ -1,0 +1,133 @@
+"""Dead watchers, reboots, reused pids and records that can't be written."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import ROOT, host, leftover_names, remains, wait_for, ways
+from harness.engine import until
+
+LIMIT = {"job.memory": "48M"}
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+
+
+@ways("container")
+@pytest.mark.parametrize("command", ["gc", pytest.param("list", marks=pytest.mark.brief)])
+def test_any_command_replaces_a_dead_watcher(engine, jobhook, command):
+    task = engine.start(f"{until('go')}; hog 200 600; exit 0", LIMIT)
+    host.kill_and_wait(*host.watchers())
+    jobhook(command)
+    assert len(host.watchers()) == 1
+    engine.signal("go")
+    task.wait()
+    remains.wait_until_none()
+    assert jobhook.ended()["outcome"] == "out-of-memory"
+
+
+@pytest.mark.brief
+@ways("bare cgroup")
+def test_a_task_whose_end_nobody_saw_is_cleaned_up_and_lost(engine, jobhook):
+    lifeline = host.Lifeline(engine.share)
+    task = engine.start(lifeline.HOLD + "leftovers daemon; touch ready; exec sleep 600", LIMIT, pid_host=True)
+    engine.wait_for_file("ready")
+    host.kill_and_wait(*host.watchers(), task.pid)
+    jobhook("gc")
+    assert not lifeline.held()
+    report = jobhook.ended()
+    assert report["outcome"] == "lost"
+    assert leftover_names(report) == ["leftovers"]
+
+
+@pytest.mark.brief
+@ways("host")
+def test_a_held_job_s_dead_watcher_is_replaced(jobhook, spawn):
+    owner = spawn("sleep", "600")
+    jobhook("create", jobhook.job, "--owner", owner.pid)
+    host.kill_and_wait(*host.watchers())
+    jobhook("gc")
+    owner.kill()
+    remains.wait_until_none()
+    assert jobhook.report()["state"] == "ended"
+
+
+@pytest.mark.sandbox
+@ways("bare -wrapper")
+@pytest.mark.parametrize("first", ["poststop", "kill", "gc"])
+def test_a_process_that_has_a_dead_init_s_pid_gets_no_signal(engine, jobhook, spawn, first):
+    task = engine.start(keys=LIMIT, pid_host=True)
+    started = host.stat_fields(task.pid)[19]
+    host.kill_and_wait(*host.watchers(), task.pid)
+    wait_for(lambda: not Path(f"/proc/{task.pid}").exists(), "init to be reaped")
+    Path("/proc/sys/kernel/ns_last_pid").write_text(str(task.pid - 1))
+    # It blocks what it can, so that any signal stays to be seen.
+    heir = spawn("sleep", "600", preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()))
+    assert heir.pid == task.pid and host.stat_fields(heir.pid)[19] != started
+
+    commands = {"poststop": ["poststop"], "kill": ["kill", jobhook.job], "gc": ["gc"]}
+    for command in (commands.pop(first), *commands.values()):
+        jobhook(*command, input=engine.state(task), status=None)
+    assert jobhook.ended()["outcome"] == "lost"
+    status = host.read(f"/proc/{heir.pid}/status")
+    assert "State:\tS" in status and "ShdPnd:\t0000000000000000" in status
+    heir.kill()
+
+
+@pytest.mark.sandbox
+@ways("host")
+def test_state_from_before_a_reboot_proves_nothing(jobhook, spawn, share, cleanup):
+    # It has the pid and start time that the state holds, as a process of a later boot could.
+    lookalike = spawn("sleep", "600")
+    jobhook("create", jobhook.job)
+    jobhook("adopt", jobhook.job, lookalike.pid)
+    host.kill_and_wait(*host.watchers())
+    for hierarchy in host.CGROUPS.iterdir():
+        (hierarchy / "cgroup.procs").write_text(str(lookalike.pid))
+    host.remove_cgroup("jobhook")
+    (share / "boot_id").write_text("11111111-2222-3333-4444-555555555555\n")
+    ROOT.run("mount", "--bind", share / "boot_id", BOOT_ID)
+    cleanup.callback(ROOT.run, "umount", BOOT_ID)
+    jobhook("gc")
+    assert jobhook.report()["outcome"] == "lost"
+    assert lookalike.poll() is None
+
+
+@pytest.mark.sandbox
+@ways("host")
+def test_a_run_whose_state_went_with_a_reboot_is_lost(jobhook, way):
+    jobhook("create", jobhook.job)
+    host.kill_and_wait(*host.watchers())
+    host.remove_cgroup("jobhook")
+    shutil.rmtree(way.user.state)
+    jobhook("gc")
+    assert jobhook.report()["outcome"] == "lost"
+    jobhook("check", jobhook.job, status=1)
+
+
+@pytest.mark.brief
+@ways("")
+@pytest.mark.parametrize("fault", ["full", "read-only"])
+def test_a_job_is_limited_and_cleaned_up_when_no_record_can_be_written(cleanup, engine, jobhook, way, fault):
+    records = way.user.make_directory(way.user.records)
+    options = f"mode=700,uid={way.user.uid},size=4k" + ",ro" * (fault == "read-only")
+    ROOT.run("mount", "-t", "tmpfs", "-o", options, "records", records)
+    cleanup.callback(ROOT.run, "umount", "--lazy", records)
+    if fault == "full":
+        (records / "filler").write_bytes(b"x" * 4096)
+    lifeline = host.Lifeline(engine.share)
+    engine.run(lifeline.HOLD + "leftovers daemon; hog 200 600; [ $? = 137 ]", LIMIT, pid_host=True)
+    wait_for(lambda: not lifeline.held(), "the leftover to die")
+    assert jobhook("check", jobhook.job, status=None).returncode != 0
+
+
+@pytest.mark.brief
+@ways("bare")
+def test_a_half_written_line_costs_no_other_event(engine, jobhook):
+    task = engine.start(f"{until('go')}; hog 200 600; exit 0", LIMIT)
+    (record,) = jobhook.record_files()
+    with open(record, "a") as file:
+        file.write('{"event": "usage", "time": "20')
+    engine.signal("go")
+    task.wait()
+    report = jobhook.ended()
+    assert (report["outcome"], len(report["oom_kills"])) == ("out-of-memory", 1)
