@@ -58,7 +58,9 @@ def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
     if report.skipped:
         report.outcome = "failed"
-        report.longrepr = f"A test that doesn't apply is left out by a marker, never skipped: {report.longrepr}"
+        report.longrepr = (
+            f"A test that doesn't apply is left out by a marker, never skipped: {report.longrepr}"
+        )
     if report.failed:
         report.sections.append(("jobhook's log", "\n".join(remains.log_lines()[-60:])))
 

@@ -11,7 +11,19 @@ def test_apptainer_under_run_is_limited_cleaned_up_and_recorded(jobhook, share, 
     jobhook, lifeline = jobhook.as_user(user), host.Lifeline(share)
     apptainer = ["apptainer", "exec", "--bind", f"{share}:/share", "--pwd", "/share", host.rootfs(user)]
     script = lifeline.HOLD + "leftovers daemon; hog 400 600; exit 0"
-    jobhook("run", "--job", jobhook.job, "--job-memory=128M", "--check", "--", *apptainer, "sh", "-c", script, status=3)
+    jobhook(
+        "run",
+        "--job",
+        jobhook.job,
+        "--job-memory=128M",
+        "--check",
+        "--",
+        *apptainer,
+        "sh",
+        "-c",
+        script,
+        status=3,
+    )
     assert not lifeline.held()
     report = jobhook.report()
     assert (report["outcome"], report["memory"]["limit"]) == ("out-of-memory", 128 * MIB)

@@ -28,7 +28,17 @@ KEYS = [
     ("job", "n" * 129, "128"),
     ("segment.../escape", "1M", "slash"),
 ]
-NAMES = ["../../../escape", "..", "a/b", "-a--b.slice", "two\nlines", "naïve 名前", "%s{}\\x2d$(id)", "é" * 64, "-" * 128]
+NAMES = [
+    "../../../escape",
+    "..",
+    "a/b",
+    "-a--b.slice",
+    "two\nlines",
+    "naïve 名前",
+    "%s{}\\x2d$(id)",
+    "é" * 64,
+    "-" * 128,
+]
 
 
 def assert_refused(jobhook, command, text, cause):
@@ -115,7 +125,13 @@ def test_a_mistake_in_the_settings_is_named(engine, jobhook):
 @pytest.mark.sandbox
 def test_the_schemas_accept_what_jobhook_accepts(engine, jobhook):
     jobhook.configure(allow=["join"], defaults={"job.pids": "500"}, user_memory="1G", retention="30d")
-    keys = {"step": "s", "job.memory": "1.5g", "job.swap": "0", "job.time": "01:30:00", "segment.a": "1M:posix"}
+    keys = {
+        "step": "s",
+        "job.memory": "1.5g",
+        "job.swap": "0",
+        "job.time": "01:30:00",
+        "segment.a": "1M:posix",
+    }
     engine.run("true", keys)
     validator("settings").validate(jobhook.settings)
     validator("annotations").validate(engine.annotations(keys))

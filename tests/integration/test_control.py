@@ -119,7 +119,15 @@ def test_update_refuses_a_limit_below_what_can_t_be_reclaimed(engine, jobhook):
 @ways("host")
 def test_an_unknown_job_or_step_gets_the_nearest_name(engine, jobhook):
     engine.start(keys={"job": "nightly", "step": "build"})
-    for command, *rest in (["end"], ["wait"], ["kill"], ["ps"], ["report"], ["update", "--memory=1G"], ["adopt", "2"]):
+    for command, *rest in (
+        ["end"],
+        ["wait"],
+        ["kill"],
+        ["ps"],
+        ["report"],
+        ["update", "--memory=1G"],
+        ["adopt", "2"],
+    ):
         assert "nightly" in jobhook(command, "nighlty", *rest, status=2).stderr
     assert "nightly" in jobhook("check", "nighlty", status=1).stderr
     assert "build" in jobhook("kill", "nightly", "--step", "biuld", status=2).stderr

@@ -12,7 +12,10 @@ from harness.jobhook import PROGRAM
 CALLS = "mkdir mkdirat rmdir unlinkat renameat write flock mount umount2 move_mount clone pidfd_send_signal".split()
 KEYS = {"job.memory": "64M", "step.memory": "48M", "segment.table": "1M"}
 # Every point takes minutes, so CI takes each fourth.
-STRIDES = [pytest.param(4, marks=pytest.mark.sandbox, id="some"), pytest.param(1, marks=pytest.mark.soak, id="all")]
+STRIDES = [
+    pytest.param(4, marks=pytest.mark.sandbox, id="some"),
+    pytest.param(1, marks=pytest.mark.soak, id="all"),
+]
 pytestmark = pytest.mark.parametrize("stride", STRIDES)
 
 
@@ -26,7 +29,13 @@ def at_each_point(jobhook, share, stride):
         for call in CALLS:
             for nth in itertools.count(1, stride):
                 trace.unlink(missing_ok=True)
-                strace = ["/usr/bin/strace", "-o", str(trace), f"--trace=?{call}", f"--inject=?{call}:signal=KILL:when={nth}"]
+                strace = [
+                    "/usr/bin/strace",
+                    "-o",
+                    str(trace),
+                    f"--trace=?{call}",
+                    f"--inject=?{call}:signal=KILL:when={nth}",
+                ]
                 job = f"{call}.{nth}"
                 scenario(strace, job)
                 jobhook("gc")

@@ -12,7 +12,12 @@ ENVIRONMENTS = {
     "grid-engine": {"JOB_ID": "4217", "SGE_ROOT": "/sge", "SGE_TASK_ID": "undefined"},
     "flux": {"FLUX_JOB_ID": "ƒ4217"},
     "htcondor": {"_CONDOR_JOB_AD": "{share}/ad"},
-    "github-actions": {"GITHUB_ACTIONS": "true", "GITHUB_RUN_ID": "4217", "GITHUB_RUN_ATTEMPT": "1", "GITHUB_JOB": "a"},
+    "github-actions": {
+        "GITHUB_ACTIONS": "true",
+        "GITHUB_RUN_ID": "4217",
+        "GITHUB_RUN_ATTEMPT": "1",
+        "GITHUB_JOB": "a",
+    },
     "gitlab-ci": {"GITLAB_CI": "true", "CI_JOB_ID": "4217"},
     "jenkins": {"JENKINS_URL": "http://localhost/", "BUILD_TAG": "jenkins-app-4217"},
 }

@@ -35,7 +35,9 @@ def test_extern_pids_are_refused_unless_allowed(engine, jobhook, spawn):
 @pytest.mark.brief
 @ways("bare root")
 @pytest.mark.parametrize("pid", [1, 4194303])
-def test_a_pid_that_can_t_be_adopted_refuses_the_start_and_spares_the_rest(allowed, engine, jobhook, spawn, pid):
+def test_a_pid_that_can_t_be_adopted_refuses_the_start_and_spares_the_rest(
+    allowed, engine, jobhook, spawn, pid
+):
     process = spawn("sleep", "600")
     before = host.read(f"/proc/{process.pid}/cgroup")
     jobhook.refused(engine.run("true", {"extern-pids": f"{process.pid},{pid}"}, status=None), f" {pid}")

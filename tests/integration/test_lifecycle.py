@@ -126,7 +126,9 @@ def test_a_missing_command_leaves_nothing(engine, jobhook, way):
 @ways("podman filter")
 def test_a_start_that_fails_after_precreate_leaves_nothing_after_gc(engine, jobhook):
     flags = ["--mount=type=tmpfs,destination=/bin/sh/below-a-file"]
-    assert engine.run("true", {"job.memory": "64M", "job.shm": "1M"}, status=None, flags=flags).returncode != 0
+    assert (
+        engine.run("true", {"job.memory": "64M", "job.shm": "1M"}, status=None, flags=flags).returncode != 0
+    )
     jobhook("gc")
     assert remains.find() == []
     assert len(jobhook.runs()) <= 1

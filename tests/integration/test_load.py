@@ -26,7 +26,9 @@ def patience_for_a_crowd(engine, monkeypatch):
 )
 def test_containers_that_start_at_once_all_join_their_jobs(engine, jobhook, way, count):
     jobs = 4 if count > 4 else 2
-    started = at_once(lambda n: engine.start(keys={"job": f"j{n % jobs}", "job.memory": f"{1000 + n % jobs}M"}), count)
+    started = at_once(
+        lambda n: engine.start(keys={"job": f"j{n % jobs}", "job.memory": f"{1000 + n % jobs}M"}), count
+    )
     if "cgroup" in way:
         limits = [host.memory_limit_on(task.pid) for task in started]
         assert limits == [(1000 + n % jobs) * MIB for n in range(count)]
@@ -44,10 +46,16 @@ def test_a_start_that_races_with_the_job_s_end_keeps_its_limit_and_record(engine
     if "host" in way:
         # A command that starts a job owns it, and would end the other.
         jobhook("create", jobhook.job, "--job-memory=64M")
-    at_once(lambda n: engine.run("true", {"job.memory": "64M", "job.shm": None if "host" in way else "1M"}), count, 2)
+    at_once(
+        lambda n: engine.run("true", {"job.memory": "64M", "job.shm": None if "host" in way else "1M"}),
+        count,
+        2,
+    )
     jobhook("end" if "host" in way else "wait", jobhook.job, status=None)
     assert {(run["state"], run["memory"]["limit"]) for run in jobhook.runs()} == {("ended", 64 * MIB)}
-    assert [event["enforcement"]["memory"] for event in jobhook.events("task_start")] == [way.enforcement] * count
+    assert [event["enforcement"]["memory"] for event in jobhook.events("task_start")] == [
+        way.enforcement
+    ] * count
     assert len(jobhook.events("task_end")) == count
 
 
@@ -57,4 +65,6 @@ def test_short_jobs_in_a_row_each_leave_one_record(engine, jobhook, count):
     for n in range(count):
         engine.run("true", {"job": f"j{n}", "job.memory": "64M"})
     runs = jobhook.json("list")
-    assert collections.Counter((run["state"], run["memory"]["limit"]) for run in runs) == {("ended", 64 * MIB): count}
+    assert collections.Counter((run["state"], run["memory"]["limit"]) for run in runs) == {
+        ("ended", 64 * MIB): count
+    }

@@ -82,7 +82,9 @@ def test_exit_code_137_alone_is_no_oom_kill(engine, jobhook):
 
 @ways("container cgroup")
 def test_the_engine_s_own_lower_limit_still_holds(engine, jobhook):
-    task = engine.start(f"{until('go')}; hog 200 600; touch killed; sleep 600", {"job.memory": "512M"}, memory=48 * MIB)
+    task = engine.start(
+        f"{until('go')}; hog 200 600; touch killed; sleep 600", {"job.memory": "512M"}, memory=48 * MIB
+    )
     assert host.memory_limit_on(task.pid) == 48 * MIB
     engine.signal("go")
     engine.wait_for_file("killed")
@@ -112,7 +114,10 @@ def test_what_exec_starts_counts_and_its_kill_shows_while_the_job_runs(engine, j
 
 @ways("kernel")
 def test_page_cache_hits_the_limit_but_kills_nothing(engine, jobhook):
-    engine.run("for i in $(seq 12); do dd if=/dev/zero of=file$i bs=1M count=8 conv=fsync; done", {"job.memory": "48M"})
+    engine.run(
+        "for i in $(seq 12); do dd if=/dev/zero of=file$i bs=1M count=8 conv=fsync; done",
+        {"job.memory": "48M"},
+    )
     report = jobhook.ended()
     assert report["oom_kills"] == []
     assert report["memory"]["limit_hits"] > 0

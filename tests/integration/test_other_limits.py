@@ -24,7 +24,9 @@ def test_job_cpus_holds_the_job_s_cpu_time(engine, jobhook):
     task = engine.start("while :; do :; done", {"job.cpus": "0.25"})
     jobhook.report_when(lambda report: (report["cpu"]["user_seconds"] or 0) > 0.4, "some CPU time")
     quota = "cpu.max" if host.V2 else "cpu.cfs_quota_us"
-    assert ["25000"] in [host.read(level / quota).split()[:1] for level in host.cgroup_of(task.pid, "cpu").parents]
+    assert ["25000"] in [
+        host.read(level / quota).split()[:1] for level in host.cgroup_of(task.pid, "cpu").parents
+    ]
     task.remove()
     report = jobhook.ended()
     assert report["cpu"]["user_seconds"] < 0.25 * seconds(report) + 0.2

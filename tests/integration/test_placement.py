@@ -16,7 +16,9 @@ def pod(way, jobhook, cleanup):
     name = f"pod{jobhook.job}"
     if way.systemd:
         systemctl = ["systemctl", *["--user"] * bool(way.user.uid)]
-        way.user.run(*systemctl, "set-property", "--runtime", f"{name}.slice", "MemoryMax=64M", "MemorySwapMax=0")
+        way.user.run(
+            *systemctl, "set-property", "--runtime", f"{name}.slice", "MemoryMax=64M", "MemorySwapMax=0"
+        )
         cleanup.callback(way.user.run, *systemctl, "stop", f"{name}.slice")
         return f"{name}.slice"
     group = host.CGROUPS / ("" if V2 else "memory") / name
@@ -41,7 +43,9 @@ def test_the_filter_puts_a_container_under_its_task_for_every_controller(engine,
 @ways("hooks kernel")
 def test_hooks_alone_on_v1_move_a_container_in_the_memory_hierarchy_only(engine):
     task = engine.start(keys=LIMIT)
-    moved = [line.split(":")[1] for line in host.read(f"/proc/{task.pid}/cgroup").splitlines() if "jobhook" in line]
+    moved = [
+        line.split(":")[1] for line in host.read(f"/proc/{task.pid}/cgroup").splitlines() if "jobhook" in line
+    ]
     assert moved == ["memory"]
 
 
@@ -130,5 +134,7 @@ def test_a_read_only_cgroup_tree_is_named(jobhook):
     jobhook.configure(require_kernel_limits=True)
     jobhook.expect_error("(?i)read-only")
     script = "for m in $(findmnt -rn -t cgroup,cgroup2 -o TARGET); do mount -o remount,bind,ro $m; done; "
-    result = ROOT.run("unshare", "--mount", "sh", "-c", script + "jobhook run --job-memory 64M -- true", status=125)
+    result = ROOT.run(
+        "unshare", "--mount", "sh", "-c", script + "jobhook run --job-memory 64M -- true", status=125
+    )
     assert "read-only" in result.stderr.lower()

@@ -45,7 +45,9 @@ def test_a_restarted_container_is_a_new_task_under_the_same_limit(engine, jobhoo
     engine("restart", "--time=0", task.name)
     task.exec("sleep 0.2; hog 200 600; exit 0")
     report = jobhook.report_when(lambda report: report["oom_kills"], "the kill to show")
-    assert [(kill["step"], kill["task"], kill["limit_level"]) for kill in report["oom_kills"]] == [("db", 1, "job")]
+    assert [(kill["step"], kill["task"], kill["limit_level"]) for kill in report["oom_kills"]] == [
+        ("db", 1, "job")
+    ]
     assert tasks(report)[1]["container"] == tasks(report)[2]["container"] == engine.inspect(task, "Id")
 
 
@@ -53,7 +55,9 @@ def test_a_restarted_container_is_a_new_task_under_the_same_limit(engine, jobhoo
 def test_a_restart_policy_brings_the_container_back_into_its_job(engine, jobhook):
     script = "[ -e tried ] || { touch tried; exit 1; }; hog 200 600; exit 0"
     engine.start(script, LIMIT, flags=["--restart=on-failure"])
-    wait_for(lambda: [run["outcome"] for run in jobhook.runs()].count("out-of-memory") == 1, "the second start")
+    wait_for(
+        lambda: [run["outcome"] for run in jobhook.runs()].count("out-of-memory") == 1, "the second start"
+    )
 
 
 @ways("podman placed")
@@ -66,7 +70,9 @@ def test_stats_follow_the_container_into_its_job(engine):
 @ways("podman kernel")
 def test_update_changes_the_container_s_limit(engine):
     task = engine.start(keys={"job.memory": "256M"}, memory=128 * MIB)
-    health = ["--health-cmd=none"] * bool(host.CONDA)  # podman 5 can't update a --rootfs container without it.
+    health = ["--health-cmd=none"] * bool(
+        host.CONDA
+    )  # podman 5 can't update a --rootfs container without it.
     engine("update", *health, "--memory=64m", "--memory-swap=64m", task.name)
     wait_for(lambda: host.memory_limit_on(task.pid) == 64 * MIB, "the new limit")
 

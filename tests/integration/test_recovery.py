@@ -61,7 +61,9 @@ def test_a_process_that_has_a_dead_init_s_pid_gets_no_signal(engine, jobhook, sp
     wait_for(lambda: not Path(f"/proc/{task.pid}").exists(), "init to be reaped")
     Path("/proc/sys/kernel/ns_last_pid").write_text(str(task.pid - 1))
     # It blocks what it can, so that any signal stays to be seen.
-    heir = spawn("sleep", "600", preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()))
+    heir = spawn(
+        "sleep", "600", preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    )
     assert heir.pid == task.pid and host.stat_fields(heir.pid)[19] != started
 
     commands = {"poststop": ["poststop"], "kill": ["kill", jobhook.job], "gc": ["gc"]}

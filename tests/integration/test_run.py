@@ -2,7 +2,6 @@
 
 import os
 import pty
-import shlex
 import signal
 
 import pytest
@@ -62,8 +61,17 @@ def test_signals_are_passed_on(jobhook, spawn, share, name):
 @ways("host")
 def test_the_command_has_the_terminal_and_gets_ctrl_c_once(jobhook, spawn, share):
     keyboard, terminal = pty.openpty()
-    script = "trap 'echo >>interrupts' INT; read line </dev/tty; echo $$ >pid; until read line; do :; done; exit 9"
-    command = ["env", "--default-signal", "setsid", "--ctty", PROGRAM, *run(jobhook, "--", "sh", "-c", script)]
+    script = (
+        "trap 'echo >>interrupts' INT; read line </dev/tty; echo $$ >pid; until read line; do :; done; exit 9"
+    )
+    command = [
+        "env",
+        "--default-signal",
+        "setsid",
+        "--ctty",
+        PROGRAM,
+        *run(jobhook, "--", "sh", "-c", script),
+    ]
     launcher = spawn(*command, stdin=terminal, stdout=terminal, stderr=terminal)
     os.write(keyboard, b"first\n")
     pid = pid_in(share / "pid")
@@ -107,9 +115,11 @@ def test_a_run_inside_a_run_is_a_step_of_the_same_job(jobhook):
 @ways("podman filter crun")
 def test_containers_started_beneath_run_join_its_job_and_don_t_outlive_it(engine, jobhook, share):
     unmarked = {"job": None}
-    db = engine.command("exec sleep 600", unmarked, flags=["--detach", "--restart=always", "--pidfile", share / "pid"])
+    db = engine.command(
+        "exec sleep 600", unmarked, flags=["--detach", "--restart=always", "--pidfile", share / "pid"]
+    )
     test = engine.command("hog 400 600; exit 0", unmarked, flags=["--rm"])
-    script = "; ".join(shlex.join(map(str, command)) for command in (db, test))
+    script = "; ".join(host.shell_line(command) for command in (db, test))
     jobhook(*run(jobhook, "--job-memory", "200M", "--check", "--", "sh", "-ec", script), status=3)
     assert not alive(pid_in(share / "pid"))
     report = jobhook.ended()

@@ -35,7 +35,12 @@ def test_the_largest_process_is_the_one_killed(engine, jobhook):
     large.wait()
     assert alive(small.pid)
     (kill,) = jobhook.report_when(lambda report: report["oom_kills"], "the kill to show")["oom_kills"]
-    assert (kill["step"], kill["pid"], kill["name"], kill["killed_by"]) == ("large", large.pid, "hog", "jobhook")
+    assert (kill["step"], kill["pid"], kill["name"], kill["killed_by"]) == (
+        "large",
+        large.pid,
+        "hog",
+        "jobhook",
+    )
 
 
 @ways("no-cgroup")

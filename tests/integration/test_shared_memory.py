@@ -88,9 +88,13 @@ def test_shared_memory_counts_against_the_job(engine, jobhook):
 @ways("podman rootless")
 @pytest.mark.parametrize("flag", ["--userns=keep-id", "--userns=auto:size=2000", "--user=65534"])
 def test_rootless_containers_share_a_segment_whoever_they_run_as(engine, flag):
-    engine.start("printf first | dd of=/dev/shm/table conv=notrunc; touch ready; sleep 600", {"segment.table": "1M"})
+    engine.start(
+        "printf first | dd of=/dev/shm/table conv=notrunc; touch ready; sleep 600", {"segment.table": "1M"}
+    )
     engine.wait_for_file("ready")
-    script = "head -c 5 /dev/shm/table && printf again | dd of=/dev/shm/table conv=notrunc && touch /dev/shm/new"
+    script = (
+        "head -c 5 /dev/shm/table && printf again | dd of=/dev/shm/table conv=notrunc && touch /dev/shm/new"
+    )
     assert engine.run(script, flags=[flag]).stdout == "first"
     assert engine.run("head -c 5 /dev/shm/table").stdout == "again"
 

@@ -1,6 +1,5 @@
 """Rootless containers under a real one-node Slurm."""
 
-import shlex
 import subprocess
 from pathlib import Path
 
@@ -72,7 +71,7 @@ def test_a_container_is_held_to_the_slurm_job_s_memory_and_cpus(engine, jobhook)
 
 
 def test_the_ranks_of_a_step_share_one_step(engine, jobhook):
-    podman = shlex.join(map(str, engine.command("true", UNMARKED, flags=["--rm"], name="RANK")))
+    podman = host.shell_line(engine.command("true", UNMARKED, flags=["--rm"], name="RANK"))
     TESTER.run("srun", "--mem=400M", "-n2", "sh", "-c", podman.replace("RANK", "rank$SLURM_PROCID"))
     (step,) = the_job(jobhook)["steps"]
     assert sorted(task["rank"] for task in step["tasks"]) == ["0", "1"]
@@ -105,8 +104,8 @@ def test_the_wrapper_runs_from_oci_conf(engine_for, jobhook):
 
 
 def test_the_example_batch_script_runs(engine, jobhook, share):
-    environment = {"IMAGE": f"--rootfs {host.rootfs(TESTER)}"}
+    engine.import_image(host.rootfs(TESTER), "docker.io/library/busybox")
     script = host.STAGE / "examples/slurm/job.sbatch"
-    TESTER.run("sbatch", "--wait", "--output=output", script, cwd=share, env=environment, timeout=PATIENCE * 3)
+    TESTER.run("sbatch", "--wait", "--output=output", script, cwd=share, timeout=PATIENCE * 3)
     assert "completed" in host.read(share / "output")
     assert len(tasks(the_job(jobhook))) == 2

@@ -120,7 +120,9 @@ def test_a_user_s_settings_only_tighten_the_site_s(engine, jobhook, spawn, way):
     engine.run("true")
     assert jobhook.ended()["memory"]["limit"] == 64 * MIB
     if "container" in way:
-        jobhook.refused(engine.run("true", {"extern-pids": spawn("sleep", "600").pid}, status=None), "extern-pids")
+        jobhook.refused(
+            engine.run("true", {"extern-pids": spawn("sleep", "600").pid}, status=None), "extern-pids"
+        )
 
 
 @ways("container")

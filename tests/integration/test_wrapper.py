@@ -33,9 +33,22 @@ def in_kubernetes(namespace, kind="container"):
 @pytest.mark.parametrize("command", ["create", "run"])
 def test_arguments_descriptors_and_status_pass_unchanged(runtime, engine, jobhook, command):
     reader, writer = os.pipe()
-    runtime(f"printf '%s\\0' \"$@\"; cat; echo extra >&{writer}; grep Seccomp: /proc/self/status >&2; exit 42")
+    runtime(
+        f"printf '%s\\0' \"$@\"; cat; echo extra >&{writer}; grep Seccomp: /proc/self/status >&2; exit 42"
+    )
     bundle = write_bundle(ROOT, jobhook.job, engine.spec("c", "true", {}))
-    arguments = ["--root", "/run/a b", "--log=run", command, "--bundle", str(bundle), "--preserve-fds", "1", "", "c"]
+    arguments = [
+        "--root",
+        "/run/a b",
+        "--log=run",
+        command,
+        "--bundle",
+        str(bundle),
+        "--preserve-fds",
+        "1",
+        "",
+        "c",
+    ]
     result = ROOT.run(WRAPPER, *arguments, input="input", pass_fds=[writer], status=42)
     os.close(writer)
     assert result.stdout.split("\0") == [*arguments, "input"]

@@ -32,14 +32,23 @@ def make_spec(engine, script, keys, pid_host=False, memory=None):
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), CAPABILITIES),
         },
         "mounts": [
-            bind("/proc", "/proc") if pid_host else {"destination": "/proc", "type": "proc", "source": "proc"},
+            bind("/proc", "/proc")
+            if pid_host
+            else {"destination": "/proc", "type": "proc", "source": "proc"},
             {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
             {"destination": "/dev/pts", "type": "devpts", "source": "devpts", "options": ["newinstance"]},
-            {"destination": "/dev/shm", "type": "tmpfs", "source": "shm", "options": ["mode=1777", "size=64m"]},
+            {
+                "destination": "/dev/shm",
+                "type": "tmpfs",
+                "source": "shm",
+                "options": ["mode=1777", "size=64m"],
+            },
             bind(engine.share, "/share"),
         ],
         "annotations": engine.annotations(keys),
-        "linux": {"namespaces": [{"type": kind} for kind in ["mount", "ipc", "uts"] + ["pid"] * (not pid_host)]},
+        "linux": {
+            "namespaces": [{"type": kind} for kind in ["mount", "ipc", "uts"] + ["pid"] * (not pid_host)]
+        },
     }
     linux = spec["linux"]
     if user.uid:
@@ -112,7 +121,16 @@ class Bare(Engine):
         # The container inherits the streams, so they can't be pipes that are read to their end.
         with open(bundle / "output", "w") as output:
             os.fchown(output.fileno(), self.user.uid, self.user.uid)
-            command = [*self.runtime, "run", "--detach", "--pid-file", bundle / "pid", "--bundle", bundle, name]
+            command = [
+                *self.runtime,
+                "run",
+                "--detach",
+                "--pid-file",
+                bundle / "pid",
+                "--bundle",
+                bundle,
+                name,
+            ]
             status = self.user.spawn(*command, stdout=output, stderr=output).wait(host.PATIENCE)
         assert status == 0, host.read(bundle / "output")
         return Task(self, name, int(host.read(bundle / "pid")))

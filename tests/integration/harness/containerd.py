@@ -22,7 +22,9 @@ CTR = ["ctr", "--address", SOCKET]
 @functools.cache
 def start_daemon():
     (host.WORK / "containerd.toml").write_text(SETTINGS)
-    daemon = host.ROOT.spawn("containerd", "--config", host.WORK / "containerd.toml", stderr=subprocess.DEVNULL)
+    daemon = host.ROOT.spawn(
+        "containerd", "--config", host.WORK / "containerd.toml", stderr=subprocess.DEVNULL
+    )
     atexit.register(daemon.kill)
     host.wait_for(lambda: host.ROOT.run(*CTR, "version", status=None).returncode == 0, "containerd to answer")
 
@@ -61,11 +63,20 @@ class Ctr(Engine):
     def start(self, script=FOREVER, keys=None, **options):
         name = self.new_name()
         pid_file = self.share / f"{name}.pid"
-        self("run", "--detach", "--null-io", "--pid-file", pid_file, *self.arguments(name, script, keys, **options))
+        self(
+            "run",
+            "--detach",
+            "--null-io",
+            "--pid-file",
+            pid_file,
+            *self.arguments(name, script, keys, **options),
+        )
         return Task(self, name, int(host.read(pid_file)))
 
     def exec(self, name, script, **options):
-        return self("task", "exec", "--exec-id", "extra", "--cwd", "/share", name, "sh", "-c", script, **options)
+        return self(
+            "task", "exec", "--exec-id", "extra", "--cwd", "/share", name, "sh", "-c", script, **options
+        )
 
     def delete(self, name):
         self("task", "rm", "--force", name, status=None)

@@ -50,7 +50,9 @@ class Engine:
         return name
 
     def keys(self, keys):
-        return {key: str(value) for key, value in ({"job": self.job} | (keys or {})).items() if value is not None}
+        return {
+            key: str(value) for key, value in ({"job": self.job} | (keys or {})).items() if value is not None
+        }
 
     def annotations(self, keys):
         return {f"io.jobhook.{key}": value for key, value in self.keys(keys).items()}

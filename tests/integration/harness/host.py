@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import time
@@ -82,6 +83,10 @@ def wait_for(condition, what="the condition", timeout=PATIENCE):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.25)
     return result
+
+
+def shell_line(command):
+    return shlex.join(map(str, command))
 
 
 def read(path):

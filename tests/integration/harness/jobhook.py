@@ -51,7 +51,9 @@ class Jobhook:
         result = self.user.run(PROGRAM, *arguments, **options)
         if result.returncode and result.stderr.strip():
             # What the user was told may be in the log too.
-            self.expect_error(re.escape(result.stderr.strip().splitlines()[0].removeprefix("jobhook: ")[-40:]))
+            self.expect_error(
+                re.escape(result.stderr.strip().splitlines()[0].removeprefix("jobhook: ")[-40:])
+            )
         return result
 
     def as_user(self, user):
@@ -88,7 +90,9 @@ class Jobhook:
         return [run for run in self.json("list") if run["job"] == (job or self.job)]
 
     def processes(self, job=None):
-        return [process for step in self.json("ps", job or self.job)["steps"] for process in step["processes"]]
+        return [
+            process for step in self.json("ps", job or self.job)["steps"] for process in step["processes"]
+        ]
 
     def record_files(self):
         return sorted(self.user.records.rglob("*.jsonl"))

@@ -79,6 +79,10 @@ class Podman(Engine):
         self.user.run(*self.command(script, keys, flags=flags, name=name, **options))
         return Task(self, name, int(host.read(pid_file)))
 
+    def import_image(self, directory, name):
+        host.ROOT.run("tar", "-C", directory, "--owner=0", "--group=0", "-cf", self.share / "image.tar", ".")
+        self("import", self.share / "image.tar", name)
+
     def inspect(self, task, field):
         return self("inspect", "--format", "{{." + field + "}}", task.name).stdout.strip()
 

@@ -76,5 +76,7 @@ def assert_none(jobhook):
         blamed.update(find())
         raise
     errors = [line for line in log_lines() if line.split()[1:2] == ["error"]]
-    unexpected = [line for line in errors if not any(re.search(known, line) for known in jobhook.expected_errors)]
+    unexpected = [
+        line for line in errors if not any(re.search(known, line) for known in jobhook.expected_errors)
+    ]
     assert unexpected == []
