@@ -1,5 +1,6 @@
 #include "lib/cgroup/counters.h"
 
+#include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::cgroup {
@@ -67,6 +68,13 @@ std::optional<LimitHits> read_limit_hits(const Group& group) {
   return LimitHits{.either = *memory + swap, .swap = swap};
 }
 
+std::optional<uint64_t> read_oom_kills(const Group& group) {
+  const auto text = !group
+                        ? sys::read_kernel_file("/proc/vmstat")
+                        : group.read(host_version() == Version::kV2 ? "memory.events" : "memory.oom_control");
+  return sys::keyed_number(text.value_or(""), "oom_kill");
+}
+
 std::optional<CpuTime> read_cpu(const Group& group) {
   if (host_version() == Version::kV1) return read_v1_cpu(group);
   const std::string stat = group.read("cpu.stat").value_or("");
@@ -74,6 +82,12 @@ std::optional<CpuTime> read_cpu(const Group& group) {
   const auto system = sys::keyed_number(stat, "system_usec");
   if (!user || !system) return std::nullopt;
   return CpuTime{from_microseconds(*user), from_microseconds(*system)};
+}
+
+bool measures_stalls(const Group& group) {
+  const auto directory = group.directory(kUnified);
+  return directory &&
+         sys::keyed_number(sys::read_kernel_file(*directory + "/cpu.stat").value_or(""), "usage_usec") > 0U;
 }
 
 std::optional<double> read_stall_seconds(const Group& group, std::string_view resource) {

@@ -98,7 +98,10 @@ class DirectoryDriver final : public Driver {
   }
 
   void remove_if_unused(const std::string& path) override {
-    for (const std::string& directory : Group::at(path).directories()) ::rmdir(directory.c_str());
+    // jobhook makes only the memory hierarchy's groups; in the others, a runtime may be about to.
+    const Group group = Group::at(path);
+    if (subtree(group.directory().value()).size() > 1) return;
+    for (const std::string& directory : group.directories()) ::rmdir(directory.c_str());
   }
 };
 

@@ -28,7 +28,6 @@ class KernelLog {
   // The kills logged since the last call whose victim was in or beneath the cgroup `path`.
   // Their paths are made relative to this cgroup namespace.
   std::vector<LoggedKill> kills_within(const std::string& path);
-  [[nodiscard]] bool readable() const { return bool{fd_}; }
 
  private:
   sys::Fd fd_;

@@ -7,6 +7,7 @@ namespace jobhook::cgroup {
 
 // Sorted. Processes outside this pid namespace are left out.
 std::vector<pid_t> members(const Group& group);
+bool is_empty(const Group& group);
 
 // Moves a process, with its threads, in each of the group's hierarchies. One that has exited is no error.
 void move_into(const Group& group, pid_t pid);
@@ -14,7 +15,7 @@ void move_into(const Group& group, pid_t pid);
 // Has the kernel kill every member, forks in flight included. Returns false where it has no way to.
 bool kill_members(const Group& group);
 
-// On v1, where the kernel can't kill a group, freezing stops forks from outrunning the signals.
+// Stops forks from outrunning a listing of the members, or signals sent one by one.
 void freeze(const Group& group);
 // On v1 a frozen process outlives SIGKILL, and a workload can freeze cgroups of its own.
 void thaw(const Group& group);

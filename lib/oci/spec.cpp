@@ -62,16 +62,19 @@ bool Spec::has_namespace(std::string_view type) const {
              [&](const Json& entry) { return text_of(member(entry, "type")) == type; });
 }
 
-std::vector<std::string> Spec::environment() const {
-  std::vector<std::string> entries;
-  for (const Json& entry : at({"process", "env"})) entries.push_back(text_of(entry));
-  return entries;
+std::optional<gid_t> Spec::gid_outside(gid_t gid) const {
+  if (!has_namespace("user")) return gid;
+  for (const Json& range : at({"linux", "gidMappings"})) {
+    const auto first = range.value("containerID", gid_t{0});
+    if (gid >= first && gid - first < range.value("size", gid_t{0}))
+      return range.value("hostID", gid_t{0}) + (gid - first);
+  }
+  return std::nullopt;
 }
 
-bool Spec::maps_gid(gid_t gid) const {
-  return !has_namespace("user") || any(at({"linux", "gidMappings"}), [&](const Json& range) {
-    const auto first = range.value("containerID", uint64_t{0});
-    return gid >= first && gid - first < range.value("size", uint64_t{0});
+bool Spec::has_hook(const char* stage, std::string_view argument) const {
+  return any(at({"hooks", stage}), [&](const Json& hook) {
+    return any(member(hook, "args"), [&](const Json& given) { return text_of(given) == argument; });
   });
 }
 

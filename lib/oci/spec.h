@@ -20,8 +20,10 @@ class Spec {
   // Whether the runtime is to make a new namespace of this type, rather than share or join one.
   [[nodiscard]] bool makes_namespace(std::string_view type) const;
   [[nodiscard]] bool has_namespace(std::string_view type) const;
-  [[nodiscard]] std::vector<std::string> environment() const;
-  [[nodiscard]] bool maps_gid(gid_t gid) const;
+  // What a gid in the container stands for in the runtime's user namespace, if it is mapped.
+  [[nodiscard]] std::optional<gid_t> gid_outside(gid_t gid) const;
+  // Whether a hook at `stage` has this among its arguments.
+  [[nodiscard]] bool has_hook(const char* stage, std::string_view argument) const;
   // The configuration has no id, but podman's mount sources show the container's own directory.
   [[nodiscard]] std::optional<std::string> podman_id() const;
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <array>
+
 #include "lib/process/tree.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -23,8 +25,14 @@ bool is_cleanup(const Stat& stat) {
   return std::search(arguments.begin(), arguments.end(), words.begin(), words.end()) != arguments.end();
 }
 
-bool keeps_containers(const Stat& stat) {
-  return is_conmon(stat) || is_cleanup(stat) || stat.name == "containerd-shim";
+bool keeps_others(const Stat& stat) {
+  return stat.name == kWatcherName || stat.name == "containerd-shim" || minds_container(stat);
+}
+
+bool serves_containers(const Stat& stat) {
+  constexpr std::array kHelpers{"slirp4netns",     "pasta",          "pasta.avx2",  "rootlessport",
+                                "rootlessport-ch", "fuse-overlayfs", "aardvark-dns"};
+  return sys::has(kHelpers, stat.name) || is_pause(stat);
 }
 
 }  // namespace
@@ -40,16 +48,20 @@ bool is_untouchable(const Stat& stat) {
 }
 
 bool is_conmon(const Stat& stat) {
-  return stat.name == "conmon" && sys::has(read_arguments(stat.pid), "--api-version");
+  // One that is exiting no longer has arguments.
+  return stat.name == "conmon" && (stat.is_exiting() || sys::has(read_arguments(stat.pid), "--api-version"));
 }
 
-bool is_infrastructure(const Stat& stat) {
-  if (stat.name == kWatcherName || is_pause(stat) || keeps_containers(stat)) return true;
-  // The walk stops at jobhook's own ancestors: it may itself run beneath a conmon.
-  for (auto parent = read_stat(stat.parent); parent && !is_untouchable(*parent);
-       parent = read_stat(parent->parent)) {
-    if (keeps_containers(*parent)) return true;
-    if (parent->start_time > stat.start_time) break;
+bool minds_container(const Stat& stat) { return is_conmon(stat) || is_cleanup(stat); }
+
+bool is_infrastructure(const Stat& stat, pid_t reaper) {
+  if (serves_containers(stat) || keeps_others(stat)) return true;
+  // The walk stops at jobhook's own ancestors too: it may itself run beneath a conmon.
+  for (pid_t next = stat.parent; next != reaper;) {
+    const auto parent = read_stat(next);
+    if (!parent || is_untouchable(*parent) || parent->start_time > stat.start_time) break;
+    if (keeps_others(*parent) || serves_containers(*parent)) return true;
+    next = parent->parent;
   }
   return false;
 }

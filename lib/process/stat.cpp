@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
@@ -9,6 +11,7 @@ namespace jobhook::process {
 namespace {
 
 constexpr uint64_t kExitingFlag = 0x4;
+constexpr uint64_t kForkedNotExecutedFlag = 0x40;
 constexpr uint64_t kKernelThreadFlag = 0x200000;
 
 std::vector<std::string> read_strings(pid_t pid, std::string_view file) {
@@ -30,6 +33,10 @@ std::vector<id_t> read_ids(pid_t pid, std::string_view key) {
 
 bool Stat::is_kernel_thread() const { return (flags & kKernelThreadFlag) != 0; }
 bool Stat::is_exiting() const { return (flags & kExitingFlag) != 0; }
+bool Stat::has_not_executed() const { return (flags & kForkedNotExecutedFlag) != 0; }
+bool Stat::is_being_killed() const {
+  return wait_status == SIGKILL || (pending_signals & (1U << (SIGKILL - 1))) != 0;
+}
 
 std::optional<Stat> parse_stat(std::string_view text) {
   // A process picks its own name, ')' and newlines included. No later field can hold a ')'.
@@ -98,6 +105,11 @@ std::optional<uid_t> read_uid(pid_t pid) {
 }
 
 std::vector<gid_t> read_groups(pid_t pid) { return read_ids(pid, "Groups:"); }
+
+bool is_namespace_init(pid_t pid) {
+  const auto numbers = read_ids(pid, "NSpid:");
+  return numbers.size() > 1 && numbers.back() == 1;
+}
 
 pid_t newest_pid() {
   const std::string text = sys::read_kernel_file("/proc/loadavg").value_or("");

@@ -31,6 +31,9 @@ struct Stat {
   [[nodiscard]] bool is_dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }
   [[nodiscard]] bool is_kernel_thread() const;
   [[nodiscard]] bool is_exiting() const;
+  [[nodiscard]] bool is_being_killed() const;
+  // Whether it still runs the program of the process that forked it.
+  [[nodiscard]] bool has_not_executed() const;
   // /proc also answers for the ids of a process's other threads.
   [[nodiscard]] bool is_thread() const { return exit_signal == -1; }
 };
@@ -48,6 +51,9 @@ std::vector<std::string> read_environment(pid_t pid);
 // Ids are as this user namespace sees them.
 std::optional<uid_t> read_uid(pid_t pid);
 std::vector<gid_t> read_groups(pid_t pid);
+
+// Whether it is the first process of a pid namespace beneath this one.
+bool is_namespace_init(pid_t pid);
 
 // The pid that the kernel handed out last.
 pid_t newest_pid();

@@ -15,6 +15,8 @@ struct Marks {
   std::optional<NamespaceId> pid_namespace;
   std::optional<NamespaceId> mount_namespace;
   std::optional<gid_t> gid;  // As the host numbers it.
+
+  bool operator==(const Marks&) const = default;
 };
 JOBHOOK_JSON(Marks, roots, reaper, pid_namespace, mount_namespace, gid)
 
@@ -35,9 +37,10 @@ class Tracker {
   bool chase(const Visitor& visit, sys::Instant deadline);
 
   [[nodiscard]] bool includes(const Stat& stat);
-  void add_root(const Identity& root);
 
  private:
+  void add_root(const Identity& root);
+
   struct Namespace {
     const char* link;
     NamespaceId id;

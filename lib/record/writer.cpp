@@ -20,6 +20,17 @@ bool ends_mid_line(const sys::Fd& file) {
          ::pread(file.get(), &last, 1, status.st_size - 1) == 1 && last != '\n';
 }
 
+sys::Fd open_to_append(const Location& location) {
+  const sys::Dir user = sys::Dir::make(location.records).make_child(fmt::format("uid_{}", location.uid));
+  for (int tries_left = 3;; --tries_left) {
+    try {
+      return user.make_child(location.folder).open_file(location.file, O_RDWR | O_APPEND | O_CREAT);
+    } catch (const sys::Error& error) {
+      if (error.code() != ENOENT || tries_left == 0) throw;  // `gc` removes a folder that is empty.
+    }
+  }
+}
+
 }  // namespace
 
 Location Location::of_new_run(const std::string& records, const JobStart& start, sys::WallTime time) {
@@ -34,10 +45,7 @@ Location Location::of_new_run(const std::string& records, const JobStart& start,
 std::string Location::path() const { return fmt::format("{}/uid_{}/{}/{}", records, uid, folder, file); }
 
 void append(const Location& location, const std::vector<Json>& lines) {
-  const sys::Dir folder = sys::Dir::make(location.records)
-                              .make_child(fmt::format("uid_{}", location.uid))
-                              .make_child(location.folder);
-  const sys::Fd file = folder.open_file(location.file, O_RDWR | O_APPEND | O_CREAT);
+  const sys::Fd file = open_to_append(location);
   std::string text = ends_mid_line(file) ? "\n" : "";
   for (const Json& line : lines) text += sys::to_text(line) + "\n";
   sys::write_all(file.get(), text, location.path());

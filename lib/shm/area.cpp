@@ -86,6 +86,7 @@ std::optional<AreaUse> measure_area(const std::string& path, bool is_own_tmpfs) 
   constexpr int kDeepestCounted = 16;
   struct stat status {};
   struct statfs room {};
+  if (is_own_tmpfs && !is_mounted(path)) return std::nullopt;  // It is in another mount namespace.
   if (::stat(path.c_str(), &status) != 0 || ::statfs(path.c_str(), &room) != 0) return std::nullopt;
   const uint64_t bytes =
       is_own_tmpfs ? (room.f_blocks - room.f_bfree) * room.f_bsize : bytes_beneath(path, kDeepestCounted);

@@ -55,7 +55,11 @@ bool Post::is_held(const Dir& dir, const std::string& name) { return bool{dir.op
 
 bool Post::ring(const Dir& dir, const std::string& name) {
   const Fd fd = dir.open_file(name, O_WRONLY);
-  return fd && (::write(fd.get(), "!", 1) == 1 || errno == EAGAIN);
+  // The holder may leave between the open and the write.
+  const auto previous = std::signal(SIGPIPE, SIG_IGN);
+  const bool rung = fd && (::write(fd.get(), "!", 1) == 1 || errno == EAGAIN);
+  static_cast<void>(std::signal(SIGPIPE, previous));
+  return rung;
 }
 
 bool Post::wait_vacant(const Dir& dir, const std::string& name, Instant deadline) {
