@@ -1,6 +1,6 @@
 # Dependencies point one way: job, then the features, which know nothing of one another, then sys.
 jobhook_library(sys nlohmann_json::nlohmann_json fmt::fmt-header-only)
-set(features cgroup config engine oci process record shm)
+set(features cgroup config engine launcher oci process record shm)
 foreach(feature ${features})
   jobhook_library(${feature} jobhook_sys)
 endforeach()

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/sys/json.h"
+
+// Recognises the scheduler's or CI system's job that a process runs in.
+namespace jobhook::launcher {
+
+struct Job {
+  std::string system;  // As the `detect` setting spells it.
+  std::string id;
+  std::string name;  // For jobhook's job.
+  std::optional<std::string> step;
+  std::optional<std::string> rank;
+  std::optional<std::string> job_cgroup;
+  std::optional<std::string> step_owner;  // The name of the ancestor that lives as long as the step.
+};
+JOBHOOK_JSON(Job, system, id, name, step, rank, job_cgroup, step_owner)
+
+// `environment` holds NAME=VALUE entries, and `cgroup` is the same process's path.
+std::optional<Job> detect(const std::vector<std::string>& systems,
+                          const std::vector<std::string>& environment, std::string_view cgroup);
+
+// Whether a scheduler made this cgroup, whatever `detect` says.
+bool is_scheduler_cgroup(std::string_view cgroup);
+
+}  // namespace jobhook::launcher
