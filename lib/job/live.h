@@ -17,4 +17,7 @@ struct LiveRun {
 // go on: of one job or, with none named, of all.
 std::vector<LiveRun> settle(const Context& context, const std::optional<std::string>& job);
 
+// Removes cgroups that no run accounts for, and notes on containers that are gone. Returns how many cgroups.
+size_t collect_orphans(const Context& context);
+
 }  // namespace jobhook::job

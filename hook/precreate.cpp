@@ -1,0 +1,25 @@
+#include "hook/command.h"
+#include "lib/job/filter.h"
+#include "lib/sys/file.h"
+#include "lib/sys/seccomp.h"
+
+namespace jobhook::hook {
+namespace {
+
+int precreate(const Options& options) {
+  constexpr std::string_view kSubject = "the configuration on standard input";
+  sys::confine();
+  const std::string text = sys::read_all(STDIN_FILENO, kSubject, oci::kLargestDocument);
+  oci::Spec spec{text, kSubject};
+  const bool changed = job::filter_spec([&] { return options.context(); }, spec,
+                                        {.id = spec.podman_id(), .asker = ::getppid()});
+  sys::write_all(STDOUT_FILENO, changed ? spec.text() : text, "to standard output");
+  return kSuccess;
+}
+
+const Command kPrecreate{Topic::kHooks, "precreate",
+                         "Filter a config.json so that the container starts inside its job",
+                         [](CLI::App&) -> Action { return precreate; }};
+
+}  // namespace
+}  // namespace jobhook::hook

@@ -1,0 +1,115 @@
+#include "lib/job/live.h"
+
+#include <set>
+
+#include "lib/cgroup/members.h"
+#include "lib/job/level_usage.h"
+#include "lib/job/levels.h"
+#include "lib/job/recovery.h"
+#include "lib/job/restarts.h"
+#include "lib/job/tree.h"
+#include "lib/record/log.h"
+#include "lib/sys/file.h"
+#include "lib/sys/names.h"
+
+namespace jobhook::job {
+namespace {
+
+LiveRun describe(const Run& run) {
+  LiveRun live{.job = run.state.job, .run = run.state.id, .record = run.state.record};
+  const auto add = [&](const auto& event) { live.latest_usage.push_back(record::to_line(event)); };
+  JobProgress levels = run.job_progress();
+  std::vector<std::string> ids = run.task_ids();
+  ids.emplace_back(kExternId);
+  for (const std::string& id : ids) {
+    const auto progress = run.progress(id);
+    if (!progress) continue;
+    add(record::UsageSoFar{progress->samples.step, progress->samples.task, progress->usage});
+    if (!progress->samples.points.empty()) add(progress->samples);
+    levels.steps.try_emplace(progress->samples.step);
+  }
+  for (auto& [step, progress] : levels.steps) {
+    sample_step(run, step, progress);
+    add(record::UsageSoFar{step, std::nullopt, step_usage(run, step, progress)});
+  }
+  sample_job(run, levels.job);
+  add(record::UsageSoFar{.usage = job_usage(run, levels.job)});
+  return live;
+}
+
+// A process that was killed while it made or removed a run's directory leaves one with no state in it.
+void remove_husk(const StateDir::Handle& home, const std::string& name) {
+  const sys::Lock lock = home->lock_job(Run::label_in(name));
+  if (!Run::open(home, name)) home->runs().remove_tree(name);
+}
+
+void remove_dangling_names(const StateDir::Handle& home) {
+  const sys::Dir current = home->current();
+  const auto dangles = [&](const std::string& label) {
+    return !home->runs().has(current.read(label).value_or(""));
+  };
+  for (const auto& entry : sys::list_directory(current.fd(), ".")) {
+    // A name that starts with a dot is a draft.
+    const std::string label = entry.name.substr(entry.name.starts_with('.') ? 1 : 0);
+    if (label == entry.name && !dangles(label)) continue;
+    const sys::Lock lock = home->lock_job(label);
+    if (label != entry.name || dangles(label)) current.remove(entry.name);
+  }
+  home->prune_index([&](const TaskRef& ref) {
+    const auto run = Run::open(home, ref.run);
+    return !run || !run->task(ref.task);
+  });
+}
+
+}  // namespace
+
+std::vector<LiveRun> settle(const Context& context, const std::optional<std::string>& job) {
+  const auto home = StateDir::find(context.user);
+  if (!home) return {};
+  const sys::Instant deadline = sys::now() + 30s;
+  std::vector<LiveRun> live;
+  for (const std::string& name : home->runs().names()) {
+    const bool is_wanted = !job || Run::label_in(name) == sys::label(*job);
+    record::attempt([&] {
+      auto run = Run::open(home, name);
+      if (!run) return remove_husk(home, name);
+      // Another job's teardown is no reason to wait.
+      record::attempt([&] { recover(*run, is_wanted ? deadline : sys::Instant{}); });
+      run->reload();
+      if (is_wanted && run->exists() && run->state.is_recorded) live.push_back(describe(*run));
+    });
+  }
+  record::attempt([&] { remove_dangling_names(home); });
+  return live;
+}
+
+size_t collect_orphans(const Context& context) {
+  const auto home = StateDir::make(context.user);
+  prune_restart_notes(*home);
+  if (!cgroup::Group::own().path()) return 0;
+  Tree tree = default_tree(context);
+  const auto beneath = [&](const std::string& parent, const std::string& name) {
+    return level_path(tree.manager, parent, name);
+  };
+  const std::string user_level =
+      beneath(beneath(tree.anchor, "jobhook"), fmt::format("uid_{}", context.user.uid));
+  tree.job = user_level + "/";
+
+  const sys::Lock lock = home->lock_shared();
+  std::set<std::string> orphans;
+  // A runtime can make a level again, in any hierarchy, after its job has gone.
+  for (const std::string& directory : cgroup::Group::at(user_level).directories()) {
+    for (const auto& entry : sys::list_directory(directory)) {
+      if (entry.is_directory) orphans.insert(user_level + "/" + entry.name);
+    }
+  }
+  for (const std::string& name : home->runs().names()) orphans.erase(beneath(user_level, "job_" + name));
+  std::erase_if(orphans, [](const std::string& path) { return !cgroup::is_empty(cgroup::Group::at(path)); });
+  Levels levels{tree, context.user};
+  for (const std::string& path : orphans) levels.remove(path);
+  if (!orphans.empty() || cgroup::Group::at(sys::parent_of(user_level)).exists())
+    levels.prune_shared_levels();
+  return orphans.size();
+}
+
+}  // namespace jobhook::job

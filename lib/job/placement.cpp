@@ -1,0 +1,148 @@
+#include "lib/job/placement.h"
+
+#include "lib/cgroup/counters.h"
+#include "lib/cgroup/members.h"
+#include "lib/job/filter.h"
+#include "lib/job/leaf_keeper.h"
+#include "lib/job/levels.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::job {
+namespace {
+
+// `runc run` removes the container's cgroup the moment that init exits, and on v1 the count of OOM kills with
+// it.
+bool is_under_runc_run() {
+  const auto runtime = process::read_stat(::getppid());
+  return runtime && runtime->name.starts_with("runc") &&
+         sys::has(process::read_arguments(runtime->pid), "run");
+}
+
+void move_in_memory_hierarchy(TaskState& task, pid_t init) {
+  const cgroup::Group level = cgroup::Group::at(task.cgroup).only({"memory"});
+  if (task.owns_leaf) {
+    cgroup::write_limits(level, cgroup::read_limits(task.leaf.only({"memory"})));
+    for (const char* setting : {"memory.swappiness", "memory.soft_limit_in_bytes"}) {
+      if (const auto value = task.leaf.read(setting)) sys::try_write_kernel_file(level.file(setting), *value);
+    }
+  }
+  cgroup::move_into(level, init);
+  task.is_moved = true;
+}
+
+bool has_leaf_to_itself(const TaskState& task, pid_t init) {
+  const auto path = task.leaf.path();
+  return path && !sys::is_within(cgroup::Group::own().path().value_or(""), *path) &&
+         cgroup::read_memory(task.leaf) && cgroup::members(task.leaf) == std::vector{init};
+}
+
+// Where a runtime had no cgroup to give, init is where its caller is, and that is not the container's to use.
+cgroup::Group own_part_of(cgroup::Group leaf) {
+  std::erase_if(leaf.paths, [](const auto& entry) {
+    return sys::is_within(cgroup::Group::own().paths.at(entry.first), entry.second);
+  });
+  return leaf;
+}
+
+void note_surroundings(TaskState& task) {
+  const bool is_v2 = cgroup::host_version() == cgroup::Version::kV2;
+  if (!task.is_sampled() && (is_v2 || task.is_moved || task.kind == Kind::kCommand)) return;
+  cgroup::Group around = task.leaf.only({"memory"});
+  if (task.placement != Placement::kNoCgroup) {
+    // systemd removes a scope as soon as it is empty. v1 sums no counts upwards, which leaves the machine's.
+    around = around.parent();
+    if (around.path()->ends_with(".scope")) around = around.parent();
+    if (!is_v2) around = {};
+  }
+  task.kills_around = cgroup::read_oom_kills(around);
+  task.surroundings = task.kills_around ? around : cgroup::Group{};
+  if (!task.kills_around) task.kills_around = cgroup::read_oom_kills({});
+}
+
+void refuse_unless_enforceable(const Context& context, const Run& run, const TaskState& task) {
+  std::string cause = run.state.why_no_tree;
+  if (cause.empty()) {
+    cause = task.kind == Kind::kContainer && !run.state.tree
+                ? "the container was not started in the job's cgroup; use `jobhook precreate` or "
+                  "jobhook-runtime, with a cgroup that this user may write"
+                : "it would have to leave a pod's, a scheduler's or a limited cgroup to join the job's; "
+                  "start the job from there";
+  }
+  if (task.needs_kernel && task.placement != Placement::kUnderTask) {
+    sys::refuse("only the kernel can enforce job.pids and job.cpus, and here it can't: {}", cause);
+  }
+  if (context.settings.require_kernel_limits && task.is_sampled() && cap_of(run, task).limits.memory) {
+    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the memory limit: {}", cause);
+  }
+}
+
+}  // namespace
+
+void mark_namespaces(TaskState& task, const std::string& member, const std::optional<oci::Spec>& spec) {
+  const auto id_of = [&](const std::string& link) -> std::optional<process::NamespaceId> {
+    const auto pinned = process::PinnedNamespace::open(member + link);
+    return pinned ? std::optional{pinned->id()} : std::nullopt;
+  };
+  if (task.has_own_pids && !task.marks->pid_namespace) task.marks->pid_namespace = id_of("/ns/pid");
+  // One that the container only joined has others in it.
+  if (spec && spec->makes_namespace("mount") && !task.marks->mount_namespace)
+    task.marks->mount_namespace = id_of("/ns/mnt");
+}
+
+void place_container(const Context& context, Run& run, TaskState& task, const process::Process& init,
+                     const std::optional<oci::Spec>& spec) {
+  const bool is_v1 = cgroup::host_version() == cgroup::Version::kV1;
+  task.leaf = cgroup::Group::of_process(init.pid());
+  task.has_own_pids = process::is_namespace_init(init.pid());
+  const std::string leaf_path = task.leaf.path().value_or("");
+
+  if (!task.cgroup.empty() && sys::is_within(leaf_path, task.cgroup)) {
+    task.placement = Placement::kUnderTask;
+    task.owns_leaf = true;
+    if (is_v1 && is_under_runc_run()) move_in_memory_hierarchy(task, init.pid());
+  } else {
+    const bool is_alone = has_leaf_to_itself(task, init.pid());
+    Origin origin = origin_of(context.user, spec ? spec->cgroups_path() : "");
+    origin.group = (is_alone ? task.leaf.parent() : task.leaf).only({"memory"});
+    if (origin.parent && !sys::is_within(leaf_path, *origin.parent)) origin.parent.reset();
+    origin.launch = task.launch;
+    if (is_alone) task.leaf = own_part_of(task.leaf);
+    if (is_v1 && task.has_own_pids && ensure_tree(context, run, origin) &&
+        can_join(*run.state.tree, origin)) {
+      task.owns_leaf = is_alone;
+      make_task_level(run, task);
+      task.placement = Placement::kMoved;
+      refuse_unless_enforceable(context, run, task);
+      move_in_memory_hierarchy(task, init.pid());
+    } else {
+      task.placement = is_alone ? Placement::kElsewhere : Placement::kNoCgroup;
+      // A cgroup that is not named after this container may be given to another as well.
+      task.owns_leaf = is_alone && sys::contains(leaf_path, task.container.value());
+    }
+  }
+  refuse_unless_enforceable(context, run, task);
+  if (task.is_sampled() && !task.owns_leaf) {
+    task.marks = {.roots = {init.identity()}, .gid = task.gid};
+    mark_namespaces(task, fmt::format("/proc/{}", init.pid()), spec);
+  }
+  note_surroundings(task);
+}
+
+void place_command(const Context& context, Run& run, TaskState& task, const process::Process& command) {
+  task.leaf = cgroup::Group::own();
+  const bool can_move = ensure_tree(context, run, {.group = task.leaf, .launch = task.launch}) &&
+                        can_take_in(*run.state.tree, task.leaf);
+  task.placement = can_move ? Placement::kUnderTask : Placement::kNoCgroup;
+  refuse_unless_enforceable(context, run, task);
+  if (can_move) {
+    make_task_level(run, task);
+    Levels{run}.attach(task.cgroup, {command.pid()});
+  } else {
+    task.marks = {.roots = {command.identity()}, .reaper = process::own_identity()};
+  }
+  note_surroundings(task);
+}
+
+}  // namespace jobhook::job

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+
+#include "lib/process/meter.h"
+
+namespace jobhook::job {
+
+// Sums what /proc keeps for each process, over all that a task has had, counting each once.
+// The kernel adds a child's figures to its parent's when that reaps it, so only those that are reaped
+// outside the task have to be remembered.
+class ProcessTotals {
+ public:
+  struct Figures {
+    uint64_t user_ticks = 0;
+    uint64_t system_ticks = 0;
+    std::optional<process::Io> io;
+
+    Figures& operator+=(const Figures& other);
+  };
+
+  void update(const std::vector<process::Stat>& processes);
+  // For a zombie that is about to be reaped outside the task.
+  void note_exit(const process::Stat& zombie);
+
+  [[nodiscard]] Figures sum() const;
+
+ private:
+  struct Seen {
+    uint64_t start_time = 0;
+    pid_t parent = 0;
+    Figures figures;
+  };
+  [[nodiscard]] Seen read(const process::Stat& stat) const;
+
+  std::map<pid_t, Seen> present_;
+  Figures departed_;
+  std::map<pid_t, uint64_t> exited_;  // Zombies that are in `departed_` already, with their start times.
+};
+
+}  // namespace jobhook::job

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lib/job/run.h"
+
+// Does the work of processes that were killed, and waits for that of those that were not.
+namespace jobhook::job {
+
+// If the task's init is dead, returns once its teardown is over, whoever does it.
+void finish_dead_task(Run& run, const std::string& task_id, sys::Instant deadline);
+
+// The same for all of a run's tasks. It also replaces dead watchers, and drops lapsed reservations.
+void recover(Run& run, sys::Instant deadline);
+
+// For poststop. With no bundle, for the wrapper's `delete`.
+void finish_container(const sys::User& user, const std::string& id, const std::optional<std::string>& bundle);
+
+}  // namespace jobhook::job

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "lib/sys/dir.h"
+#include "lib/sys/lock.h"
+#include "lib/sys/user.h"
+
+namespace jobhook::job {
+
+// Names one task of one run.
+struct TaskRef {
+  std::string run;
+  std::string task;
+};
+
+// One user's live state on this host:
+//   locks/      a fixed set of lock files
+//   runs/       a directory for each run
+//   current/    for each job, the name of its latest run
+//   index/      empty files, whose names lead from a container, command or gid to its task
+//   restarts/   what a container's next start needs to know
+class StateDir {
+ public:
+  using Handle = std::shared_ptr<const StateDir>;
+  static Handle make(const sys::User& user);
+  // Null if this user has never had a job here.
+  static Handle find(const sys::User& user);
+
+  StateDir(sys::User user, sys::Dir root) : user_{std::move(user)}, root_{std::move(root)} {}
+
+  [[nodiscard]] const sys::User& user() const { return user_; }
+  [[nodiscard]] sys::Dir runs() const { return root_.make_child("runs"); }
+  [[nodiscard]] sys::Dir current() const { return root_.make_child("current"); }
+  [[nodiscard]] sys::Dir restarts() const { return root_.make_child("restarts"); }
+
+  // Orders the joins and ends of the job with this label.
+  [[nodiscard]] sys::Lock lock_job(std::string_view label) const;
+  // Orders the use of what all jobs share: the upper cgroup levels, and gids. Take it after a job's.
+  [[nodiscard]] sys::Lock lock_shared() const;
+
+  void add_to_index(std::string_view key, const TaskRef& task) const;
+  [[nodiscard]] std::vector<TaskRef> look_up(std::string_view key) const;
+  void remove_from_index(std::string_view key, const TaskRef& task) const;
+  void prune_index(const std::function<bool(const TaskRef&)>& is_stale) const;
+
+ private:
+  [[nodiscard]] sys::Dir index() const { return root_.make_child("index"); }
+
+  sys::User user_;
+  sys::Dir root_;
+};
+
+}  // namespace jobhook::job

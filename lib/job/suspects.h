@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+
+#include "lib/process/process.h"
+
+namespace jobhook::job {
+
+// Works out which process an OOM kill took, for those who can't read it in the kernel log.
+class Suspects {
+ public:
+  struct Victim {
+    pid_t pid = 0;
+    std::optional<std::string> name;
+  };
+
+  // If everything dies with init, others that die with it prove nothing.
+  explicit Suspects(std::optional<pid_t> fatal_init) : fatal_init_{fatal_init} {}
+
+  // `in_shortage`: the kernel has just said that memory ran out, so the victim is dying or about to.
+  void watch(std::vector<process::Stat> processes, bool in_shortage);
+
+  // The victim, if only one process can be it. With a name, only those that have it are considered.
+  std::optional<Victim> take_victim(const std::optional<std::string>& name);
+
+ private:
+  struct Suspect {
+    process::Process process;
+    process::Stat stat;
+    bool saw_shortage = false;
+    std::optional<sys::Instant> gone_since;
+  };
+  enum class Fate { kInnocent, kVanished, kKilled };
+  static Fate fate_of(Suspect& suspect);
+
+  std::optional<pid_t> fatal_init_;
+  std::map<pid_t, Suspect> suspects_;
+};
+
+}  // namespace jobhook::job
