@@ -1,0 +1,62 @@
+#include "hook/records.h"
+#include "lib/report/verdict.h"
+#include "lib/report/words.h"
+#include "lib/sys/error.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::hook {
+namespace {
+
+struct CheckArguments {
+  std::string job;
+  std::string run;
+};
+
+std::pair<int, std::string> conclude(const report::Verdict& verdict) {
+  if (verdict.has_findings) return {kFindings, "fails the check"};
+  if (verdict.has_doubts) return {kFailure, "fails the check: its record may have missed a finding"};
+  if (verdict.tasks == 0) return {kFailure, "fails the check: no task ran"};
+  return {kSuccess, fmt::format("passes{}: no OOM kill, timeout or leftover in {} of {}",
+                                verdict.is_running ? " so far" : "", report::counted(verdict.tasks, "task"),
+                                report::counted(verdict.runs, "run"))};
+}
+
+Action declare_check(CLI::App& app) {
+  const auto arguments = std::make_shared<CheckArguments>();
+  app.add_option("job", arguments->job, "The job")->type_name("JOB")->required();
+  app.add_option("--run", arguments->run, "Judge this run alone, not all that are kept")
+      ->type_name("ID|latest");
+  app.footer(
+      "Exits with 3 for an OOM kill, a timeout or leftovers, and with 1 if no task ran\n"
+      "or the record may have missed one of those.");
+  return [arguments](const Options& options) {
+    return check_job(options.context(), config::parse_name(arguments->job, "the job's name"), arguments->run,
+                     stdout);
+  };
+}
+
+const Command kCheck{Topic::kRecords, "check", "Fail if a job had an OOM kill, a timeout or leftovers",
+                     declare_check};
+
+}  // namespace
+
+int check_job(const job::Context& context, const std::string& job, const std::string& run, std::FILE* out) {
+  const report::Store store = settled_store(context, job);
+  report::Verdict verdict;
+  if (run.empty()) {
+    verdict = report::judge_every_run(store, job);
+  } else if (const auto one = report::find_run(store, job, run_named(run))) {
+    verdict.judge(*one);
+  }
+  if (verdict.runs == 0 && !verdict.has_doubts) {
+    fmt::print(stderr, "jobhook: no task ran: {}\n",
+               sys::printable(no_record_text(context, store, job, run_named(run))));
+    return kFailure;
+  }
+  const auto [status, conclusion] = conclude(verdict);
+  fmt::print(out, "Job {} {}.\n", sys::printable(job), conclusion);
+  for (const std::string& reason : verdict.reasons) fmt::print(out, "{}\n", sys::printable(reason));
+  return status;
+}
+
+}  // namespace jobhook::hook

@@ -1,0 +1,34 @@
+#include "hook/records.h"
+#include "lib/job/live.h"
+#include "lib/report/retention.h"
+#include "lib/report/words.h"
+
+namespace jobhook::hook {
+namespace {
+
+int collect_garbage(const Options& options) {
+  const job::Context context = options.context();
+  const report::Store store = settled_store(context, std::nullopt);
+  job::collect_orphans(context);
+  fmt::print("Finished whatever dead tasks and failed starts had left.\n");
+  if (!context.settings.retention) {
+    fmt::print("Kept every record, since no retention is set.\n");
+    return kSuccess;
+  }
+  int status = kSuccess;
+  const auto retention = *context.settings.retention;
+  const auto removed = report::remove_older(store, sys::wall_time() - retention, [&](const std::string& why) {
+    print_warning(why);
+    status = kFailure;
+  });
+  fmt::print("Removed {} ({}) of runs that ended more than {} ago.\n",
+             report::counted(removed.records, "record"), report::size_text(removed.bytes),
+             report::duration_text(sys::seconds(retention)));
+  return status;
+}
+
+const Command kGc{Topic::kRecords, "gc", "Clean up after crashes, and remove records past their retention",
+                  [](CLI::App&) { return Action{collect_garbage}; }};
+
+}  // namespace
+}  // namespace jobhook::hook

@@ -1,0 +1,45 @@
+#include "hook/records.h"
+
+#include "lib/job/live.h"
+#include "lib/sys/error.h"
+#include "lib/sys/names.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::hook {
+
+report::Store settled_store(const job::Context& context, const std::optional<std::string>& job) {
+  report::Live live{.host = sys::host_name(), .as_of = sys::wall_time()};
+  for (job::LiveRun& run : job::settle(context, job)) live.usage[run.run] = std::move(run.latest_usage);
+  return {context.records, context.user.uid, std::move(live)};
+}
+
+std::optional<std::string> job_named(const std::optional<std::string>& argument) {
+  return argument ? std::optional{config::parse_name(*argument, "the job's name")} : std::nullopt;
+}
+
+std::optional<std::string> run_named(const std::string& argument) {
+  std::string id = sys::lower(sys::trim(argument));
+  if (id.empty() || id == "latest") return std::nullopt;
+  return id;
+}
+
+std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
+                           const std::optional<std::string>& run) {
+  if (run && !store.entries(sys::label(job)).empty()) {
+    return fmt::format("job {} has no run {}; `jobhook list` shows its runs", sys::quote(job),
+                       sys::quote(*run));
+  }
+  std::string remedy = report::suggest_job(store, job);
+  for (const job::LiveRun& live : job::settle(context, job)) {
+    if (live.record.records != context.records)
+      remedy = "; it is running with --records " + live.record.records;
+  }
+  return fmt::format("job {} has no record in {}{}", sys::quote(job), context.records,
+                     remedy.empty() ? "; `jobhook log` shows why a start failed" : remedy);
+}
+
+void print_warning(const std::string& message) {
+  fmt::print(stderr, "jobhook: warning: {}\n", sys::printable(message));
+}
+
+}  // namespace jobhook::hook

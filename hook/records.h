@@ -1,0 +1,27 @@
+#pragma once
+
+#include "hook/command.h"
+#include "lib/report/history.h"
+
+// What the commands that read records share.
+namespace jobhook::hook {
+
+// The records of one job or, with none named, of all, once any teardown in progress has finished.
+report::Store settled_store(const job::Context& context, const std::optional<std::string>& job);
+
+// A job's name as it is stored, if the argument was given.
+std::optional<std::string> job_named(const std::optional<std::string>& argument);
+
+// The id that --run names; nothing for "latest".
+std::optional<std::string> run_named(const std::string& argument);
+
+// Says that the job, or its run, has no record, and what to try.
+std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
+                           const std::optional<std::string>& run);
+
+void print_warning(const std::string& message);
+
+// What `jobhook check` does, with its messages on `out`. `run` is an id or "latest", or empty for every run.
+int check_job(const job::Context& context, const std::string& job, const std::string& run, std::FILE* out);
+
+}  // namespace jobhook::hook
