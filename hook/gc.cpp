@@ -9,8 +9,8 @@ namespace {
 int collect_garbage(const Options& options) {
   const job::Context context = options.context();
   const report::Store store = settled_store(context, std::nullopt);
-  job::collect_orphans(context);
-  fmt::print("Finished whatever dead tasks and failed starts had left.\n");
+  fmt::print("Finished any teardown that was left undone, and removed {}.\n",
+             report::counted(job::collect_orphans(context), "orphaned cgroup"));
   if (!context.settings.retention) {
     fmt::print("Kept every record, since no retention is set.\n");
     return kSuccess;
