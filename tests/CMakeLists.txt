@@ -29,3 +29,9 @@ foreach(source ${workload_sources})
   jobhook_test_program(${source} workloads)
 endforeach()
 jobhook_test_program(bench/floor-hook.c "")
+
+# Only clang can link it: see fuzz/run.
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp)
+target_link_libraries(fuzzer PRIVATE jobhook_cgroup jobhook_config jobhook_engine jobhook_oci jobhook_process
+                                     jobhook_report)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

@@ -47,6 +47,9 @@ std::optional<LoggedKill> parse_logged_kill(std::string_view record) {
     return std::nullopt;
   }
   auto before = take_until(record, ",task_memcg=");
+  // Whoever names a cgroup can put these marks in its path. A process's name is too short for both.
+  if (std::string_view rest = record; take_until(rest, ",task_memcg=") && take_until(rest, ",task="))
+    return std::nullopt;
   const auto victim_cgroup = take_until(record, ",task=");
   // The process picks its name, so only the last ",pid=" is the kernel's.
   const size_t name_end = record.rfind(",pid=");

@@ -82,20 +82,30 @@ constexpr auto kKeys = std::to_array<Key>({
 });
 
 [[noreturn]] void refuse_unknown_key(const std::string& key) {
-  std::vector<std::string> known{fmt::format("{}{}NAME", kPrefix, kSegmentPrefix)};
-  for (const Key& candidate : kKeys) known.push_back(fmt::format("{}{}", kPrefix, candidate.name));
+  std::vector<std::string> known = known_keys();
+  for (std::string& name : known) name.insert(0, kPrefix);
   const std::string full = std::string{kPrefix} + key;
   sys::refuse("unknown annotation {}{}", sys::quote(full), sys::did_you_mean(full, known));
 }
 
 }  // namespace
 
+std::vector<std::string> known_keys() {
+  std::vector<std::string> names{fmt::format("{}NAME", kSegmentPrefix)};
+  for (const Key& key : kKeys) {
+    if (key.name != "reservation") names.emplace_back(key.name);
+  }
+  return names;
+}
+
 std::string parse_name(std::string_view text, std::string_view subject) {
-  if (text.empty() || text.size() > kLongestName) {
-    sys::refuse("{}: the name is {} bytes long; give one of 1 to {} bytes", subject, text.size(),
+  // Measured as it is stored: a stray byte becomes three, and the name is parsed again when handed on.
+  std::string name = text.size() > kLongestName ? std::string{text} : sys::valid_utf8(text);
+  if (name.empty() || name.size() > kLongestName) {
+    sys::refuse("{}: the name is {} bytes long in UTF-8; give one of 1 to {} bytes", subject, name.size(),
                 kLongestName);
   }
-  return sys::valid_utf8(text);
+  return name;
 }
 
 Segment parse_segment(std::string_view name, std::string_view value) {

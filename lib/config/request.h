@@ -59,6 +59,9 @@ struct Request {
 // Picks jobhook's annotations out of a container's.
 Keys own_keys(const std::map<std::string, std::string>& annotations);
 
+// The keys that users may give, with "segment.NAME" for all segments.
+std::vector<std::string> known_keys();
+
 // Refuses an unknown key or a bad value.
 Request parse_request(const Keys& keys);
 

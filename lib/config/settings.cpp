@@ -1,6 +1,7 @@
 #include "lib/config/settings.h"
 
 #include <array>
+#include <set>
 
 #include "lib/config/units.h"
 #include "lib/sys/error.h"
@@ -11,6 +12,7 @@ namespace jobhook::config {
 namespace {
 
 constexpr const char* kSiteFile = "/etc/jobhook/config.json";
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr size_t kLargestSettings = size_t{1} << 20;
 constexpr std::string_view kPermissions = "join extern-pids trace";
 constexpr std::string_view kDetectable =
@@ -19,7 +21,11 @@ constexpr std::string_view kDetectable =
 using Subject = const std::string&;
 
 std::string scalar(const Json& value, Subject subject) {
-  if (value.is_string()) return value.get<std::string>();
+  if (value.is_string()) {
+    std::string text = value.get<std::string>();
+    if (text.find('\0') != std::string::npos) sys::refuse("{}: the value holds a NUL; remove it", subject);
+    return text;
+  }
   if (!value.is_number()) sys::refuse("{}: found {}; give a string or a number", subject, value.type_name());
   return value.dump();
 }
@@ -152,6 +158,21 @@ bool is_tighter(const std::string& key, const std::string& user, const std::stri
   return limits(user) < limits(site);
 }
 
+// A parsed document has already lost all but one of them.
+void refuse_repeated_keys(std::string_view text, const std::string& file) {
+  std::set<std::pair<int, std::string>> seen;
+  const auto note_key = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (event != Json::parse_event_t::key) return true;
+    const auto typed = parsed.get<std::string>();
+    const size_t prefix = sys::lower(typed).starts_with(kPrefix) ? kPrefix.size() : 0;
+    if (!seen.emplace(depth, depth == 1 ? letters(typed) : typed.substr(prefix)).second) {
+      sys::refuse("{}: {} is given twice; keep one", file, sys::quote(typed));
+    }
+    return true;
+  };
+  std::ignore = Json::parse(text, note_key, true, /*ignore_comments=*/true);
+}
+
 Settings read_settings(const std::string& file, bool required) {
   const auto text = sys::read_file(file, kLargestSettings);
   if (!text && required) sys::refuse("the settings file {} does not exist; check --config", sys::quote(file));
@@ -164,21 +185,29 @@ bool Settings::allows(std::string_view permission) const {
   return allow ? sys::has(*allow, permission) : permission == "join";
 }
 
+std::vector<std::string> known_settings() {
+  std::vector<std::string> names;
+  names.reserve(kSettings.size());
+  for (const Setting& setting : kSettings) names.emplace_back(setting.name);
+  return names;
+}
+
 Settings parse_settings(std::string_view text, const std::string& file) {
   Settings settings;
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   if (sys::trim(text).empty()) return settings;
   if (text.substr(0, 4).find('\0') != std::string_view::npos)
     sys::refuse("{} is UTF-16 or UTF-32; save it as UTF-8", file);
   const Json json = sys::parse_json(text, file, /*allow_comments=*/true);
   if (!json.is_object()) sys::refuse("{} holds a JSON {}; it must hold an object", file, json.type_name());
+  refuse_repeated_keys(text, file);
   for (const auto& [key, value] : json.items()) {
     if (key == "$schema") continue;
     const auto* known =
         std::ranges::find(kSettings, letters(key), [](const Setting& s) { return letters(s.name); });
     if (known == kSettings.end()) {
-      std::vector<std::string> names;
-      for (const Setting& setting : kSettings) names.emplace_back(setting.name);
-      sys::refuse("{}: unknown setting {}{}", file, sys::quote(key), sys::did_you_mean(key, names));
+      sys::refuse("{}: unknown setting {}{}", file, sys::quote(key),
+                  sys::did_you_mean(key, known_settings()));
     }
     if (!value.is_null()) known->parse(settings, value, fmt::format("{}: {}", file, known->name));
   }

@@ -36,6 +36,8 @@ struct Settings {
   }
 };
 
+std::vector<std::string> known_settings();
+
 // Refuses a mistake, naming `file` and the key.
 Settings parse_settings(std::string_view text, const std::string& file);
 

@@ -26,10 +26,31 @@ Json::array_t& list_in(Json& slot) {
   return slot.get_ref<Json::array_t&>();
 }
 
+gid_t gid_of(const Json& value) { return value.is_number_unsigned() ? value.get<gid_t>() : 0; }
+
+// Checks the members that jobhook adds to.
+void check_types(const Json& spec, std::string_view subject) {
+  const auto check = [&](const Json& parent, const char* key, Json::value_t type) {
+    if (const Json& value = member(parent, key); !value.is_null() && value.type() != type) {
+      sys::refuse("{}: {} is not a JSON {}; check what produced it", subject, sys::quote(key),
+                  Json(type).type_name());
+    }
+  };
+  for (const char* key : {"linux", "process", "hooks"}) check(spec, key, Json::value_t::object);
+  check(spec, "mounts", Json::value_t::array);
+  const Json& process = member(spec, "process");
+  check(process, "user", Json::value_t::object);
+  check(member(process, "user"), "additionalGids", Json::value_t::array);
+  const Json& hooks = member(spec, "hooks");
+  for (const auto& stage : hooks.items()) check(hooks, stage.key().c_str(), Json::value_t::array);
+}
+
 }  // namespace
 
 Spec::Spec(std::string_view text, std::string_view subject)
-    : json_(parse_document(text, subject)), annotations_{annotations_of(json_, subject)} {}
+    : json_(parse_document(text, subject)), annotations_{annotations_of(json_, subject)} {
+  check_types(json_, subject);
+}
 
 Spec Spec::of_bundle(const std::string& bundle) {
   const std::string path = bundle + "/config.json";
@@ -65,9 +86,9 @@ bool Spec::has_namespace(std::string_view type) const {
 std::optional<gid_t> Spec::gid_outside(gid_t gid) const {
   if (!has_namespace("user")) return gid;
   for (const Json& range : at({"linux", "gidMappings"})) {
-    const auto first = range.value("containerID", gid_t{0});
-    if (gid >= first && gid - first < range.value("size", gid_t{0}))
-      return range.value("hostID", gid_t{0}) + (gid - first);
+    const auto first = gid_of(member(range, "containerID"));
+    if (gid >= first && gid - first < gid_of(member(range, "size")))
+      return gid_of(member(range, "hostID")) + (gid - first);
   }
   return std::nullopt;
 }

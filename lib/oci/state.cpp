@@ -14,7 +14,7 @@ constexpr size_t kLongestField = 4096;
 std::string required_field(const Json& document, const char* key) {
   const auto found = document.find(key);
   std::string value = found != document.end() && found->is_string() ? found->get<std::string>() : "";
-  if (value.empty() || value.size() > kLongestField) {
+  if (value.empty() || value.size() > kLongestField || value.find('\0') != std::string::npos) {
     sys::refuse("{} has no valid \"{}\"; jobhook must be run by an OCI runtime as a hook", kStateSubject,
                 key);
   }

@@ -25,6 +25,7 @@ std::optional<WallTime> parse_time(std::string_view text) {
   const year_month_day date{year{field(0, 4)}, month(field(5, 2)), day(field(8, 2))};
   // The clock's nanoseconds overflow in 2262.
   if (!date.ok() || date.year() < year{1970} || date.year() > year{2200}) return std::nullopt;
+  if (field(11, 2) >= 24 || field(14, 2) >= 60 || field(17, 2) >= 60) return std::nullopt;
   return sys_days{date} + hours{field(11, 2)} + minutes{field(14, 2)} + std::chrono::seconds{field(17, 2)} +
          milliseconds{field(20, 3)};
 }

@@ -8,7 +8,7 @@ import pytest
 from harness import host, ways
 from harness.jobhook import PROGRAM, WRAPPER, only_task
 
-pytestmark = pytest.mark.brief
+pytestmark = pytest.mark.sandbox
 
 
 def containers_conf(user):
@@ -23,7 +23,6 @@ def hooks_at_start(engine):
     return sorted(" ".join(hook["args"]) for stage in hooks.values() for hook in stage)
 
 
-@pytest.mark.sandbox
 @pytest.mark.main
 @ways("podman crun filter")
 def test_podman_keeps_its_other_hooks_through_install_and_uninstall(engine, jobhook, share, cleanup):
@@ -46,7 +45,6 @@ def test_podman_keeps_its_other_hooks_through_install_and_uninstall(engine, jobh
     assert settings.read_text() == edited
 
 
-@pytest.mark.sandbox
 @ways("podman crun filter rootless")
 def test_hooks_run_once_when_both_root_and_the_user_installed(engine, jobhook, cleanup):
     cleanup.callback(jobhook, "install", "podman")

@@ -55,7 +55,8 @@ TEST_F(PodmanInstall, RefusesWhenALaterFileWouldUndoIt) {
 }
 
 TEST_F(PodmanInstall, RefusesAMalformedFileByName) {
-  for (const char* text : {"[engine", "[=]", "[[[", "engine.hooks_dir = '/a'", "engine.hooks_dir = [1]"}) {
+  for (const char* text :
+       {"[engine", "[=]", "[[[", "a = 1 é", "engine.hooks_dir = '/a'", "engine.hooks_dir = [1]"}) {
     tree.write("etc/containers.conf", text);
     EXPECT_THAT(refusal([&] { return install_podman(site, call); }), HasSubstr("etc/containers.conf"))
         << text;
