@@ -85,7 +85,8 @@ def share():
 def jobhook(way):
     """The program, run as the way's user, with fresh settings and records and a job name of its own."""
     remains.forget_records()
-    program = Jobhook(way.user, job=f"ci{next(serial)}", settings={"runtime": way.runtime, "grace": "1s"})
+    settings = {"runtime": shutil.which(way.runtime, path=host.PATH), "grace": "1s"}
+    program = Jobhook(way.user, job=f"ci{next(serial)}", settings=settings)
     yield program
     remains.assert_none(program)
 

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.conda
 @pytest.mark.parametrize("user", [host.ROOT, host.TESTER], ids=["root", "rootless"])
 def test_apptainer_under_run_is_limited_cleaned_up_and_recorded(jobhook, share, user):
     jobhook, lifeline = jobhook.as_user(user), host.Lifeline(share)
-    apptainer = ["apptainer", "exec", "--bind", f"{share}:/share", "--pwd", "/share", host.rootfs(user)]
+    apptainer = ["apptainer", "exec", "--no-privs", "--bind", f"{share}:/share", "--pwd", "/share", host.rootfs(user)]
     script = lifeline.HOLD + "leftovers daemon; hog 400 600; exit 0"
     jobhook(
         "run",

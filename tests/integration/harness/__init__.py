@@ -7,4 +7,5 @@ from .jobhook import leftover_names, only_task, tasks
 
 ways = pytest.mark.ways
 
-__all__ = "MIB OTHER PATIENCE ROOT TESTER V2 alive leftover_names only_task tasks wait_for ways".split()
+__all__ = ["MIB", "OTHER", "PATIENCE", "ROOT", "TESTER", "V2", "alive", "wait_for"]
+__all__ += ["leftover_names", "only_task", "tasks", "ways"]

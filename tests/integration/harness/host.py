@@ -43,6 +43,7 @@ class User:
 
     def spawn(self, *command, env=None, **options):
         environment = {"PATH": PATH, "HOME": str(self.home), "USER": self.name, "LANG": "C.UTF-8"}
+        environment["PODMAN_IGNORE_CGROUPSV1_WARNING"] = "1"
         if self.uid:
             environment["XDG_RUNTIME_DIR"] = f"/run/user/{self.uid}"
             if SYSTEMD:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 from pathlib import Path
 
 from . import host
@@ -27,7 +28,7 @@ def set_up(user):
     directory = user.home / ".config/containers" if user.uid else Path(host.CONDA or "/", "etc/containers")
     user.make_directory(directory)
     with open(directory / "containers.conf", "w") as file:
-        file.write(SETTINGS)
+        file.write(f'[network]\nnetwork_config_dir = "{user.home}/networks"{SETTINGS}')
     storage = 'runroot = "/run/containers/storage"\ngraphroot = "/var/lib/containers/storage"\n'
     (directory / "storage.conf").write_text('[storage]\ndriver = "vfs"\n' + ("" if user.uid else storage))
     user.run(PROGRAM, "install", "podman")
@@ -49,7 +50,7 @@ class Podman(Engine):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         set_up(self.user)
-        self.program = ["podman", "--runtime", self.way.runtime]
+        self.program = ["podman", "--runtime", shutil.which(self.way.runtime, path=host.PATH)]
         if self.way.entry == "hooks":
             self.program += ["--hooks-dir", hooks_alone()]
 
