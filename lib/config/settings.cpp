@@ -27,7 +27,9 @@ std::string scalar(const Json& value, Subject subject) {
     return text;
   }
   if (!value.is_number()) sys::refuse("{}: found {}; give a string or a number", subject, value.type_name());
-  return value.dump();
+  // Some programs write every number with a point.
+  const std::string number = value.dump();
+  return number.substr(0, number.size() - (number.ends_with(".0") ? 2 : 0));
 }
 
 // So that "Grid Engine", "grid_engine" and "gridengine" are one word.
@@ -101,6 +103,7 @@ Keys default_keys(const Json& value, Subject subject) {
   if (!value.is_object()) sys::refuse("{}: give an object, such as {{\"job.memory\": \"4G\"}}", subject);
   std::map<std::string, std::string> annotations;
   for (const auto& [key, item] : value.items()) {
+    if (item.is_null()) continue;
     const std::string_view prefix = sys::lower(key).starts_with(kPrefix) ? "" : kPrefix;
     annotations[std::string{prefix} + key] = scalar(item, subject + ": " + sys::printable(key));
   }

@@ -38,7 +38,7 @@ TEST(SettingsFile, IsReadAsPeopleTypeIt) {
   const Settings settings = settings_from(
       "\xEF\xBB\xBF{ // Ours\r\n"
       R"("Detect": "GitHub, Grid Engine,", "requireKernelLimits": "TRUE", "user-memory": 2147483648,
-         "gid_range": " 7 - 9 ", "cgroup_parent": "batch//jobs/", "defaults": {"io.jobhook.Job.Pids": 9}})");
+         "gid_range": " 7 - 9 ", "cgroup_parent": "batch//jobs/", "defaults": {"io.jobhook.Job.Pids": 9.0, "rank": null}})");
   EXPECT_THAT(settings.detect, ElementsAre("github-actions", "grid-engine"));
   EXPECT_TRUE(settings.require_kernel_limits);
   EXPECT_EQ(settings.user_memory, 2U << 30);
