@@ -14,7 +14,13 @@ report::Store settled_store(const job::Context& context, const std::optional<std
 }
 
 std::optional<std::string> job_named(const std::optional<std::string>& argument) {
-  return argument ? std::optional{config::parse_name(*argument, "the job's name")} : std::nullopt;
+  if (!argument) return std::nullopt;
+  // Under Kubernetes a namespace comes first, and does not count towards the length.
+  constexpr size_t kLongestNamespace = 63;
+  const size_t slash = argument->find('/');
+  const size_t start = slash <= kLongestNamespace && slash + 1 < argument->size() ? slash + 1 : 0;
+  return sys::valid_utf8(argument->substr(0, start)) +
+         config::parse_name(argument->substr(start), "the job's name");
 }
 
 std::optional<std::string> run_named(const std::string& argument) {

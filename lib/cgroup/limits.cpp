@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lib/cgroup/counters.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -120,12 +121,14 @@ void write_limits(const Group& group, const Limits& limits) {
               is_v2 ? fmt::format("{} {}", quota, period) : std::to_string(quota));
 }
 
-bool reclaim_to(const Group& group, uint64_t memory) {
+bool reclaim_to(const Group& group, uint64_t memory, bool may_swap) {
   if (host_version() != Version::kV2) return true;
   const auto excess = [&] {
     return std::max(group.read_number("memory.current").value_or(0), memory) - memory;
   };
   if (excess() == 0) return true;
+  // A level that has had no limit could swap out what its new one will not allow.
+  if (!may_swap && read_memory(group).value_or(MemoryUse{}).without_cache() > memory) return false;
   if (!sys::exists(group.file("memory.reclaim"))) {
     // Before Linux 5.19 there is only the estimate: the limit itself will push the cache out.
     const std::string stat = group.read("memory.stat").value_or("");

@@ -25,7 +25,7 @@ Limits read_limits(const Group& group);
 void write_limits(const Group& group, const Limits& limits);
 
 // Only v1 can refuse a memory limit below what is in use. Returns whether v2 could reclaim down to it.
-bool reclaim_to(const Group& group, uint64_t memory);
+bool reclaim_to(const Group& group, uint64_t memory, bool may_swap);
 
 // The limits that a process would escape by leaving `from` for a group beneath `base`.
 struct Confinement {

@@ -124,10 +124,13 @@ void Admission::join_or_begin(const Applicant& applicant) {
   auto run = Run::current(home, job);
   const bool can_join = run && is_open(*run);
   if (applicant.only_run && !(can_join && run->name() == *applicant.only_run)) {
-    sys::refuse("job {} has ended, so nothing more can start in it; start this from a new `jobhook run`",
-                sys::quote(job));
+    sys::refuse(
+        "job {} has ended, so nothing more can start or restart in it; start this from a new `jobhook run`",
+        sys::quote(job));
   }
   if (can_join) {
+    if (applicant.must_begin)
+      sys::refuse("job {} is already running; end it first, or choose another name", sys::quote(job));
     if (!applicant.may_join) {
       sys::refuse(
           "job {} is already running, and annotations may not join it; add \"join\" to the `allow` setting",

@@ -105,7 +105,7 @@ void inherit(const Context& context, Applicant& applicant) {
 
 void inherit_from_last_start(const RestartNote& note, Applicant& applicant) {
   if (note.is_refused) {
-    sys::refuse("job {} was ended, so its container can't start again; make a new container",
+    sys::refuse("job {} was ended, so its container can't restart; make a new container",
                 sys::quote(note.job));
   }
   applicant.is_inherited = !applicant.request.job;

@@ -12,6 +12,7 @@ struct Applicant {
   std::optional<Launch> launch;
   bool is_inherited = false;
   bool may_join = true;
+  bool must_begin = false;
   // The run that encloses the caller. If it is over, a new one would outlive its owner.
   std::optional<std::string> only_run;
 };

@@ -72,6 +72,10 @@ void recover(Run& run, sys::Instant deadline) {
   await_end(run, deadline);
 }
 
+void recover_job(const sys::User& user, const std::string& job) {
+  if (auto run = Run::current(StateDir::find(user), job)) record::attempt([&] { recover(*run, {}); });
+}
+
 void finish_container(const sys::User& user, const std::string& id,
                       const std::optional<std::string>& bundle) {
   const auto home = StateDir::find(user);

@@ -11,6 +11,9 @@ void finish_dead_task(Run& run, const std::string& task_id, sys::Instant deadlin
 // The same for all of a run's tasks. It also replaces dead watchers, and drops lapsed reservations.
 void recover(Run& run, sys::Instant deadline);
 
+// The same for a job's latest run, without waiting for what others are doing.
+void recover_job(const sys::User& user, const std::string& job);
+
 // For poststop. With no bundle, for the wrapper's `delete`.
 void finish_container(const sys::User& user, const std::string& id, const std::optional<std::string>& bundle);
 

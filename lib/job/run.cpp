@@ -2,6 +2,7 @@
 
 #include "lib/job/state_json.h"
 #include "lib/record/log.h"
+#include "lib/record/syslog.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
 #include "lib/sys/text.h"
@@ -139,6 +140,7 @@ JobProgress Run::job_progress() const { return load<JobProgress>(dir_, "progress
 void Run::save(const JobProgress& progress) const { store(dir_, "progress", progress); }
 
 void Run::record(const std::vector<Json>& lines) const {
+  if (state.syslog) record::send_to_syslog(state.job, state.id, lines);
   if (lines.empty() || record::attempt([&] { record::append(state.record, lines); })) return;
   record::attempt([&] { dir_.write("incomplete", ""); });
 }

@@ -33,6 +33,7 @@ struct RunState {
   std::string id;
   std::string boot_id;
   record::Location record;
+  bool syslog = false;
   config::JobOptions options;
   std::optional<uint64_t> memory;  // In force: `update` changes this, and not what was asked for.
   std::optional<uint64_t> user_memory;

@@ -63,6 +63,7 @@ RunState new_run(const Context& context, const Applicant& applicant) {
   RunState run{.job = applicant.request.job.value(),
                .id = sys::random_id(kRunIdLength),
                .boot_id = sys::boot_id(),
+               .syslog = context.settings.syslog,
                .options = applicant.request.job_options,
                .user_memory = context.settings.user_memory,
                .grace = context.settings.grace_time()};

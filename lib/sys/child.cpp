@@ -17,6 +17,7 @@ namespace jobhook::sys {
 namespace {
 
 constexpr std::string_view kSuccess = "+";
+constexpr std::string_view kRefused = "!";
 constexpr Duration kBackgroundPatience = 60s;
 
 pid_t fork_for(std::string_view purpose) {
@@ -37,6 +38,9 @@ void tell_parent(Fd& pipe, std::string_view message) {
     work();
     tell_parent(pipe, kSuccess);
     ::_exit(0);
+  } catch (const Refusal& refusal) {
+    tell_parent(pipe, std::string{kRefused} + refusal.what());
+    ::_exit(1);
   } catch (const std::exception& error) {
     tell_parent(pipe, error.what());
     ::_exit(1);
@@ -56,6 +60,7 @@ void await_success(pid_t child, const Fd& pipe, std::string_view purpose, Durati
   end_child(child);
   if (!answered) fail("cannot {}: no answer within {:.0f} s", purpose, seconds(patience));
   if (answer.empty()) throw Error{fmt::format("cannot {}: its process was killed", purpose), EINTR};
+  if (answer.starts_with(kRefused)) refuse("{}", answer.substr(kRefused.size()));
   fail("cannot {}: {}", purpose, answer);
 }
 

@@ -92,6 +92,20 @@ std::string read_link(const std::string& path) {
   return target;
 }
 
+std::optional<std::string> find_program(const std::string& name, std::string_view search_path) {
+  if (name.find('/') != std::string::npos) return exists(name) ? std::optional{name} : std::nullopt;
+  std::optional<std::string> found;
+  for (size_t start = 0; start <= search_path.size() && !name.empty();) {
+    const std::string_view directory = search_path.substr(start, search_path.find(':', start) - start);
+    start += directory.size() + 1;
+    const std::string path = fmt::format("{}/{}", directory.empty() ? "." : directory, name);
+    if (struct stat status{}; ::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (::access(path.c_str(), X_OK) == 0) return path;
+    if (!found) found = path;
+  }
+  return found;
+}
+
 std::vector<DirectoryEntry> list_directory(int parent, const std::string& path) {
   std::vector<DirectoryEntry> entries;
   const int fd = ::openat(parent, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -30,6 +30,10 @@ int try_write_kernel_file(const std::string& path, std::string_view value);
 bool exists(const std::string& path);
 std::string read_link(const std::string& path);  // Empty on failure.
 
+// As a shell finds it: a name with no slash is looked up in `search_path`. Failing a file that can be run, it
+// gives one that can't.
+std::optional<std::string> find_program(const std::string& name, std::string_view search_path);
+
 struct DirectoryEntry {
   std::string name;
   bool is_directory;

@@ -1,13 +1,24 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 
 // Makes a struct convertible to and from JSON. A missing member keeps its default, so that a format can grow.
-#define JOBHOOK_JSON NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+// Unlike the library's own macro it makes templates, so only the files that convert pay to compile them.
+#define JOBHOOK_JSON(Type, ...)                                                             \
+  template <std::same_as<nlohmann::json> J>                                                 \
+  void to_json(J& nlohmann_json_j, const Type& nlohmann_json_t) {                           \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))                \
+  }                                                                                         \
+  template <std::same_as<nlohmann::json> J>                                                 \
+  void from_json(const J& nlohmann_json_j, Type& nlohmann_json_t) {                         \
+    const Type nlohmann_json_default_obj{};                                                 \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM_WITH_DEFAULT, __VA_ARGS__)) \
+  }
 
 namespace jobhook {
 using Json = nlohmann::json;

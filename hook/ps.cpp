@@ -1,0 +1,88 @@
+#include "hook/records.h"
+#include "lib/job/control.h"
+#include "lib/job/members.h"
+#include "lib/job/update.h"
+#include "lib/process/meter.h"
+#include "lib/report/terminal.h"
+#include "lib/report/words.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::hook {
+namespace {
+
+Json describe_steps(const job::Run& run) {
+  Json steps = Json::array();
+  std::map<std::string, size_t> places;
+  for (const job::TaskState& task : job::running_tasks(run, std::nullopt)) {
+    const auto [place, is_new] = places.emplace(task.step, steps.size());
+    if (is_new) {
+      steps.push_back({{"step", task.step},
+                       {"memory", 0},
+                       {"limit", run.step(task.step).value_or(job::StepState{}).memory},
+                       {"processes", Json::array()}});
+    }
+    Json& step = steps[place->second];
+    step["memory"] = step["memory"].get<uint64_t>() + job::held_by(run, task);
+    for (const process::Stat& stat : job::Members{task, run.home()->user()}.list()) {
+      if (stat.is_dead()) continue;
+      step["processes"].push_back(
+          {{"pid", stat.pid},
+           {"name", stat.name},
+           {"task", task.number},
+           {"state", std::string(1, stat.state)},
+           {"resident", stat.resident_pages * process::page_size()},
+           {"cpu_seconds", process::seconds_of_ticks(stat.user_ticks + stat.system_ticks)}});
+    }
+  }
+  return steps;
+}
+
+void print_steps(const Json& steps) {
+  using Kind = report::Column::Kind;
+  report::Table totals{.columns = {{"STEP", Kind::kName}, {"PROCESSES"}, {"MEMORY"}, {"LIMIT"}}};
+  report::Table processes{.columns = {{"STEP", Kind::kName},
+                                      {"TASK"},
+                                      {"PID"},
+                                      {"STATE", Kind::kWord},
+                                      {"RESIDENT"},
+                                      {"CPU"},
+                                      {"NAME", Kind::kName}}};
+  const auto size = [](const Json& bytes) { return report::size_text(bytes.get<std::optional<uint64_t>>()); };
+  for (const Json& step : steps) {
+    totals.rows.push_back(
+        {step["step"], std::to_string(step["processes"].size()), size(step["memory"]), size(step["limit"])});
+    for (const Json& process : step["processes"]) {
+      processes.rows.push_back({step["step"], process["task"].is_null() ? "-" : process["task"].dump(),
+                                process["pid"].dump(), process["state"], size(process["resident"]),
+                                report::duration_text(process["cpu_seconds"].get<double>()),
+                                process["name"]});
+    }
+  }
+  fmt::print("{}\n{}", report::table_text(totals), report::table_text(processes));
+}
+
+Action declare_ps(CLI::App& arguments) {
+  const auto name = std::make_shared<std::string>();
+  arguments.add_option("JOB", *name, "The job's name")->required();
+  const auto as_json = std::make_shared<bool>();
+  arguments.add_flag("--json", *as_json, "Print JSON");
+  return [name, as_json](const Options& options) {
+    const job::Run run = job::require_running_job(options.context(), job_named(*name).value());
+    const Json steps = describe_steps(run);
+    if (*as_json) {
+      fmt::print(
+          "{}\n",
+          sys::to_text(
+              {{"job", run.state.job}, {"run", run.state.id}, {"limit", run.state.memory}, {"steps", steps}},
+              2));
+    } else {
+      print_steps(steps);
+    }
+    return kSuccess;
+  };
+}
+
+const Command kPs{Topic::kJobs, "ps", "Show a running job's memory and processes, by step", declare_ps};
+
+}  // namespace
+}  // namespace jobhook::hook

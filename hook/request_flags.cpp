@@ -1,0 +1,55 @@
+#include "hook/request_flags.h"
+
+#include "lib/sys/error.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::hook {
+
+void RequestFlags::declare(CLI::App& arguments, const std::string& key, const char* type,
+                           const char* description) {
+  std::string flag = "--" + key;
+  std::ranges::replace(flag, '.', '-');
+  arguments
+      .add_option_function<std::string>(
+          flag, [this, key](const std::string& value) { keys_[key] = value; }, description)
+      ->type_name(type);
+}
+
+void RequestFlags::declare_for_job(CLI::App& arguments) {
+  declare(arguments, "job.memory", "SIZE", "The job's memory limit, such as 4G");
+  declare(arguments, "job.swap", "SIZE", "Swap on top of it; none by default");
+  declare(arguments, "job.time", "TIME", "The job's time limit, such as 15m");
+  declare(arguments, "job.pids", "COUNT", "The most processes and threads");
+  declare(arguments, "job.cpus", "COUNT", "CPUs' worth of time");
+  declare(arguments, "job.on-oom", "ACTION", "continue, kill-step or kill-job");
+  declare(arguments, "job.shm", "SIZE", "A /dev/shm that the job's containers share");
+  declare(arguments, "extern-pids", "PIDS", "Processes to adopt");
+  const auto add_segments = [this](const std::vector<std::string>& segments) {
+    for (const std::string& segment : segments) {
+      const size_t equals = segment.rfind('=');
+      if (equals == std::string::npos)
+        sys::refuse("--segment {} has no size; write NAME=SIZE", sys::quote(segment));
+      if (!keys_.emplace("segment." + segment.substr(0, equals), segment.substr(equals + 1)).second) {
+        sys::refuse("the segment {} is given twice; keep one", sys::quote(segment.substr(0, equals)));
+      }
+    }
+  };
+  arguments
+      .add_option_function<std::vector<std::string>>("--segment", add_segments,
+                                                     "A shared-memory segment; may be repeated")
+      ->type_name("NAME=SIZE")
+      ->allow_extra_args(false);
+}
+
+void RequestFlags::declare_for_task(CLI::App& arguments) {
+  declare(arguments, "job", "JOB", "The job to join or start; by default the enclosing one, or a new one");
+  declare(arguments, "step", "STEP", "The step; by default the next free number");
+  declare(arguments, "rank", "LABEL", "A label for the task");
+  declare(arguments, "step.memory", "SIZE", "The step's memory limit");
+  declare(arguments, "step.swap", "SIZE", "Swap on top of it; none by default");
+  declare(arguments, "step.time", "TIME", "The step's time limit");
+}
+
+config::Request RequestFlags::request() const { return config::parse_request(keys_); }
+
+}  // namespace jobhook::hook

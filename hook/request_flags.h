@@ -1,0 +1,21 @@
+#pragma once
+
+#include "hook/command.h"
+
+namespace jobhook::hook {
+
+// The flags of `run` and `create` that stand for annotations.
+class RequestFlags {
+ public:
+  void declare_for_job(CLI::App& arguments);
+  void declare_for_task(CLI::App& arguments);
+
+  [[nodiscard]] config::Request request() const;
+
+ private:
+  void declare(CLI::App& arguments, const std::string& key, const char* type, const char* description);
+
+  config::Keys keys_;
+};
+
+}  // namespace jobhook::hook

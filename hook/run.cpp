@@ -1,0 +1,63 @@
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "hook/records.h"
+#include "hook/request_flags.h"
+#include "lib/job/host_command.h"
+#include "lib/process/process.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::hook {
+namespace {
+
+struct RunArguments {
+  RequestFlags flags;
+  bool check = false;
+  std::vector<std::string> command;
+};
+
+int run_command(const Options& options, const RunArguments& given) {
+  constexpr int kCannotRun = 126;
+  constexpr int kNotFound = 127;
+  config::Request request = given.flags.request();
+  const job::Context context = options.context();
+  const char* search_path = std::getenv("PATH");
+  const auto program = sys::find_program(
+      given.command.front(), search_path != nullptr ? search_path : "/usr/local/bin:/usr/bin:/bin");
+  if (!program) {
+    fmt::print(stderr, "jobhook: {}: command not found; check its name and PATH\n",
+               sys::quote(given.command.front()));
+    return kNotFound;
+  }
+  if (::access(program->c_str(), X_OK) != 0) {
+    fmt::print(stderr, "jobhook: cannot run {}: {}; make it executable\n", sys::quote(*program),
+               std::strerror(errno));
+    return kCannotRun;
+  }
+
+  const job::CommandResult result =
+      job::run_host_command(context, std::move(request), *program, given.command);
+  // Why a command failed is worth saying too.
+  const int findings = given.check ? check_job(context, result.job, result.run, stderr) : kSuccess;
+  // A shell stops its script at Ctrl-C only if the command died of it.
+  if (WIFSIGNALED(result.wait_status) && WTERMSIG(result.wait_status) == SIGINT)
+    static_cast<void>(std::raise(SIGINT));
+  return result.wait_status == 0 ? findings : process::exit_code(result.wait_status);
+}
+
+Action declare_run(CLI::App& arguments) {
+  const auto given = std::make_shared<RunArguments>();
+  given->flags.declare_for_task(arguments);
+  given->flags.declare_for_job(arguments);
+  arguments.add_flag("--check", given->check, "If the command succeeds, exit as `jobhook check` does");
+  arguments.add_option("COMMAND", given->command, "The command and its arguments, after --")->required();
+  arguments.positionals_at_end();
+  return [given](const Options& options) { return run_command(options, *given); };
+}
+
+const Command kRun{Topic::kJobs, "run", "Run a host command as a task", declare_run};
+
+}  // namespace
+}  // namespace jobhook::hook

@@ -1,0 +1,108 @@
+#include "hook/runtime.h"
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "hook/command.h"
+#include "lib/job/container.h"
+#include "lib/job/filter.h"
+#include "lib/job/recovery.h"
+#include "lib/oci/invocation.h"
+#include "lib/record/log.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::hook {
+namespace {
+
+// An engine may give its runtime a short PATH, or none.
+std::string find_runtime(const std::string& setting) {
+  const char* given = std::getenv("PATH");
+  const std::string search_path =
+      fmt::format("{}{}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+                  given != nullptr ? given : "", given != nullptr && *given != 0 ? ":" : "");
+  for (const std::string& name :
+       setting.empty() ? std::vector<std::string>{"runc", "crun"} : std::vector{setting}) {
+    const auto path = sys::find_program(name, search_path);
+    if (path && !std::filesystem::equivalent(*path, "/proc/self/exe")) return *path;
+  }
+  sys::refuse("cannot find the runtime {}; install it, or give its path in the `runtime` setting",
+              setting.empty() ? "runc or crun" : sys::quote(setting));
+}
+
+void filter_bundle(const job::ContextSource& source, const oci::Invocation& call) {
+  const std::string bundle = std::filesystem::absolute(call.bundle);
+  const std::string file = bundle + "/config.json";
+  const std::string original = job::original_config(bundle);
+  if (!call.config.empty() && call.config != "config.json") {
+    if (!sys::contains(sys::read_file(call.config).value_or(""), config::kPrefix)) return;
+    sys::refuse(
+        "hooks read the bundle's config.json, so a container in a job can't use --config; put the file "
+        "there");
+  }
+  auto text = sys::read_file(file, oci::kLargestDocument);
+  if (!text) return;  // The runtime says so in its own way.
+  // A start that failed early has left the filtered one.
+  if (sys::contains(*text, "io.jobhook.reservation") && ::rename(original.c_str(), file.c_str()) == 0)
+    text = sys::read_file(file);
+
+  oci::Spec spec{text.value_or(""), sys::printable(file)};
+  if (::access(bundle.c_str(), W_OK) != 0 && !config::own_keys(spec.annotations()).empty()) {
+    sys::refuse("the bundle {} can't be written, so the container can't be put in its job; use a copy of it",
+                sys::quote(bundle));
+  }
+  if (!job::filter_spec(source, spec,
+                        {.id = call.id,
+                         .asker = ::getpid(),
+                         .uses_systemd = call.uses_systemd,
+                         .has_cgroups = call.has_cgroups}))
+    return;
+  const std::string program = sys::own_executable();
+  spec.add_hook("prestart", program, {"jobhook", "prestart"});
+  // For a plain user, crun hides the container from prestart.
+  if (::geteuid() != 0) spec.add_hook("createContainer", program, {"jobhook", "create-container"});
+  spec.add_hook("poststop", program, {"jobhook", "poststop"});
+  ::unlink(original.c_str());
+  if (::link(file.c_str(), original.c_str()) != 0) sys::replace_file(original, *text);
+  sys::replace_file(file, spec.text());
+}
+
+// containerd shows the last error in the runtime's log, and not what the runtime prints.
+void tell_engine(const oci::Invocation& call, const char* message) {
+  const sys::Fd log{
+      call.log.empty() ? -1 : ::open(call.log.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644)};
+  if (!log) return;
+  const Json line{{"level", "error"},
+                  {"msg", fmt::format("jobhook: {}", message)},
+                  {"time", sys::format_time(sys::wall_time())}};
+  sys::write_all(log.get(), sys::to_text(line) + "\n", call.log);
+}
+
+}  // namespace
+
+int wrap_runtime(int argc, char** argv) {
+  const oci::Invocation call = oci::parse_invocation({argv + 1, argv + argc});
+  const sys::User user = sys::current_user();
+  record::open_log(job::log_directory(user), "runtime");
+  try {
+    // A mistake in the settings must not stop containers that have no job, nor any from being removed.
+    std::optional<job::Context> context;
+    record::attempt([&] { context = job::Context::load("", ""); });
+    std::string runtime = find_runtime(context ? context->settings.runtime : "");
+    if (call.makes_container())
+      filter_bundle([&] { return context ? *context : job::Context::load("", ""); }, call);
+    // The runtime is about to remove its cgroup, with counters that the watcher may not have read.
+    if (call.command == "delete" && call.id)
+      record::attempt([&] { job::finish_container(user, *call.id, std::nullopt); });
+    argv[0] = runtime.data();
+    ::execv(runtime.c_str(), argv);
+    sys::fail_errno("run {}", runtime);
+  } catch (const std::exception& error) {
+    record::attempt([&] { tell_engine(call, error.what()); });
+    throw;
+  }
+}
+
+}  // namespace jobhook::hook

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "lib/job/context.h"
+#include "lib/job/run.h"
+
+// What a user does to a job as a whole. Each refuses a job or step that is not running.
+namespace jobhook::job {
+
+// Starts a job that lasts until it is ended or its owner exits. Returns the run's id.
+std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner);
+
+// Once dead processes' work is finished. Nothing if the job is not running.
+std::optional<Run> find_running_job(const Context& context, const std::string& job);
+Run require_running_job(const Context& context, const std::string& job);
+
+// Returns whether the run ended before the deadline.
+bool wait_for_end(Run& run, sys::Instant deadline);
+void end_job(Run& run);
+
+// With no signal: SIGTERM, then SIGKILL after the grace time, and it waits for that.
+void kill_job(Run& run, const std::optional<std::string>& step, std::optional<int> signal);
+
+void adopt_into_job(const Context& context, Run& run, const std::vector<pid_t>& pids);
+
+// The tasks that are running, and the extern step: of one step or, with none named, of all.
+std::vector<TaskState> running_tasks(const Run& run, const std::optional<std::string>& step);
+
+}  // namespace jobhook::job

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/job/context.h"
+
+namespace jobhook::job {
+
+struct CommandResult {
+  int wait_status = 0;
+  std::string job;
+  std::string run;
+};
+
+// Runs `program` as a task, with this process's streams and process group, and passes signals on to it.
+// Returns once nothing is left of it and, if it began its job, of that job.
+CommandResult run_host_command(const Context& context, config::Request request, const std::string& program,
+                               const std::vector<std::string>& arguments);
+
+}  // namespace jobhook::job
