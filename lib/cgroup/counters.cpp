@@ -17,7 +17,7 @@ std::optional<CpuTime> read_v1_cpu(const Group& group) {
   const auto user = static_cast<double>(sys::keyed_number(*ticks, "user").value_or(0));
   const auto system = static_cast<double>(sys::keyed_number(*ticks, "system").value_or(0));
   const double system_seconds = system == 0 ? 0 : total * system / (user + system);
-  return CpuTime{total - system_seconds, system_seconds};
+  return CpuTime{std::max(total - system_seconds, 0.0), system_seconds};
 }
 
 }  // namespace
