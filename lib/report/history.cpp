@@ -89,17 +89,15 @@ std::optional<Run> History::take() {
 
 std::optional<Run> find_run(const Store& store, const std::string& job,
                             const std::optional<std::string>& id) {
+  if (!id) return History{store, store.newest_entries(sys::label(job))}.take();
   std::vector<Entry> entries = store.entries(sys::label(job));
-  if (id) {
-    const auto wanted = std::ranges::find(entries, *id, &Entry::run);
-    if (wanted == entries.end()) return std::nullopt;
-    if (std::ranges::count(entries, wanted->host, &Entry::host) == std::ssize(entries)) {
-      return store.read(*wanted);
-    }
-  }
+  const auto wanted = std::ranges::find(entries, *id, &Entry::run);
+  if (wanted == entries.end()) return std::nullopt;
+  if (std::ranges::count(entries, wanted->host, &Entry::host) == std::ssize(entries))
+    return store.read(*wanted);
   for (History history{store, std::move(entries)}; history.next_start();) {
     auto run = history.take();
-    if (run && (!id || std::ranges::count(run->hosts(), *id, &Run::id) > 0)) return run;
+    if (run && std::ranges::count(run->hosts(), *id, &Run::id) > 0) return run;
   }
   return std::nullopt;
 }
@@ -152,7 +150,7 @@ std::string suggest_job(const Store& store, const std::string& job) {
   for (size_t i = 0; i < folders.size(); ++i) {
     if (!nearest.ends_with(sys::quote(stems[i]) + "?")) continue;
     try {
-      if (const auto run = History{store, store.entries(folders[i])}.take()) names.push_back(run->job);
+      if (const auto run = History{store, store.newest_entries(folders[i])}.take()) names.push_back(run->job);
     } catch (const sys::Error&) {
       // A name whose record can't be read would be no help.
     }

@@ -104,6 +104,22 @@ std::vector<Entry> Store::entries(const std::string& folder_name) const {
   return found;
 }
 
+std::vector<Entry> Store::newest_entries(const std::string& folder_name) const {
+  const auto parent = folder(folder_name);
+  if (!parent) return {};
+  const std::vector<std::string> files = parent->names();
+  std::map<std::string_view, Entry> by_ending;
+  for (const std::string& file : files) {
+    Entry& newest = by_ending[std::string_view{file}.substr(file.rfind('@') + 1)];
+    if (file > newest.file) newest = parse_entry(folder_name, file).value_or(newest);
+  }
+  std::vector<Entry> found;
+  for (auto& [ending, entry] : by_ending) {
+    if (!entry.file.empty()) found.push_back(std::move(entry));
+  }
+  return found;
+}
+
 sys::WallTime Store::changed_at(const std::string& folder_name) const {
   return modified(status_of(directory_, folder_name));
 }
