@@ -38,6 +38,10 @@ bool is_open(const Run& run) {
   });
 }
 
+std::optional<sys::Instant> deadline_of(const config::StepOptions& options) {
+  return options.time ? std::optional{sys::now() + *options.time} : std::nullopt;
+}
+
 record::TaskStart start_event(const RunState& run, const TaskState& task) {
   record::TaskStart event{.step = task.step,
                           .task = task.number.value(),
@@ -188,8 +192,7 @@ void Admission::reserve(const Applicant& applicant, Kind kind, std::optional<pro
                     .secret = sys::random_id(16),
                     .asker = std::move(asker),
                     .since = sys::now(),
-                    .extern_pids = request.extern_pids,
-                    .needs_kernel = request.job_options.pids || request.job_options.cpus};
+                    .extern_pids = request.extern_pids};
   run().save(*task_);
 }
 
@@ -215,8 +218,12 @@ sys::Post Admission::claim() {
   if (step_is_new) lines.push_back(record::to_line(start_event(*step)));
   if (step) lines.push_back(record::to_line(start_event(run.state, claimed)));
   run.record(lines);
+  if (!run.state.deadline) run.state.deadline = deadline_of(run.state.options);
   if (run_changed) run.save();
-  if (step_is_new) run.save(*step);
+  if (step_is_new) {
+    step->deadline = deadline_of(step->options);
+    run.save(*step);
+  }
 
   claimed.secret.clear();
   claimed.since = sys::now();

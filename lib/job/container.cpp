@@ -22,8 +22,10 @@ namespace {
 process::Process open_init(const oci::State& state) {
   auto init = process::Process::open(state.init_pid());
   if (!init || init->has_exited()) {
-    sys::refuse("the container's process {} is gone; run this hook at the prestart or createRuntime stage",
-                state.init_pid());
+    sys::refuse(
+        "the container's first process, pid {}, is gone; run this hook at the prestart or createRuntime "
+        "stage",
+        state.init_pid());
   }
   if (process::is_untouchable(init->stat())) {
     sys::refuse(

@@ -5,6 +5,7 @@
 #include "lib/job/admission.h"
 #include "lib/job/detach.h"
 #include "lib/job/extern_step.h"
+#include "lib/job/levels.h"
 #include "lib/job/live.h"
 #include "lib/job/members.h"
 #include "lib/job/recovery.h"
@@ -27,12 +28,8 @@ process::Identity owner_with_pid(pid_t pid) {
 }
 
 void refuse_unless_kernel_holds(const Context& context, const RunState& run) {
-  if (run.tree) return;
-  if (run.options.pids || run.options.cpus) {
-    sys::refuse("only the kernel can enforce job.pids and job.cpus, and here it can't: {}", run.why_no_tree);
-  }
-  if (context.settings.require_kernel_limits && (run.memory || run.user_memory)) {
-    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the memory limit: {}",
+  if (!run.tree && context.settings.require_kernel_limits && (limits_of(run).any() || run.user_memory)) {
+    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the job's limits: {}",
                 run.why_no_tree);
   }
 }

@@ -44,7 +44,8 @@ cgroup::Driver& Levels::driver() {
 
 void Levels::make_job(const RunState& run) {
   if (run.user_memory) make(sys::parent_of(tree_.job), {.memory = run.user_memory});
-  make(tree_.job, limits_of(run));
+  const cgroup::Limits limits = limits_of(run);
+  make(tree_.job, {.memory = limits.memory, .swap = limits.swap});
 }
 
 void Levels::prune_shared_levels() {

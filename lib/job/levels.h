@@ -18,7 +18,7 @@ class Levels {
   Levels(Tree tree, sys::User user) : tree_{std::move(tree)}, user_{std::move(user)} {}
   explicit Levels(const Run& run) : Levels{run.state.tree.value(), run.home()->user()} {}
 
-  // The caller holds the shared lock for these two.
+  // The caller holds the shared lock for these two. The job gets only its memory limits.
   void make_job(const RunState& run);
   void prune_shared_levels();
 

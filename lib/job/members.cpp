@@ -40,12 +40,14 @@ Members::Members(const TaskState& task, sys::User user)
     : user_{std::move(user)},
       group_{killable_group(task)},
       origin_{task.leaf},
-      is_on_host_{task.kind != Kind::kContainer} {
+      is_on_host_{task.kind != Kind::kContainer},
+      reaper_{task.parent} {
+  if (task.placement == Placement::kElsewhere || (task.placement == Placement::kMoved && task.owns_leaf))
+    pausable_ = task.leaf;
   if (!task.marks) return;
   // Pids can't have wrapped around yet, so there is no need to look at the whole host.
   const bool is_young = task.init && sys::now() < task.since + 200ms;
   tracker_.emplace(*task.marks, is_young ? std::optional{task.init->pid} : std::nullopt);
-  if (task.marks->reaper) reaper_ = task.marks->reaper->pid;
 }
 
 bool Members::is_spared(const process::Stat& stat) const {
@@ -172,6 +174,7 @@ std::vector<record::Unkillable> Members::kill_all(sys::Instant deadline) {
   for (int clean_passes = 0; sys::now() < deadline;) {
     const bool marked_are_gone = kill_marked_once(deadline);
     const bool group_is_empty = !group_ || kill_group_once();
+    cgroup::thaw(pausable_);
     clean_passes = marked_are_gone && group_is_empty ? clean_passes + 1 : 0;
     if (!group_is_empty)
       sys::wait_until(std::min(deadline, sys::now() + 100ms), [&] { return cgroup::is_empty(group_); });

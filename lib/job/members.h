@@ -41,9 +41,10 @@ class Members {
   sys::User user_;
   cgroup::Group group_;
   cgroup::Group origin_;
+  cgroup::Group pausable_;  // Where the engine freezes the container, if that is not within `group_`.
   std::optional<process::Tracker> tracker_;
   bool is_on_host_;
-  pid_t reaper_ = 0;
+  pid_t reaper_;
   bool holds_spared_ = false;
 };
 

@@ -5,6 +5,8 @@
 #include "lib/job/filter.h"
 #include "lib/job/leaf_keeper.h"
 #include "lib/job/levels.h"
+
+#include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -18,6 +20,13 @@ bool is_under_runc_run() {
   const auto runtime = process::read_stat(::getppid());
   return runtime && runtime->name.starts_with("runc") &&
          sys::has(process::read_arguments(runtime->pid), "run");
+}
+
+// containerd removes a running container by `kill --all`, and crun looks for "all" in its memory cgroup.
+bool is_under_containerd_and_crun() {
+  const auto runtime = process::read_stat(::getppid());
+  const auto caller = runtime ? process::read_stat(runtime->parent) : std::nullopt;
+  return caller && caller->name == "containerd-shim" && !runtime->name.starts_with("runc");
 }
 
 void move_in_memory_hierarchy(TaskState& task, pid_t init) {
@@ -70,12 +79,15 @@ void refuse_unless_enforceable(const Context& context, const Run& run, const Tas
                 : "it would have to leave a pod's, a scheduler's or a limited cgroup to join the job's; "
                   "start the job from there";
   }
-  if (task.needs_kernel && task.placement != Placement::kUnderTask) {
-    sys::refuse("only the kernel can enforce job.pids and job.cpus, and here it can't: {}", cause);
+  const bool lacks_counts =
+      (run.state.options.pids || run.state.options.cpus) && task.placement != Placement::kUnderTask;
+  const bool samples_memory = task.is_sampled() && cap_of(run, task).limits.memory;
+  if (context.settings.require_kernel_limits && (lacks_counts || samples_memory)) {
+    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the job's limits: {}", cause);
   }
-  if (context.settings.require_kernel_limits && task.is_sampled() && cap_of(run, task).limits.memory) {
-    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the memory limit: {}", cause);
-  }
+  if (lacks_counts)
+    record::warn("job.pids and job.cpus of job {} do not hold for task {}: {}", sys::quote(run.state.job),
+                 task.id, cause);
 }
 
 }  // namespace
@@ -101,7 +113,7 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
   if (!task.cgroup.empty() && sys::is_within(leaf_path, task.cgroup)) {
     task.placement = Placement::kUnderTask;
     task.owns_leaf = true;
-    if (is_v1 && is_under_runc_run()) move_in_memory_hierarchy(task, init.pid());
+
   } else {
     const bool is_alone = has_leaf_to_itself(task, init.pid());
     Origin origin = origin_of(context.user, spec ? spec->cgroups_path() : "");
@@ -109,13 +121,11 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
     if (origin.parent && !sys::is_within(leaf_path, *origin.parent)) origin.parent.reset();
     origin.launch = task.launch;
     if (is_alone) task.leaf = own_part_of(task.leaf);
-    if (is_v1 && task.has_own_pids && ensure_tree(context, run, origin) &&
+    if (is_v1 && task.has_own_pids && !is_under_containerd_and_crun() && ensure_tree(context, run, origin) &&
         can_join(*run.state.tree, origin)) {
       task.owns_leaf = is_alone;
       make_task_level(run, task);
       task.placement = Placement::kMoved;
-      refuse_unless_enforceable(context, run, task);
-      move_in_memory_hierarchy(task, init.pid());
     } else {
       task.placement = is_alone ? Placement::kElsewhere : Placement::kNoCgroup;
       // A cgroup that is not named after this container may be given to another as well.
@@ -123,6 +133,10 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
     }
   }
   refuse_unless_enforceable(context, run, task);
+  if (task.placement == Placement::kMoved ||
+      (task.placement == Placement::kUnderTask && is_v1 && is_under_runc_run())) {
+    move_in_memory_hierarchy(task, init.pid());
+  }
   if (task.is_sampled() && !task.owns_leaf) {
     task.marks = {.roots = {init.identity()}, .gid = task.gid};
     mark_namespaces(task, fmt::format("/proc/{}", init.pid()), spec);
@@ -132,6 +146,7 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
 
 void place_command(const Context& context, Run& run, TaskState& task, const process::Process& command) {
   task.leaf = cgroup::Group::own();
+  task.parent = ::getpid();
   const bool can_move = ensure_tree(context, run, {.group = task.leaf, .launch = task.launch}) &&
                         can_take_in(*run.state.tree, task.leaf);
   task.placement = can_move ? Placement::kUnderTask : Placement::kNoCgroup;

@@ -111,12 +111,12 @@ struct TaskState {
   std::optional<process::Identity> asker;
   sys::Instant since;
   std::vector<pid_t> extern_pids;
-  bool needs_kernel = false;  // It asked for a limit that can't be sampled.
 
   std::optional<process::Identity> init;
   std::optional<std::string> container;
   std::string bundle;
   std::optional<std::string> command;
+  pid_t parent = 0;  // The command's first watcher. What is beneath any other watcher is another task's.
   std::optional<std::string> exit_file;
   bool has_own_pids = false;  // Everything in it dies with init.
   bool has_area = false;

@@ -25,9 +25,8 @@ JOBHOOK_JSON(Stopping, reason, since)
 JOBHOOK_JSON(Signalled, signal, at)
 JOBHOOK_JSON(Launch, job, step_owner, job_limits, step_limits, cpus)
 JOBHOOK_JSON(TaskState, id, kind, step, number, rank, launch, is_inherited, secret, asker, since, extern_pids,
-             needs_kernel, init, container, bundle, command, exit_file, has_own_pids, has_area, ends_job,
-             placement, cgroup, leaf, owns_leaf, is_moved, marks, gid, surroundings, kills_around, stop,
-             signalled)
+             init, container, bundle, command, parent, exit_file, has_own_pids, has_area, ends_job, placement,
+             cgroup, leaf, owns_leaf, is_moved, marks, gid, surroundings, kills_around, stop, signalled)
 JOBHOOK_JSON(LastSample, peak, held, cache, page_faults)
 JOBHOOK_JSON(Progress, usage, last, oom_kills, may_have_missed, samples, end)
 JOBHOOK_JSON(JobProgress, job, steps)

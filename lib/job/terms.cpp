@@ -28,10 +28,6 @@ void fill_step_options(config::StepOptions& options, const config::StepOptions& 
   fill(options.time, defaults.time);
 }
 
-std::optional<sys::Instant> deadline_of(const config::StepOptions& options) {
-  return options.time ? std::optional{sys::now() + *options.time} : std::nullopt;
-}
-
 record::Limits recorded_limits(const cgroup::Limits& limits, const config::StepOptions& options) {
   return {.memory = limits.memory,
           .swap = limits.swap,
@@ -75,7 +71,7 @@ RunState new_run(const Context& context, const Applicant& applicant) {
   fill(run.options.on_oom, defaults.on_oom);
   fill(run.options.shm, defaults.shm);
   run.memory = run.options.memory;
-  run.deadline = deadline_of(run.options);
+
   if (applicant.launch)
     run.launcher = {.system = applicant.launch->job.system, .job = applicant.launch->job.id};
   run.record.uid = context.user.uid;
@@ -90,7 +86,7 @@ StepState new_step(const Context& context, const Applicant& applicant, std::stri
   fill_step_options(step.options, config::parse_request(context.settings.defaults).step_options, launchers,
                     "step");
   step.memory = cgroup::tighter({.memory = step.options.memory}, launchers).memory;
-  step.deadline = deadline_of(step.options);
+
   if (launch) {
     step.owner = launch->step_owner;
     step.launcher = {.system = launch->job.system, .job = launch->job.id, .step = launch->job.step};

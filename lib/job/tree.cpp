@@ -85,10 +85,14 @@ bool ensure_tree(const Context& context, Run& run, const Origin& origin) {
   for (const Tree& tree : cgroup::Group::own().path() ? plan_trees(context, origin) : std::vector<Tree>{}) {
     try {
       build(run, tree);
-      return true;
     } catch (const sys::Error& error) {
       cause = error.what();
+      continue;
     }
+    // Where only these controllers are missing, it is a mistake in the host's set-up, and the start fails.
+    if (const cgroup::Limits limits = limits_of(run.state); limits.pids || limits.cpus)
+      Levels{run}.make(run.state.tree->job, limits);
+    return true;
   }
   run.state.why_no_tree = cause;
   run.save();

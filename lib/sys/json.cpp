@@ -6,11 +6,21 @@
 namespace jobhook::sys {
 namespace {
 
-// The parser does not recurse, but copying and printing do.
-bool nests_within(const Json& json, int levels) {
-  if (!json.is_structured()) return true;
-  return levels > 0 && std::all_of(json.begin(), json.end(),
-                                   [&](const Json& child) { return nests_within(child, levels - 1); });
+// Looked at first, since the parser would build all of a deep document, and copying it would recurse.
+bool nests_too_deeply(std::string_view text) {
+  int depth = 0;
+  for (size_t at = 0; at < text.size() && depth <= kDeepestJson; ++at) {
+    const char c = text[at];
+    depth += static_cast<int>(c == '[' || c == '{') - static_cast<int>(c == ']' || c == '}');
+    if (c == '"') {
+      for (++at; at < text.size() && text[at] != '"';) at += text[at] == '\\' ? 2 : 1;
+    } else if (c == '/') {
+      const bool is_block = text.substr(at).starts_with("/*");
+      at = std::min(is_block ? text.find("*/", at + 2) : text.find_first_of("\r\n", at), text.size()) +
+           (is_block ? 1 : 0);
+    }
+  }
+  return depth > kDeepestJson;
 }
 
 }  // namespace
@@ -18,12 +28,10 @@ bool nests_within(const Json& json, int levels) {
 Json parse_json(std::string_view text, std::string_view subject, bool allow_comments) {
   constexpr size_t kLongestCause = 300;
   if (trim(text).empty()) refuse("{} is empty; it must be a JSON document", subject);
+  if (nests_too_deeply(text))
+    refuse("{} is nested more than {} levels deep; check what produced it", subject, kDeepestJson);
   try {
-    Json json = Json::parse(text, nullptr, true, allow_comments);
-    if (!nests_within(json, kDeepestJson)) {
-      refuse("{} is nested more than {} levels deep; check what produced it", subject, kDeepestJson);
-    }
-    return json;
+    return Json::parse(text, nullptr, true, allow_comments);
   } catch (const Json::exception& error) {
     std::string_view cause = error.what();
     cause.remove_prefix(cause.find(' ') + 1);  // The library's own error id.
