@@ -93,8 +93,9 @@ int wrap_runtime(int argc, char** argv) {
     std::string runtime = find_runtime(context ? context->settings.runtime : "");
     if (call.makes_container())
       filter_bundle([&] { return context ? *context : job::Context::load("", ""); }, call);
-    // The runtime is about to remove its cgroup, with counters that the watcher may not have read.
-    if (call.command == "delete" && call.id)
+    // Once init is dead, these kill its leftovers and remove its counters, which the watcher may not have
+    // seen.
+    if ((call.command == "delete" || call.command == "kill") && call.id)
       record::attempt([&] { job::finish_container(user, *call.id, std::nullopt); });
     argv[0] = runtime.data();
     ::execv(runtime.c_str(), argv);

@@ -7,8 +7,8 @@
 namespace jobhook::oci {
 namespace {
 
-// Those of the global options, and of create, run and delete, that take a value. runc accepts one dash or
-// two.
+// Those of the global options, and of create, run, kill and delete, that take a value. runc accepts one dash
+// or two.
 constexpr std::array<std::string_view, 15> kValued{
     "root", "log",    "log-format", "log-level",      "criu",         "rootless", "cgroup-manager", "bundle",
     "b",    "config", "f",          "console-socket", "pidfd-socket", "pid-file", "preserve-fds"};
@@ -34,7 +34,9 @@ Invocation parse_invocation(const std::vector<std::string_view>& arguments) {
       if (!call.command.empty()) call.id = call.id.value_or(std::string{argument});
       if (call.command.empty()) call.command = argument;
       // Other commands' arguments, such as those of `exec`, are not the runtime's.
-      if (call.command != "create" && call.command != "run" && call.command != "delete") break;
+      if (call.command != "create" && call.command != "run" && call.command != "delete" &&
+          call.command != "kill")
+        break;
       continue;
     }
     const std::string_view option = argument.substr(argument.starts_with("--") ? 2 : 1);
