@@ -23,6 +23,7 @@ void RequestFlags::declare_for_job(CLI::App& arguments) {
   declare(arguments, "job.cpus", "COUNT", "CPUs' worth of time");
   declare(arguments, "job.on-oom", "ACTION", "continue, kill-step or kill-job");
   declare(arguments, "job.shm", "SIZE", "A /dev/shm that the job's containers share");
+  declare(arguments, "job.ipc", "shared", "One IPC namespace for the job's containers");
   declare(arguments, "extern-pids", "PIDS", "Processes to adopt");
   const auto add_segments = [this](const std::vector<std::string>& segments) {
     for (const std::string& segment : segments) {
@@ -37,7 +38,7 @@ void RequestFlags::declare_for_job(CLI::App& arguments) {
   arguments
       .add_option_function<std::vector<std::string>>("--segment", add_segments,
                                                      "A shared-memory segment; may be repeated")
-      ->type_name("NAME=SIZE")
+      ->type_name("NAME=SIZE[:BACKEND]")
       ->allow_extra_args(false);
 }
 

@@ -46,6 +46,12 @@ Enum parse_choice(Text value, Text subject, Text choices) {
   return choice;
 }
 
+bool parse_shared(Text value, Text subject) {
+  if (sys::lower(sys::trim(value)) != "shared")
+    sys::refuse("{}: {} is not known; use shared, or leave it out", subject, sys::quote(value));
+  return true;
+}
+
 std::vector<pid_t> parse_pids(Text value, Text subject) {
   const auto words = sys::split(value, " \t\r\n,");
   if (words.size() > kMostExternPids) sys::refuse("{}: give at most {} pids", subject, kMostExternPids);
@@ -74,6 +80,7 @@ constexpr auto kKeys = std::to_array<Key>({
        r.job_options.on_oom = parse_choice<OnOom>(v, s, "continue, kill-step or kill-job");
      }},
     {"job.shm", [](Request& r, Text v, Text s) { r.job_options.shm = parse_room(v, s); }},
+    {"job.ipc", [](Request& r, Text v, Text s) { r.job_options.shares_ipc = parse_shared(v, s); }},
     {"step.memory", [](Request& r, Text v, Text s) { r.step_options.memory = parse_memory_limit(v, s); }},
     {"step.swap", [](Request& r, Text v, Text s) { r.step_options.swap = parse_size(v, s); }},
     {"step.time", [](Request& r, Text v, Text s) { r.step_options.time = parse_time_limit(v, s); }},
@@ -115,11 +122,14 @@ Segment parse_segment(std::string_view name, std::string_view value) {
                 subject);
   }
   const size_t colon = value.find(':');
-  if (colon != Text::npos && sys::lower(sys::trim(value.substr(colon + 1))) != "posix") {
-    sys::refuse("{}: the back end {} is not supported; use posix", subject,
-                sys::quote(value.substr(colon + 1)));
+  const std::string backend = colon == Text::npos ? "posix" : sys::lower(sys::trim(value.substr(colon + 1)));
+  if (!sys::has(sys::split("posix hugetlb sysv auto"), backend)) {
+    sys::refuse("{}: the back end {} is not known; use posix, hugetlb, sysv or auto", subject,
+                sys::quote(backend));
   }
-  return {.name = parse_name(name, subject), .size = parse_room(value.substr(0, colon), subject)};
+  return {.name = parse_name(name, subject),
+          .size = parse_room(value.substr(0, colon), subject),
+          .backend = backend};
 }
 
 Keys own_keys(const std::map<std::string, std::string>& annotations) {

@@ -33,15 +33,17 @@ struct JobOptions : StepOptions {
   std::optional<double> cpus;
   std::optional<OnOom> on_oom;
   std::optional<uint64_t> shm;
+  std::optional<bool> shares_ipc;
 };
-JOBHOOK_JSON(JobOptions, memory, swap, time, pids, cpus, on_oom, shm)
+JOBHOOK_JSON(JobOptions, memory, swap, time, pids, cpus, on_oom, shm, shares_ipc)
 
 struct Segment {
   std::string name;
   uint64_t size = 0;
+  std::string backend = "posix";  // Or "hugetlb", "sysv" or "auto".
   bool operator==(const Segment&) const = default;
 };
-JOBHOOK_JSON(Segment, name, size)
+JOBHOOK_JSON(Segment, name, size, backend)
 
 // What one container or command asks for.
 struct Request {

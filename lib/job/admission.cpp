@@ -73,15 +73,6 @@ bool is_live(const Run& run, const TaskState& task) {
   return sys::now() < task.since + kLongestReservation && (!task.asker || process::is_running(*task.asker));
 }
 
-std::vector<Json> take_segment_events(RunState& run) {
-  std::vector<Json> lines;
-  for (; run.is_recorded && run.segments_recorded < run.segments.size(); ++run.segments_recorded) {
-    const config::Segment& segment = run.segments[run.segments_recorded];
-    lines.push_back(record::to_line(record::SegmentMade{segment.name, segment.size, "posix"}));
-  }
-  return lines;
-}
-
 Admission::Admission(const Context& context, const Applicant& applicant) : context_{context} {
   join_or_begin(applicant);
 }
@@ -211,7 +202,8 @@ sys::Post Admission::claim() {
   // Each start is recorded before it is marked so: a crash between the two repeats it, which is harmless.
   std::vector<Json> lines;
   if (!std::exchange(run.state.is_recorded, true)) lines.push_back(record::to_line(start_event(run.state)));
-  std::ranges::move(take_segment_events(run.state), std::back_inserter(lines));
+  for (const auto& segment : std::exchange(run.state.unrecorded_segments, {}))
+    lines.push_back(record::to_line(segment));
   const bool run_changed = !lines.empty();
   auto step = claimed.kind == Kind::kHold ? std::nullopt : run.step(claimed.step);
   const bool step_is_new = step && !std::exchange(step->is_recorded, true);

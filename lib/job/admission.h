@@ -48,7 +48,4 @@ class Admission {
 // Whether the task keeps its run open to others.
 bool is_live(const Run& run, const TaskState& task);
 
-// Records the segments that are not yet, or leaves them until the run itself is recorded.
-std::vector<Json> take_segment_events(RunState& run);
-
 }  // namespace jobhook::job

@@ -129,6 +129,11 @@ void start_container(const ContextSource& source, const oci::State& state) {
   }
   const Applicant& applicant = application->second;
   Admission admission{context, applicant};
+  if (admission.run().state.options.shares_ipc) {
+    sys::refuse(
+        "job.ipc=shared, which sysv segments imply, must be set up before the container is made; use "
+        "`jobhook precreate` or jobhook-runtime");
+  }
   admission.reserve(applicant, Kind::kContainer, process::own_identity());
   Origin origin = origin_of(context.user, spec ? spec->cgroups_path() : "");
   origin.launch = applicant.launch;

@@ -5,6 +5,7 @@
 #include "lib/job/extern_step.h"
 #include "lib/job/shared_memory.h"
 #include "lib/job/tracking_gid.h"
+#include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
@@ -41,6 +42,19 @@ std::string path_beneath(const TaskState& task, const std::string& path, const F
   if (call.uses_systemd) return fmt::format("{}:jobhook:{}", sys::base_name(task.cgroup), name);
   const std::string leaf = sys::base_name(path);
   return task.cgroup + "/" + (leaf.empty() || leaf.starts_with('.') ? "container" : leaf);
+}
+
+void join_ipc_namespace(Run& run, oci::Spec& spec) {
+  if (!spec.has_namespace("ipc")) {
+    sys::refuse(
+        "job {} has job.ipc=shared, and this container asks for the host's IPC namespace; leave out "
+        "--ipc=host",
+        sys::quote(run.state.job));
+  }
+  spec.join_namespace("ipc", provide_ipc_namespace(run));
+  // runc mounts it from inside the user namespace, which does not own this IPC namespace. mq_open needs no
+  // mount.
+  if (spec.has_namespace("user")) spec.remove_mounts_of_type("mqueue");
 }
 
 }  // namespace
@@ -95,6 +109,7 @@ bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall&
     spec.bind(area_path(run), "/dev/shm");
     task.has_area = true;
   }
+  if (run.state.options.shares_ipc) join_ipc_namespace(run, spec);
   run.save(task);
   spec.annotate(reservation_key(), admission.token());
   if (applicant.is_inherited) spec.annotate(std::string{config::kPrefix} + "job", run.state.job);

@@ -116,9 +116,10 @@ sys::Instant Leader::tick() {
 }
 
 void Leader::resign() {
+  if (run_.state.area) sample_job(run_, progress_.job);
   if (extern_) extern_->hand_over();
   record_levels(false);
-  if (progress_.job.usage.memory.peak) run_.save(progress_);
+  if (progress_.job.usage.memory.peak || run_.state.area) run_.save(progress_);
 }
 
 void ring_leader(const Run& run) {

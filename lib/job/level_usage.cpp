@@ -22,7 +22,10 @@ void sample_step(const Run& run, const std::string& step, Progress& progress) {
 
 void sample_job(const Run& run, Progress& progress) {
   sample_group(job_group(run), progress);
-  if (const auto area = measure_area(run)) record::raise(progress.usage.memory.shm_peak, area->bytes);
+  if (const auto area = measure_area(run)) {
+    record::raise(progress.usage.memory.shm_peak, area->bytes);
+    record::raise(progress.usage.memory.hugetlb_peak, area->huge_bytes);
+  }
 }
 
 record::Usage step_usage(const Run& run, const std::string& step, const Progress& progress) {

@@ -25,7 +25,8 @@ std::map<std::string, uint64_t> held_by_steps(const Run& run, const record::OomK
   if (kill.limit && kill.limit_level == "job") {
     uint64_t rest = 0;
     for (const auto& [step, bytes] : held) rest += step == kill.step ? 0 : bytes;
-    for (const config::Segment& segment : run.state.segments) rest += segment.size;
+    for (const config::Segment& segment : run.state.segments)
+      rest += segment.backend == "hugetlb" ? 0 : segment.size;
     held[kill.step] = std::max(held[kill.step], *kill.limit - std::min(*kill.limit, rest));
   }
   return held;

@@ -25,6 +25,7 @@ struct Tree {
 struct Area {
   uint64_t size = 0;
   bool is_tmpfs = false;
+  bool has_huge_pages = false;
 };
 
 struct RunState {
@@ -44,11 +45,13 @@ struct RunState {
   std::optional<Tree> tree;
   std::string why_no_tree;  // Set once making one has failed.
   std::optional<Area> area;
-  std::vector<config::Segment> segments;
+  bool has_ipc_namespace = false;
+  std::vector<config::Segment> segments;  // As they were asked for.
+  std::vector<record::SegmentMade> unrecorded_segments;
   int next_step = 0;
   // A run that no task ever started in leaves no record.
   bool is_recorded = false;
-  size_t segments_recorded = 0;
+
   bool is_ending = false;
 };
 

@@ -15,10 +15,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Placement, {{Placement::kNoCgroup, "no-cgroup"},
                                          {Placement::kElsewhere, "elsewhere"}})
 
 JOBHOOK_JSON(Tree, manager, anchor, job, copied, copied_from)
-JOBHOOK_JSON(Area, size, is_tmpfs)
+JOBHOOK_JSON(Area, size, is_tmpfs, has_huge_pages)
 JOBHOOK_JSON(RunState, format, job, id, boot_id, record, syslog, options, memory, user_memory, grace,
-             deadline, owner, launcher, tree, why_no_tree, area, segments, next_step, is_recorded,
-             segments_recorded, is_ending)
+             deadline, owner, launcher, tree, why_no_tree, area, has_ipc_namespace, segments,
+             unrecorded_segments, next_step, is_recorded, is_ending)
 JOBHOOK_JSON(StepState, name, options, memory, deadline, owner, launcher, next_task, is_recorded, is_stopped,
              earlier_hits, earlier_swap_hits)
 JOBHOOK_JSON(Stopping, reason, since)

@@ -70,6 +70,9 @@ RunState new_run(const Context& context, const Applicant& applicant) {
   fill(run.options.cpus, defaults.cpus);
   fill(run.options.on_oom, defaults.on_oom);
   fill(run.options.shm, defaults.shm);
+  fill(run.options.shares_ipc, defaults.shares_ipc);
+  if (std::ranges::count(applicant.request.segments, "sysv", &config::Segment::backend) > 0)
+    run.options.shares_ipc = true;
   run.memory = run.options.memory;
 
   if (applicant.launch)
@@ -102,6 +105,8 @@ void refuse_other_terms(const RunState& run, const config::JobOptions& asked) {
   refuse_if_differs(subject, "job.cpus", asked.cpus, run.options.cpus, as_json);
   refuse_if_differs(subject, "job.on-oom", asked.on_oom,
                     std::optional{run.options.on_oom.value_or(config::OnOom::kContinue)}, as_json);
+  refuse_if_differs(subject, "job.ipc", asked.shares_ipc, run.options.shares_ipc,
+                    [](bool) { return std::string{"shared"}; });
   refuse_if_differs(subject, "job.shm", asked.shm, run.options.shm, size_text);
 }
 

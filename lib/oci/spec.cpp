@@ -119,6 +119,17 @@ void Spec::set_cgroups_path(const std::string& path) { json_["linux"]["cgroupsPa
 
 void Spec::add_gid(gid_t gid) { list_in(json_["process"]["user"]["additionalGids"]).emplace_back(gid); }
 
+void Spec::join_namespace(std::string_view type, const std::string& path) {
+  for (Json& entry : list_in(json_["linux"]["namespaces"])) {
+    if (text_of(member(entry, "type")) == type) entry["path"] = path;
+  }
+}
+
+void Spec::remove_mounts_of_type(std::string_view type) {
+  std::erase_if(list_in(json_["mounts"]),
+                [&](const Json& mount) { return text_of(member(mount, "type")) == type; });
+}
+
 void Spec::bind(const std::string& source, const std::string& destination) {
   auto& mounts = list_in(json_["mounts"]);
   const auto destination_of = [](const Json& mount) { return text_of(member(mount, "destination")); };

@@ -30,6 +30,9 @@ class Spec {
   void annotate(const std::string& key, const std::string& value);
   void set_cgroups_path(const std::string& path);
   void add_gid(gid_t gid);
+  // The container must have a namespace of this type.
+  void join_namespace(std::string_view type, const std::string& path);
+  void remove_mounts_of_type(std::string_view type);
   // Takes the place of any mount at `destination`.
   void bind(const std::string& source, const std::string& destination);
   // Takes the place of any hook at `stage` with the same first two arguments.

@@ -4,8 +4,8 @@ namespace jobhook::record {
 
 void raise(Usage& usage, const Usage& seen) {
   for (const auto figure : {&MemoryUsage::peak, &MemoryUsage::peak_without_cache, &MemoryUsage::virtual_peak,
-                            &MemoryUsage::swap_peak, &MemoryUsage::shm_peak, &MemoryUsage::limit_hits,
-                            &MemoryUsage::swap_limit_hits}) {
+                            &MemoryUsage::swap_peak, &MemoryUsage::shm_peak, &MemoryUsage::hugetlb_peak,
+                            &MemoryUsage::limit_hits, &MemoryUsage::swap_limit_hits}) {
     raise(usage.memory.*figure, seen.memory.*figure);
   }
   raise(usage.memory.byte_seconds, seen.memory.byte_seconds);

@@ -13,13 +13,14 @@ struct MemoryUsage {
   std::optional<uint64_t> peak_without_cache;
   std::optional<uint64_t> virtual_peak;
   std::optional<uint64_t> swap_peak;
-  std::optional<uint64_t> shm_peak;  // Of the job's own /dev/shm.
+  std::optional<uint64_t> shm_peak;      // Of the job's own /dev/shm.
+  std::optional<uint64_t> hugetlb_peak;  // Of its hugetlb segments, which no other figure includes.
   std::optional<uint64_t> limit_hits;
   std::optional<uint64_t> swap_limit_hits;
   std::optional<double> byte_seconds;
 };
-JOBHOOK_JSON(MemoryUsage, peak, peak_without_cache, virtual_peak, swap_peak, shm_peak, limit_hits,
-             swap_limit_hits, byte_seconds)
+JOBHOOK_JSON(MemoryUsage, peak, peak_without_cache, virtual_peak, swap_peak, shm_peak, hugetlb_peak,
+             limit_hits, swap_limit_hits, byte_seconds)
 
 struct CpuUsage {
   std::optional<double> user_seconds;

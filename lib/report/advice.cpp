@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <csignal>
 
 #include "lib/report/words.h"
 
@@ -139,6 +140,28 @@ void advise_on_other_limits(const Run& run, Sentences& all) {
   }
 }
 
+// A write to a mapping in a full tmpfs is a bus error, and any other is "No space left on device".
+void advise_on_shared_memory(const Run& run, Sentences& all) {
+  constexpr double kFull = 0.95;
+  constexpr int kBusError = 128 + SIGBUS;
+  const record::MemoryUsage& memory = run.usage.memory;
+  const auto tasks = run.tasks();
+  const bool had_bus_error = std::ranges::any_of(
+      tasks, [](const Task* task) { return task->failed() && task->end->exit_code == kBusError; });
+  const auto size = run.limits.shm;
+  if (size && real(memory.shm_peak) >= kFull * real(size) && std::ranges::any_of(tasks, &Task::failed)) {
+    all.push_back(
+        fmt::format("The job's /dev/shm of {} was full, which is the likely cause of the {}: try job.shm={}.",
+                    size_text(size), had_bus_error ? "bus error" : "failure", size_to_ask(2 * real(size))));
+  } else if (had_bus_error) {
+    all.emplace_back("A task died of a bus error. A full /dev/shm often causes that: try a larger job.shm.");
+  }
+  if (memory.hugetlb_peak > 0U) {
+    all.push_back(fmt::format("It also held {} of huge pages, which no memory figure or limit includes.",
+                              size_text(memory.hugetlb_peak)));
+  }
+}
+
 }  // namespace
 
 std::vector<const Run*> neediest_first(const Run& run) {
@@ -161,6 +184,7 @@ Sentences advice(const Run& run) {
                               neediest.host));
   }
   advise_on_other_limits(run, all);
+  advise_on_shared_memory(neediest, all);
   const auto left_some = [](const Task* task) {
     return task->end && task->end->leftover_count > 0 && !task->end->stopped_by;
   };

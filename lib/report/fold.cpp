@@ -121,7 +121,8 @@ void Fold::apply(const record::Update& event, sys::WallTime time) {
 }
 
 void Fold::apply(const record::SegmentMade& event, sys::WallTime /*time*/) {
-  if (segment_names_.insert(event.name).second) run_.segments.push_back(event);
+  if (segment_names_.insert(fmt::format("{} {} {}", event.backend, event.size, event.name)).second)
+    run_.segments.push_back(event);
 }
 
 void Fold::apply(const record::UsageSoFar& event, sys::WallTime /*time*/) {

@@ -7,8 +7,9 @@ using record::MemoryUsage;
 using record::Pressure;
 using record::StopReason;
 
-constexpr std::array kPeaks{&MemoryUsage::peak, &MemoryUsage::peak_without_cache, &MemoryUsage::virtual_peak,
-                            &MemoryUsage::swap_peak, &MemoryUsage::shm_peak};
+constexpr std::array kPeaks{&MemoryUsage::peak,         &MemoryUsage::peak_without_cache,
+                            &MemoryUsage::virtual_peak, &MemoryUsage::swap_peak,
+                            &MemoryUsage::shm_peak,     &MemoryUsage::hugetlb_peak};
 constexpr std::array kStalls{&Pressure::cpu_seconds, &Pressure::memory_seconds, &Pressure::io_seconds};
 
 template <typename T>

@@ -8,15 +8,19 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+#include "lib/segment/directory.h"
 #include "lib/sys/child.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
+#include "lib/sys/text.h"
 
 namespace jobhook::shm {
 namespace {
 
 constexpr mode_t kSharedMode = 01777;
 constexpr uint64_t kBlockSize = 512;
+
+std::string huge_folder(const std::string& area) { return area + "/" JOBHOOK_HUGETLB_FOLDER; }
 
 sys::Fd clone_mount(const std::string& path) {
   return sys::Fd{::open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)};
@@ -70,14 +74,30 @@ bool make_area(const std::string& path, uint64_t size) {
   return false;
 }
 
+bool offer_huge_pages(const std::string& path) {
+  const auto pool = [](const char* name) {
+    return sys::to_number<uint64_t>(sys::read_kernel_file(std::string{"/proc/sys/vm/"} + name).value_or(""));
+  };
+  const std::string folder = huge_folder(path);
+  if (is_mounted(folder)) return true;
+  if ((pool("nr_hugepages").value_or(0) == 0 && pool("nr_overcommit_hugepages").value_or(0) == 0) ||
+      ::mkdir(folder.c_str(), 0700) != 0)
+    return false;
+  if (::mount("jobhook", folder.c_str(), "hugetlbfs", MS_NOSUID | MS_NODEV,
+              fmt::format("mode={:o}", kSharedMode).c_str()) == 0)
+    return true;
+  ::rmdir(folder.c_str());
+  return false;
+}
+
 bool is_mounted(const std::string& path) {
   struct stat inner {};
   struct stat outer {};
-  return ::stat(path.c_str(), &inner) == 0 && ::stat(sys::parent_of(path).c_str(), &outer) == 0 &&
+  return ::lstat(path.c_str(), &inner) == 0 && ::stat(sys::parent_of(path).c_str(), &outer) == 0 &&
          inner.st_dev != outer.st_dev;
 }
 
-void unmount_area(const std::string& path) {
+void unmount(const std::string& path) {
   if (is_mounted(path) && ::umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0)
     sys::fail_errno("unmount {}", path);
 }
@@ -90,7 +110,14 @@ std::optional<AreaUse> measure_area(const std::string& path, bool is_own_tmpfs) 
   if (::stat(path.c_str(), &status) != 0 || ::statfs(path.c_str(), &room) != 0) return std::nullopt;
   const uint64_t bytes =
       is_own_tmpfs ? (room.f_blocks - room.f_bfree) * room.f_bsize : bytes_beneath(path, kDeepestCounted);
-  return AreaUse{bytes, status.st_dev};
+  const std::string huge = huge_folder(path);
+  return AreaUse{bytes, status.st_dev,
+                 is_mounted(huge) ? std::optional{bytes_beneath(huge, 0)} : std::nullopt};
+}
+
+void enter_view_of(pid_t pid) {
+  enter(pid, "user");
+  enter(pid, "mnt");
 }
 
 void attach_area(const std::string& path, pid_t init, const std::string& rootfs) {

@@ -13,17 +13,26 @@ namespace jobhook::shm {
 // directory with no size of its own.
 bool make_area(const std::string& path, uint64_t size);
 
-// Whether a tmpfs is mounted there, as this mount namespace sees it.
+// Gives the area a hugetlbfs of its own, so that its huge pages go with it. Returns whether it has one, which
+// takes real root and a host with huge pages.
+bool offer_huge_pages(const std::string& path);
+
+// Whether something is mounted there, as this mount namespace sees it.
 bool is_mounted(const std::string& path);
 
-// Leaves the empty directory, whose removal also detaches a mount that only another namespace sees.
-void unmount_area(const std::string& path);
+// Leaves the mount point, whose removal also detaches a mount that only another namespace sees.
+void unmount(const std::string& path);
 
 struct AreaUse {
   uint64_t bytes = 0;
   dev_t device = 0;
+  std::optional<uint64_t> huge_bytes;
 };
 std::optional<AreaUse> measure_area(const std::string& path, bool is_own_tmpfs);
+
+// For a child. Enters the user and mount namespaces of a process whose engine has mounted a job's files
+// there.
+void enter_view_of(pid_t pid);
 
 // Puts the area over /dev/shm of a container that has not yet changed to its root, `rootfs`.
 void attach_area(const std::string& path, pid_t init, const std::string& rootfs);

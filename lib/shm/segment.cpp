@@ -1,26 +1,81 @@
 #include "lib/shm/segment.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
+
+#include "lib/segment/directory.h"
+#include "lib/sys/dir.h"
 #include "lib/sys/error.h"
-#include "lib/sys/fd.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::shm {
+namespace {
 
-void make_segment(const std::string& area, const std::string& name, uint64_t size) {
-  // Exclusive, since a container that is already running can put a link there.
-  const sys::Fd file{::open((area + "/" + name).c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
-  // Only the job sees it, and its containers may run as any user.
-  if (!file || ::fchmod(file.get(), DEFFILEMODE) != 0) sys::fail_errno("create {}", sys::quote(name));
-  if (TEMP_FAILURE_RETRY(::fallocate(file.get(), 0, 0, static_cast<off_t>(size))) != 0)
-    sys::fail_errno("reserve its pages");
+// In the order of enum jobhook_backend.
+constexpr std::array<std::string_view, 4> kBackends{"auto", "posix", "hugetlb", "sysv"};
+
+sys::Dir open_area(const std::string& area) {
+  auto dir = sys::Dir::open(area);
+  if (!dir) sys::fail("the job's /dev/shm, {}, has gone", area);
+  return std::move(*dir);
 }
 
-void remove_segment(const std::string& area, const std::string& name) {
-  if (::unlink((area + "/" + name).c_str()) != 0 && errno != ENOENT)
-    sys::fail_errno("remove the segment {}", sys::quote(name));
+Segment describe(const jobhook_segment& segment) {
+  return {segment.name, segment.size, std::string{kBackends.at(segment.backend)}};
+}
+
+// A container can write any link there, and must not have jobhook follow it into the host's IPC namespace.
+bool open_segment(const sys::Dir& area, const std::string& name, bool with_sysv, jobhook_segment& segment) {
+  return jobhook_segment_open_at(area.fd(), &segment, name.c_str()) == 0 &&
+         (with_sysv || segment.backend != JOBHOOK_BACKEND_SYSV);
+}
+
+}  // namespace
+
+Segment make_segment(const std::string& area, const Segment& wanted) {
+  const auto backend =
+      static_cast<jobhook_backend>(std::ranges::find(kBackends, wanted.backend) - kBackends.begin());
+  jobhook_segment segment{};
+  // Only the job sees it, and its containers may run as any user.
+  if (jobhook_segment_create_at(open_area(area).fd(), DEFFILEMODE, &segment, wanted.name.c_str(), wanted.size,
+                                backend) == 0) {
+    return describe(segment);
+  }
+  const int cause = errno;
+  const std::string name = sys::quote(wanted.name);
+  if (cause == EEXIST)
+    sys::refuse("the job's /dev/shm already has {}; unlink it, or give the segment another name", name);
+  if (cause == ENOSPC && backend == JOBHOOK_BACKEND_HUGETLB) {
+    sys::refuse("too few huge pages are free for the segment {}; raise vm.nr_hugepages, or use posix", name);
+  }
+  if (cause == ENOSPC)
+    sys::refuse("the job's /dev/shm has no room left for the segment {}; raise job.shm, or free some", name);
+  sys::fail("{}", std::strerror(cause));
+}
+
+std::vector<Segment> list_segments(const std::string& area, bool with_sysv) {
+  const sys::Dir dir = open_area(area);
+  std::vector<std::string> names = dir.names();
+  std::ranges::sort(names);
+  std::vector<Segment> segments;
+  for (const std::string& name : names) {
+    if (jobhook_segment segment{}; open_segment(dir, name, with_sysv, segment))
+      segments.push_back(describe(segment));
+  }
+  return segments;
+}
+
+bool remove_segment(const std::string& area, const std::string& name, bool with_sysv) {
+  const sys::Dir dir = open_area(area);
+  const bool was_there = dir.has(name);
+  if (jobhook_segment segment{}; open_segment(dir, name, with_sysv, segment)) {
+    if (jobhook_segment_unlink_at(dir.fd(), &segment) != 0)
+      sys::fail_errno("unlink the segment {}", sys::quote(name));
+  } else {
+    dir.remove(name);  // One whose making was cut short.
+  }
+  return was_there;
 }
 
 }  // namespace jobhook::shm

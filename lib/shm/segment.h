@@ -2,12 +2,28 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "lib/sys/json.h"
+
+// Segments in a job's area, made by the code that workloads link. A sysv one is in the caller's IPC
+// namespace. Back ends are "auto", "posix", "hugetlb" and "sysv".
 namespace jobhook::shm {
 
-// Makes the file that shm_open("/NAME") finds, with all its pages, which are charged to the caller's cgroup.
-// A shortage is then an error now rather than a bus error later.
-void make_segment(const std::string& area, const std::string& name, uint64_t size);
-void remove_segment(const std::string& area, const std::string& name);
+struct Segment {
+  std::string name;
+  uint64_t size = 0;
+  std::string backend;
+};
+JOBHOOK_JSON(Segment, name, size, backend)
+
+// Reserves all its pages, which are charged to the caller's cgroup.
+Segment make_segment(const std::string& area, const Segment& wanted);
+
+// By name. Any file that is not empty is a posix segment.
+std::vector<Segment> list_segments(const std::string& area, bool with_sysv);
+
+// Returns whether there was one. Without `with_sysv`, a name that claims to be one goes, and nothing else.
+bool remove_segment(const std::string& area, const std::string& name, bool with_sysv);
 
 }  // namespace jobhook::shm

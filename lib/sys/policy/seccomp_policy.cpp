@@ -33,7 +33,7 @@ constexpr const char* kAllowed =
     "getppid "
     "getuid geteuid getgid getegid setfsuid setfsgid setpriority sched_getaffinity sched_setaffinity "
     // Shared memory.
-    "mount umount2 open_tree move_mount setns "
+    "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl "
     // systemd.
     "connect sendmsg recvmsg sendto getsockopt setsockopt getsockname getpeername";
 
@@ -58,6 +58,7 @@ bool add_rules(scmp_filter_ctx filter) {
     if (!allow(filter, name)) return false;
   }
   return allow(filter, "socket", {{0, SCMP_CMP_EQ, AF_UNIX, 0}}) &&
+         allow(filter, "unshare", {{0, SCMP_CMP_EQ, CLONE_NEWIPC, 0}}) &&
          allow(filter, "clone", {{0, SCMP_CMP_MASKED_EQ, kNewNamespaces, 0}}) &&
          allow(filter, "ioctl", {{1, SCMP_CMP_MASKED_EQ, kIoctlFamilyMask, kNamespaceIoctls}}) &&
          allow(filter, "ioctl", {{1, SCMP_CMP_MASKED_EQ, kIoctlFamilyMask, kPidfdIoctls}});
