@@ -143,11 +143,10 @@ void advise_on_other_limits(const Run& run, Sentences& all) {
 // A write to a mapping in a full tmpfs is a bus error, and any other is "No space left on device".
 void advise_on_shared_memory(const Run& run, Sentences& all) {
   constexpr double kFull = 0.95;
-  constexpr int kBusError = 128 + SIGBUS;
   const record::MemoryUsage& memory = run.usage.memory;
   const auto tasks = run.tasks();
   const bool had_bus_error = std::ranges::any_of(
-      tasks, [](const Task* task) { return task->failed() && task->end->exit_code == kBusError; });
+      tasks, [](const Task* task) { return task->failed() && task->end->exit_code == 128 + SIGBUS; });
   const auto size = run.limits.shm;
   if (size && real(memory.shm_peak) >= kFull * real(size) && std::ranges::any_of(tasks, &Task::failed)) {
     all.push_back(
