@@ -63,6 +63,9 @@ def pytest_runtest_makereport(item, call):
         )
     if report.failed:
         report.sections.append(("jobhook's log", "\n".join(remains.log_lines()[-60:])))
+        if host.SYSTEMD:
+            # At once as well: a guest that runs out of time never gets to the summary.
+            print("", item.nodeid, report.longreprtext, *report.sections[-1], sep="\n")
 
 
 @pytest.fixture
