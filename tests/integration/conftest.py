@@ -23,6 +23,7 @@ serial = itertools.count()
 def pytest_addoption(parser):
     parser.addoption("--tier", required=True, choices=["sandbox", "guest", *sorted(OWN_TIERS)])
     parser.addoption("--every-way", action="store_true", help="run each test under every way that suits it")
+    parser.addoption("--part", default="0/1", metavar="I/N", help="run every Nth test, from the Ith on")
 
 
 def pytest_generate_tests(metafunc):
@@ -48,9 +49,10 @@ def belongs(item, options):
     return "guest" not in marks and (options.tier == "sandbox" or "ways" in marks)
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[item for item in items if not belongs(item, config.option)])
-    items[:] = [item for item in items if belongs(item, config.option)]
+    part, parts = map(int, config.option.part.split("/"))
+    items[:] = [item for item in items if belongs(item, config.option)][part::parts]
 
 
 @pytest.hookimpl(hookwrapper=True)

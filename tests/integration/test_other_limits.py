@@ -38,7 +38,7 @@ def test_job_cpus_holds_the_job_s_cpu_time(engine, jobhook):
 def test_a_limit_that_the_kernel_doesn_t_hold_is_not_said_to_be(engine, jobhook):
     engine.run("true", {"job.cpus": "1", "job.pids": "100"})
     enforcement = only_task(jobhook.ended())["enforcement"]
-    assert enforcement["cpus"] == "none" and enforcement["pids"] in ("none", "sampled")
+    assert enforcement["cpus"] == "none" and enforcement["pids"] == "none"
 
 
 @ways("")

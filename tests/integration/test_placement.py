@@ -99,7 +99,9 @@ def test_a_task_that_can_t_join_without_leaving_its_parent_stays_and_is_sampled(
 @pytest.mark.brief
 @ways("podman filter root")
 def test_a_pod_s_limit_is_kept(engine, jobhook, cleanup):
-    engine("pod", "create", "--infra=false", "--share=", "--memory=64m", "--name", jobhook.job)
+    engine.import_image(host.rootfs(engine.user), "localhost/busybox")
+    infra = ["--infra-image=localhost/busybox", "--infra-command=/bin/sleep 600"]
+    engine("pod", "create", *infra, "--memory=64m", "--name", jobhook.job)
     cleanup.callback(engine, "pod", "rm", "--force", "--time=0", jobhook.job)
     task = engine.start(keys=LIMIT, flags=["--pod", jobhook.job])
     assert host.memory_limit_on(task.pid) == 64 * MIB

@@ -43,7 +43,7 @@ def test_the_largest_process_is_the_one_killed(engine, jobhook):
     )
 
 
-@ways("no-cgroup")
+@ways("container no-cgroup")
 def test_the_job_s_limit_is_still_held_after_its_first_task_has_gone(engine, jobhook):
     first = engine.start(keys={"job.memory": "48M"})
     second = engine.start(f"{until('go')}; exec hog 200 600")

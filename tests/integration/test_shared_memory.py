@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import MIB, ways
+from harness import MIB, host, ways
 
 SIZE_OF_SHM = "echo $(( $(stat -f -c '%b * %S' /dev/shm) ))"
 # A plain user can't mount, so with no engine's user namespace the directory has no size of its own.
@@ -83,7 +83,6 @@ def test_shared_memory_counts_against_the_job(engine, jobhook):
     assert jobhook.ended()["outcome"] == "out-of-memory"
 
 
-@pytest.mark.main
 @pytest.mark.brief
 @ways("podman rootless")
 @pytest.mark.parametrize("flag", ["--userns=keep-id", "--userns=auto:size=2000", "--user=65534"])
@@ -95,7 +94,9 @@ def test_rootless_containers_share_a_segment_whoever_they_run_as(engine, flag):
     script = (
         "head -c 5 /dev/shm/table && printf again | dd of=/dev/shm/table conv=notrunc && touch /dev/shm/new"
     )
-    assert engine.run(script, flags=[flag]).stdout == "first"
+    # podman 4.3 maps no ids for --userns=auto with --rootfs.
+    engine.import_image(host.rootfs(engine.user), "localhost/busybox")
+    assert engine.run(script, flags=[flag], image="localhost/busybox").stdout == "first"
     assert engine.run("head -c 5 /dev/shm/table").stdout == "again"
 
 

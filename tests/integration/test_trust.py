@@ -135,7 +135,7 @@ def test_annotations_can_t_join_a_job_unless_allowed(engine, jobhook):
 
 @ways("bare root")
 def test_a_reservation_from_an_image_gives_no_way_into_a_job(engine, jobhook):
-    jobhook.expect_error("reservation")
+    jobhook.expect_error("has lapsed or was used")
     engine.start(keys={"job": "first", "job.memory": "64M"})
     engine.run("true", {"job": None, "reservation": "../first"}, status=None)
     assert len(tasks(jobhook.report("first"))) == 1

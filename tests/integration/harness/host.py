@@ -13,7 +13,8 @@ from pathlib import Path
 
 MIB = 1 << 20
 STAGE = Path(__file__).resolve().parents[2]
-WORK = STAGE / "work"
+# On a real disk, and apart from that of any other sandbox.
+WORK = STAGE / f"work-{os.urandom(4).hex()}"
 CGROUPS = Path("/sys/fs/cgroup")
 V2 = (CGROUPS / "cgroup.controllers").exists()
 SYSTEMD = Path("/run/systemd/system").exists()

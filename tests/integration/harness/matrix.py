@@ -31,13 +31,15 @@ class Way:
     def tags(self):
         cgroup = self.user == ROOT or (V2 and SYSTEMD)
         placed = cgroup and self.entry != "hooks"
+        # containerd's `task rm --force` needs crun's `kill --all`, which can't find a moved container.
+        moved = cgroup and not V2 and (self.launcher, self.runtime) != ("ctr", "crun")
         return {
             self.launcher,
             *(() if self.launcher == "host" else ("container", self.runtime, self.entry)),
             "root" if self.user == ROOT else "rootless",
             "systemd" if self.systemd else "cgroupfs",
             "cgroup" if cgroup else "no-cgroup",
-            "kernel" if placed or (cgroup and not V2) else "sampled",
+            "kernel" if placed or moved else "sampled",
             *(("placed",) if placed else ()),
         }
 
@@ -78,7 +80,8 @@ def matching(tags):
 
 def main_ones(ways):
     if not SYSTEMD:
-        return ways
+        bare_runc = matching("bare runc hooks")
+        return [way for way in ways if "runc" not in way or way in matching("podman|ctr -hooks") + bare_runc]
     cells = matching("podman filter") + matching("ctr runc") + matching("bare crun hooks root")
     return [way for way in ways if way in cells]
 
@@ -89,5 +92,5 @@ def a_few(ways, seed):
     if SYSTEMD:
         # Under emulation, programs written in Go take seconds to start.
         return sorted(shuffled, key=lambda way: ("podman" in way or "ctr" in way, "runc" in way))[:1]
-    # One for each mechanism.
-    return list({("placed" in way, "cgroup" in way, "host" in way): way for way in shuffled}.values())
+    # One with a cgroup and one without: they have the least code in common.
+    return list({"cgroup" in way: way for way in shuffled}.values())

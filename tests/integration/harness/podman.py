@@ -45,7 +45,7 @@ def hooks_alone():
 
 
 class Podman(Engine):
-    """Also takes the option `flags`, for `podman run`."""
+    """Also takes the options `flags`, for `podman run`, and `image`, in place of the root file system."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -57,14 +57,17 @@ class Podman(Engine):
     def __call__(self, *arguments, **options):
         return self.user.run(*self.program, *arguments, **options)
 
-    def command(self, script, keys=None, pid_host=False, memory=None, parent=None, flags=(), name=None):
+    def command(
+        self, script, keys=None, pid_host=False, memory=None, parent=None, flags=(), name=None, image=None
+    ):
         words = [*self.program, "run", "--name", name or self.new_name(), *flags]
         words += [f"--annotation={key}={value}" for key, value in self.annotations(keys).items()]
         words += ["--pid=host"] * pid_host
         words += [f"--memory={memory}", f"--memory-swap={memory}"] if memory else []
         words += [f"--cgroup-parent={parent}"] if parent else []
         words += ["--volume", f"{self.share}:/share", "--workdir", "/share"]
-        return [*words, "--rootfs", host.rootfs(self.user), "/bin/sh", "-c", script]
+        words += [image] if image else ["--rootfs", host.rootfs(self.user)]
+        return [*words, "/bin/sh", "-c", script]
 
     def run(self, script, keys=None, status=0, flags=(), **options):
         name = self.new_name()

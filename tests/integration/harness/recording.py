@@ -27,7 +27,9 @@ class Recording:
         compact = stamp(self.time).translate(str.maketrans("", "", "-:."))
         self.path = ROOT.records / "uid_0" / job / f"{compact}-{self.run}@{host}.jsonl"
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.add("job_start", after=0, **{"format": 1, "job": name or job, "run": self.run, "host": host} | start)
+        self.add(
+            "job_start", after=0, **{"format": 1, "job": name or job, "run": self.run, "host": host} | start
+        )
 
     def add(self, event, after=1, **members):
         self.time += after
@@ -38,10 +40,15 @@ class Recording:
 
     def task(self, step="build", seconds=10, mebibytes=20, **end):
         points = [[second * 1000, mebibytes * 1024, second * 500] for second in range(1, seconds + 1)]
-        usage = {"memory": {"peak": mebibytes * MIB}, "cpu": {"user_seconds": seconds / 2, "system_seconds": 0}}
+        usage = {
+            "memory": {"peak": mebibytes * MIB},
+            "cpu": {"user_seconds": seconds / 2, "system_seconds": 0},
+        }
         self.add("task_start", step=step, task=0, pid=7)
         self.add("samples", after=seconds, step=step, task=0, since=stamp(self.time), points=points)
-        return self.add("task_end", after=0, **{"step": step, "task": 0, "exit_code": 0, "usage": usage} | end)
+        return self.add(
+            "task_end", after=0, **{"step": step, "task": 0, "exit_code": 0, "usage": usage} | end
+        )
 
     def end(self):
         return self.add("job_end")
