@@ -5,6 +5,9 @@ import datetime
 import pytest
 from harness import alive, host, only_task, ways
 
+# Seconds within which a task surely starts, even on a busy host. A shorter limit could end it before it did.
+TIME_TO_START = 15 if host.SYSTEMD else 4
+
 
 def seconds(report):
     start, end = (datetime.datetime.fromisoformat(report[key]) for key in ("started_at", "ended_at"))
@@ -41,9 +44,9 @@ def test_a_limit_that_the_kernel_doesn_t_hold_is_not_said_to_be(engine, jobhook)
     assert enforcement["cpus"] == "none" and enforcement["pids"] == "none"
 
 
-@ways("")
+@ways("bare|host")
 def test_a_job_s_time_limit_sends_term_then_kill(engine, jobhook):
-    limit = 10 if host.SYSTEMD else 2
+    limit = TIME_TO_START
     jobhook.configure(grace="3s" if host.SYSTEMD else "1s")
     engine.start("trap ': >warned' TERM; while :; do sleep 0.1; done", {"job.time": f"{limit}s"}).wait()
     report = jobhook.ended()
@@ -54,10 +57,10 @@ def test_a_job_s_time_limit_sends_term_then_kill(engine, jobhook):
 
 
 @pytest.mark.brief
-@ways("")
+@ways("bare|host")
 def test_a_step_s_time_limit_spares_the_other_steps(engine, jobhook):
     db = engine.start(keys={"step": "db"})
-    engine.start(keys={"step": "test", "step.time": "10s" if host.SYSTEMD else "1s"}).wait()
+    engine.start(keys={"step": "test", "step.time": TIME_TO_START}).wait()
     assert alive(db.pid)
     db.remove()
     assert jobhook.ended()["outcome"] == "timeout"
@@ -73,7 +76,7 @@ def test_a_held_job_with_no_task_times_out_too(jobhook):
 @pytest.mark.brief
 @ways("bare")
 def test_the_time_limit_outlives_the_task_that_set_it(engine, jobhook):
-    first = engine.start(keys={"job.time": "30s" if host.SYSTEMD else "3s"})
+    first = engine.start(keys={"job.time": 2 * TIME_TO_START})
     second = engine.start()
     first.remove()
     second.wait()
