@@ -29,6 +29,8 @@ file(GLOB workload_sources CONFIGURE_DEPENDS workloads/*.c)
 foreach(source ${workload_sources})
   jobhook_test_program(${source} workloads)
 endforeach()
+target_link_libraries(segments PRIVATE segment_static)
+set_target_properties(segments PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 jobhook_test_program(bench/floor-hook.c "")
 
 # Only clang can link it: see fuzz/run.

@@ -21,6 +21,7 @@ TEST(Requests, EachKeyFillsItsOwnField) {
                                          {"job.pids", "4"},
                                          {"job.cpus", "5"},
                                          {"job.shm", "6"},
+                                         {"job.ipc", "Shared "},
                                          {"job.on-oom", " Kill_Job"},
                                          {"step.memory", "2M"},
                                          {"step.swap", "7"},
@@ -29,7 +30,8 @@ TEST(Requests, EachKeyFillsItsOwnField) {
                                          {"extern-pids", "10, 11 12"}});
   EXPECT_EQ(std::tie(request.job, request.step, request.rank), std::tuple("ci", "test", "3"));
   EXPECT_EQ(Json(request.job_options), Json::parse(R"({"memory": 1048576, "swap": 2, "time": 3000, "pids": 4,
-                                                       "cpus": 5, "shm": 6, "on_oom": "kill-job"})"));
+                                                       "cpus": 5, "shm": 6, "on_oom": "kill-job",
+                                                       "shares_ipc": true})"));
   EXPECT_EQ(Json(request.step_options), Json::parse(R"({"memory": 2097152, "swap": 7, "time": 8000})"));
   EXPECT_THAT(request.segments, ElementsAre(Segment{"Ring", 1024}));
   EXPECT_THAT(request.extern_pids, ElementsAre(10, 11, 12));
