@@ -23,7 +23,7 @@ Json describe_steps(const job::Run& run) {
     }
     Json& step = steps[place->second];
     step["memory"] = step["memory"].get<uint64_t>() + job::held_by(run, task);
-    for (const process::Stat& stat : job::Members{task, run.home()->user()}.list()) {
+    for (const process::Stat& stat : job::Members{run, task}.list()) {
       if (stat.is_dead()) continue;
       step["processes"].push_back(
           {{"pid", stat.pid},

@@ -121,9 +121,11 @@ std::vector<std::string> Group::directories() const {
   return result;
 }
 
-bool Group::exists() const {
+std::optional<uint64_t> Group::inode() const {
+  struct stat status {};
   const auto found = directory();
-  return found && sys::exists(*found);
+  if (!found || ::stat(found->c_str(), &status) != 0) return std::nullopt;
+  return status.st_ino;
 }
 
 std::string Group::file(std::string_view name) const {

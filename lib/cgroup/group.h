@@ -39,7 +39,9 @@ struct Group {
   [[nodiscard]] std::optional<std::string> path(std::string_view controller = "memory") const;
   [[nodiscard]] std::optional<std::string> directory(std::string_view controller = "memory") const;
   [[nodiscard]] std::vector<std::string> directories() const;
-  [[nodiscard]] bool exists() const;
+  [[nodiscard]] bool exists() const { return inode().has_value(); }
+  // Tells it from a later cgroup with the same path.
+  [[nodiscard]] std::optional<uint64_t> inode() const;
 
   // A file's controller is the start of its name.
   [[nodiscard]] std::string file(std::string_view name) const;

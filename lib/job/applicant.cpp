@@ -28,12 +28,12 @@ bool is_kubernetes_sandbox(const oci::Annotations& annotations) {
          first_of(annotations, {"io.container.manager"}) != "libpod";
 }
 
-std::optional<Run> enclosing_run(const StateDir::Handle& home) {
+std::optional<std::pair<Run, TaskRef>> enclosing(const StateDir::Handle& home) {
   if (!home) return std::nullopt;
   for (const process::Stat& ancestor : process::ancestors(::getpid())) {
-    if (!ancestor.name.starts_with("jobhook")) continue;
+    if (ancestor.name != "jobhook") continue;
     for (const TaskRef& ref : home->look_up(command_key(ancestor.pid, ancestor.start_time))) {
-      if (auto run = Run::open(home, ref.run)) return run;
+      if (auto run = Run::open(home, ref.run)) return std::pair{std::move(*run), ref};
     }
   }
   return std::nullopt;
@@ -86,10 +86,13 @@ std::optional<Launch> detect_launch(const config::Settings& settings) {
 void inherit(const Context& context, Applicant& applicant) {
   config::Request& request = applicant.request;
   applicant.is_inherited = !request.job;
-  if (const auto run = enclosing_run(StateDir::find(context.user));
-      run && request.job.value_or(run->state.job) == run->state.job) {
-    request.job = run->state.job;
-    applicant.only_run = run->name();
+  if (const auto found = enclosing(StateDir::find(context.user));
+      found && request.job.value_or(found->first.state.job) == found->first.state.job) {
+    const auto& [run, ref] = *found;
+    request.job = run.state.job;
+    applicant.only_run = run.name();
+    applicant.step_ceiling =
+        run.step(run.task(ref.task).value_or(TaskState{}).step).value_or(StepState{}).memory;
   }
   applicant.launch = detect_launch(context.settings);
   if (!request.job && applicant.launch) {
@@ -133,7 +136,7 @@ std::optional<std::pair<Context, Applicant>> apply_for_container(const ContextSo
   try {
     context = source();
   } catch (const sys::Error& error) {
-    if (!keys.empty() || enclosing_run(StateDir::find(sys::current_user()))) throw;
+    if (!keys.empty() || enclosing(StateDir::find(sys::current_user()))) throw;
     record::warn("{}", error.what());
     return std::nullopt;
   }

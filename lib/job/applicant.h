@@ -15,6 +15,8 @@ struct Applicant {
   bool must_begin = false;
   // The run that encloses the caller. If it is over, a new one would outlive its owner.
   std::optional<std::string> only_run;
+  // The limit of the caller's own step, which a new one beneath it must not loosen.
+  std::optional<uint64_t> step_ceiling;
 };
 
 // Loads the settings only when they can matter, since a container with no job must start whatever they say.

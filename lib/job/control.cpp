@@ -42,7 +42,7 @@ void signal_tasks(Run& run, std::vector<TaskState>& tasks, int signal) {
       stored->signalled = {signal, sys::now()};
       run.save(*stored);
     }
-    Members members{task, run.home()->user()};
+    Members members{run, task};
     members.signal(signal);
   }
 }
@@ -134,14 +134,7 @@ void kill_job(Run& run, const std::optional<std::string>& step, std::optional<in
     if (task.kind != Kind::kExtern)
       sys::Post::wait_vacant(run.dir(), post_of(task.id), kill_time + kEndPatience);
   }
-  // It has no watcher, and outlives the tasks of a held job.
-  if (const auto adopted = std::ranges::find(tasks, Kind::kExtern, &TaskState::kind);
-      adopted != tasks.end()) {
-    Members members{*adopted, run.home()->user()};
-    members.signal(SIGTERM);
-    sys::wait_until(kill_time, [&] { return std::ranges::all_of(members.list(), &process::Stat::is_dead); });
-    members.kill_all(sys::now() + kEndPatience);
-  }
+  if (step.value_or(kExternId) == kExternId) stop_extern_step(run, kill_time);
   recover(run, kill_time + kEndPatience);
 }
 

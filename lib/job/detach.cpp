@@ -46,6 +46,7 @@ void spawn_watcher(const Run& run, const std::string& task_id, const sys::Post& 
   const sys::User& user = run.home()->user();
   sys::spawn_background("watch the task", [&](const sys::Ready& ready, int ready_fd) {
     become_watcher(user, {post.fd(), ready_fd});
+    if (has_gap) process::disown_ancestors();
     Watcher watcher{user, {run.name(), task_id}, post, has_gap};
     ready();
     watcher.watch();

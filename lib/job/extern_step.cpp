@@ -28,8 +28,7 @@ std::map<pid_t, std::pair<RunState, std::string>> processes_in_jobs(const StateD
     std::vector<TaskState> tasks = run->tasks();
     if (auto adopted = run->task(kExternId)) tasks.push_back(std::move(*adopted));
     for (const TaskState& task : tasks) {
-      for (const process::Stat& stat : Members{task, home->user()}.list())
-        found[stat.pid] = {run->state, task.id};
+      for (const process::Stat& stat : Members{*run, task}.list()) found[stat.pid] = {run->state, task.id};
     }
   }
   return found;
@@ -55,9 +54,12 @@ void move_with_descendants(Levels& levels, const std::string& level,
                            const std::vector<process::Process>& adoptees) {
   constexpr int kMostRounds = 20;
   std::set<pid_t> moved;
+  std::set<std::optional<std::string>> origins;
   std::vector<pid_t> pids;
   for (const process::Process& process : adoptees) {
-    if (!process.has_exited()) pids.push_back(process.pid());
+    if (process.has_exited()) continue;
+    pids.push_back(process.pid());
+    origins.insert(cgroup::Group::of_process(process.pid()).path());
   }
   for (int round = 0; round < kMostRounds && !pids.empty(); ++round) {
     levels.attach(level, pids);
@@ -67,8 +69,7 @@ void move_with_descendants(Levels& levels, const std::string& level,
       const auto stat = moved.contains(pid) ? std::nullopt : process::read_stat(pid);
       if (!stat || !moved.contains(stat->parent) || stat->is_dead() || process::is_infrastructure(*stat, 0))
         continue;
-      if (!sys::contains(cgroup::Group::of_process(pid).path().value_or(""), "/jobhook") &&
-          process::read_uid(pid) == ::getuid())
+      if (origins.contains(cgroup::Group::of_process(pid).path()) && process::read_uid(pid) == ::getuid())
         pids.push_back(pid);
     }
   }
@@ -111,7 +112,14 @@ void adopt(const Context& context, Run& run, const std::vector<process::Process>
   const cgroup::Group first = cgroup::Group::of_process(adoptees.front().pid());
   const bool can_move = ensure_tree(context, run, {.group = first}) &&
                         std::ranges::all_of(adoptees, [&](const process::Process& process) {
-                          return can_take_in(*run.state.tree, cgroup::Group::of_process(process.pid()));
+                          // A descendant in a cgroup of its own may be a container, which would lose its
+                          // device filter.
+                          const cgroup::Group group = cgroup::Group::of_process(process.pid());
+                          const bool is_descendant =
+                              std::ranges::count(adoptees, process.stat().parent, &process::Process::pid) > 0;
+                          return can_take_in(*run.state.tree, group) &&
+                                 (!is_descendant || !group ||
+                                  group.paths == cgroup::Group::of_process(process.stat().parent).paths);
                         });
   const auto earlier = run.task(kExternId);
   TaskState step = earlier.value_or(TaskState{.id = kExternId,

@@ -86,6 +86,8 @@ bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall&
   const std::string path = spec.cgroups_path();
   Origin origin = origin_of(context.user, path);
   origin.launch = applicant.launch;
+  // One that was made beforehand may have limits of its own.
+  if (path.starts_with('/') && cgroup::Group::at(path).exists()) origin.group = cgroup::Group::at(path);
   const auto asker = process::Process::open(call.asker);
   Admission admission{context, applicant};
   admission.reserve(applicant, Kind::kContainer, asker ? std::optional{asker->identity()} : std::nullopt);

@@ -56,7 +56,10 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t pid = ::fork();
   if (pid < 0) sys::fail_errno("start the command");
-  if (pid == 0) become_command(handover);
+  if (pid == 0) {
+    ::close(ready_fd);  // Its end tells the front of the watcher's death.
+    become_command(handover);
+  }
 
   std::optional<sys::Post> post;
   TaskRef ref;

@@ -5,6 +5,7 @@
 #include "lib/cgroup/members.h"
 #include "lib/job/levels.h"
 #include "lib/record/log.h"
+#include "lib/sys/error.h"
 #include "lib/sys/file.h"
 
 namespace jobhook::job {
@@ -35,9 +36,18 @@ LeafKeeper::LeafKeeper(const Run& run, const TaskState& task)
 // `exec` starts its process in the runtime's cgroup, and `update` writes the limit there.
 void LeafKeeper::bring_in() {
   const cgroup::Group level = cgroup::Group::at(task_.cgroup).only({"memory"});
-  for (const pid_t pid : cgroup::members(leaf_)) cgroup::move_into(level, pid);
+  const auto pids_of = [](pid_t pid) { return process::namespace_inode(process::proc_path(pid, "ns/pid")); };
+  for (const pid_t pid : cgroup::members(leaf_)) {
+    if (task_.owns_leaf || pids_of(pid) == pids_of(task_.init.value().pid)) cgroup::move_into(level, pid);
+  }
   const cgroup::Limits limits = cgroup::read_limits(leaf_);
-  if (limits.memory && std::exchange(engines_, limits) != limits) cgroup::write_limits(level, limits);
+  if (!limits.memory || limits == engines_) return;
+  try {
+    cgroup::write_limits(level, limits);
+    engines_ = limits;
+  } catch (const sys::Error& error) {
+    if (error.code() != EBUSY) throw;  // More is in use than that, so it must wait.
+  }
 }
 
 // `update`, and a reload of systemd, put the engine's own limits back.
@@ -52,9 +62,14 @@ void LeafKeeper::tighten() {
       !leaf_.read(cgroup::host_version() == cgroup::Version::kV2 ? "cpu.max" : "cpu.cfs_quota_us"))
     wanted.cpus.reset();
   if (!engine_wrote && wanted == wanted_) return;
-  wanted_ = wanted;
   written_ = found;
-  if (cap_.any() && leaf_.exists()) cgroup::write_limits(leaf_, wanted);
+  try {
+    if (cap_.any()) cgroup::write_limits(leaf_, wanted);
+    wanted_ = wanted;
+  } catch (const sys::Error& error) {
+    // The sampled total will bring the use down.
+    if (error.code() != EBUSY && leaf_.exists()) throw;
+  }
   written_ = cgroup::read_limits(leaf_);
 }
 

@@ -73,11 +73,18 @@ cgroup::Group Levels::attach(const std::string& path, const std::vector<pid_t>& 
   return driver().attach(group, pids);
 }
 
-void Levels::remove(const std::string& path) {
-  record::attempt([&] {
-    if (!driver().remove(path))
-      record::warn("the cgroup {} is still in use; `jobhook gc` will try again", path);
-  });
+bool Levels::remove(const std::string& path) {
+  bool is_gone = false;
+  record::attempt([&] { is_gone = driver().remove(path); });
+  if (!is_gone) record::warn("the cgroup {} is still in use; `jobhook gc` will try again", path);
+  return is_gone;
+}
+
+bool remove_tree(const StateDir& home, const Tree& tree) {
+  Levels levels{tree, home.user()};
+  if (!levels.remove(tree.job)) return false;
+  const sys::Lock lock = home.lock_shared();
+  return record::attempt([&] { levels.prune_shared_levels(); });
 }
 
 bool move_to_safety(const sys::User& user, const std::vector<pid_t>& pids) {

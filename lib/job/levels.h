@@ -26,8 +26,8 @@ class Levels {
   void make(const std::string& path, const cgroup::Limits& limits);
   // Puts host processes in or beneath a level. Returns where they are.
   cgroup::Group attach(const std::string& path, const std::vector<pid_t>& pids);
-  // Logs a failure; `gc` tries again.
-  void remove(const std::string& path);
+  // Logs a failure, and returns whether it is gone.
+  bool remove(const std::string& path);
 
  private:
   cgroup::Driver& driver();
@@ -36,6 +36,9 @@ class Levels {
   sys::User user_;
   std::unique_ptr<cgroup::Driver> driver_;
 };
+
+// Removes a job's levels, and those above it that no other job uses. Returns whether it could.
+bool remove_tree(const StateDir& home, const Tree& tree);
 
 // Puts one of jobhook's or an engine's own processes where no job's or service's end can reach it.
 // Returns whether this user has such a place.

@@ -7,6 +7,7 @@
 #include "lib/job/levels.h"
 #include "lib/job/recovery.h"
 #include "lib/job/restarts.h"
+#include "lib/job/state_json.h"
 #include "lib/job/tree.h"
 #include "lib/record/log.h"
 #include "lib/sys/file.h"
@@ -86,6 +87,11 @@ std::vector<LiveRun> settle(const Context& context, const std::optional<std::str
 size_t collect_orphans(const Context& context) {
   const auto home = StateDir::make(context.user);
   prune_restart_notes(*home);
+  const sys::Dir stuck = home->stuck();
+  for (const std::string& name : stuck.names()) {
+    const Json tree = Json::parse(stuck.read(name).value_or(""), nullptr, /*allow_exceptions=*/false);
+    if (!tree.is_object() || remove_tree(*home, tree.get<Tree>())) stuck.remove(name);
+  }
   if (!cgroup::Group::own().path()) return 0;
   Tree tree = default_tree(context);
   const auto beneath = [&](const std::string& parent, const std::string& name) {

@@ -20,7 +20,7 @@ bool lives_on(const process::Stat& stat) {
 }
 
 cgroup::Group killable_group(const TaskState& task) {
-  if (task.placement == Placement::kElsewhere) return task.owns_leaf ? task.leaf : cgroup::Group{};
+  if (task.placement == Placement::kElsewhere) return task.leaf;
   return task.cgroup.empty() ? cgroup::Group{} : cgroup::Group::at(task.cgroup);
 }
 
@@ -36,18 +36,21 @@ cgroup::Group metered_group(const TaskState& task) {
   return moved;
 }
 
-Members::Members(const TaskState& task, sys::User user)
-    : user_{std::move(user)},
+Members::Members(const Run& run, const TaskState& task)
+    : user_{run.home()->user()},
       group_{killable_group(task)},
       origin_{task.leaf},
       is_on_host_{task.kind != Kind::kContainer},
       reaper_{task.parent} {
-  if (task.placement == Placement::kElsewhere || (task.placement == Placement::kMoved && task.owns_leaf))
+  if (task.leaf_inode && task.placement != Placement::kUnderTask && task.placement != Placement::kElsewhere)
     pausable_ = task.leaf;
   if (!task.marks) return;
   // Pids can't have wrapped around yet, so there is no need to look at the whole host.
   const bool is_young = task.init && sys::now() < task.since + 200ms;
   tracker_.emplace(*task.marks, is_young ? std::optional{task.init->pid} : std::nullopt);
+  if (is_young || !task.marks->roots.at(0).is_local()) return;
+  for (const auto& [pid, start_time] : run.progress(task.id).value_or(Progress{}).members)
+    tracker_->remember(pid, start_time);
 }
 
 bool Members::is_spared(const process::Stat& stat) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/job/state.h"
+#include "lib/job/run.h"
 
 namespace jobhook::job {
 
@@ -10,7 +10,7 @@ cgroup::Group metered_group(const TaskState& task);
 // The processes that are proved to be one task's: by its cgroup, by its marks, or by either.
 class Members {
  public:
-  Members(const TaskState& task, sys::User user);
+  Members(const Run& run, const TaskState& task);
 
   // With marks, zombies are included.
   std::vector<process::Stat> list();

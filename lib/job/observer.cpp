@@ -1,5 +1,7 @@
 #include "lib/job/observer.h"
 
+#include <csignal>
+
 #include "lib/job/oom_record.h"
 #include "lib/record/log.h"
 #include "lib/sys/text.h"
@@ -21,7 +23,7 @@ Observer::Observer(Run& run, TaskState task, bool has_gap)
       has_gap_{has_gap},
       progress_{
           run.progress(task_.id).value_or(Progress{.samples = {.step = task_.step, .task = task_.number}})},
-      members_{task_, run.home()->user()},
+      members_{run, task_},
       meter_{task_, progress_},
       next_sample_{sys::now() + kShortestInterval} {
   if (task_.placement != Placement::kNoCgroup) witness_.emplace(run, task_, progress_.oom_kills);
@@ -46,6 +48,10 @@ void Observer::note_oom_kills() {
 
 void Observer::sample(bool is_last) {
   auto processes = meter_.sample(run_, members_, is_last);
+  if (processes && task_.marks) {
+    progress_.members.clear();
+    for (const process::Stat& stat : *processes) progress_.members.emplace_back(stat.pid, stat.start_time);
+  }
   if (processes && witness_ && !is_last) witness_->watch(std::move(*processes));
 }
 
@@ -86,11 +92,15 @@ void Observer::hand_over() {
   run_.save_progress(task_.id, progress_);
 }
 
-bool Observer::saw_all_oom_kills() const {
+bool Observer::saw_all_oom_kills(const record::TaskEnd& end) const {
   if (progress_.may_have_missed || run_.is_from_earlier_boot()) return false;
-  if (witness_ && witness_->has_counter()) return true;
-  // On v1 every shortage is announced, even if its cgroup is gone by the time that it is heard of.
-  if (witness_ && !has_gap_ && cgroup::host_version() == cgroup::Version::kV1 && witness_->has_seen_all())
+  const bool counter_went_with_leaf =
+      cgroup::host_version() == cgroup::Version::kV1 && !task_.leaf && !task_.is_moved;
+  if (witness_ && witness_->has_counter() && !counter_went_with_leaf) return true;
+  // On v1 every shortage is announced, though one that ends init can be taken for the cgroup's removal.
+  const bool init_lived_on = end.stopped_by || end.exit_code.value_or(128 + SIGKILL) != 128 + SIGKILL;
+  if (witness_ && !has_gap_ && init_lived_on && cgroup::host_version() == cgroup::Version::kV1 &&
+      witness_->has_seen_all())
     return true;
   const auto around = task_.kills_around ? cgroup::read_oom_kills(task_.surroundings) : std::nullopt;
   return around && *around <= *task_.kills_around + progress_.oom_kills;
@@ -123,7 +133,7 @@ void Observer::conclude(const std::optional<record::StopReason>& stopped_by,
   record::attempt([&] { note_oom_kills(); });
   meter_.read_totals();
   end.usage = progress_.usage;
-  end.oom_kills_complete = saw_all_oom_kills();
+  end.oom_kills_complete = saw_all_oom_kills(end);
   std::vector<Json> lines = take_lines();
   lines.push_back(record::to_line(end));
   run_.record(lines);

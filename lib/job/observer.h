@@ -32,7 +32,7 @@ class Observer {
   void note_oom_kills();
   void sample(bool is_last);
   std::vector<Json> take_lines();
-  [[nodiscard]] bool saw_all_oom_kills() const;
+  [[nodiscard]] bool saw_all_oom_kills(const record::TaskEnd& end) const;
 
   Run& run_;
   TaskState task_;

@@ -48,6 +48,7 @@ void record_oom_kill(const Run& run, record::OomKill kill) {
 void apply_oom_policy(Run& run, const std::string& step) {
   const auto policy = run.state.options.on_oom.value_or(config::OnOom::kContinue);
   if (policy == config::OnOom::kContinue) return;
+  if (policy == config::OnOom::kKillStep && step == record::kExternStep) return stop_extern_step(run, {});
   request_stop(run, policy == config::OnOom::kKillStep ? std::optional{step} : std::nullopt,
                record::StopReason::kOutOfMemory);
 }

@@ -31,7 +31,7 @@ bool is_under_containerd_and_crun() {
 
 void move_in_memory_hierarchy(TaskState& task, pid_t init) {
   const cgroup::Group level = cgroup::Group::at(task.cgroup).only({"memory"});
-  if (task.owns_leaf) {
+  if (task.leaf_inode) {
     cgroup::write_limits(level, cgroup::read_limits(task.leaf.only({"memory"})));
     for (const char* setting : {"memory.swappiness", "memory.soft_limit_in_bytes"}) {
       if (const auto value = task.leaf.read(setting)) sys::try_write_kernel_file(level.file(setting), *value);
@@ -45,6 +45,13 @@ bool has_leaf_to_itself(const TaskState& task, pid_t init) {
   const auto path = task.leaf.path();
   return path && !sys::is_within(cgroup::Group::own().path().value_or(""), *path) &&
          cgroup::read_memory(task.leaf) && cgroup::members(task.leaf) == std::vector{init};
+}
+
+// ID, PREFIX-ID or PREFIX-ID.scope. Under systemd, crun adds a level of its own.
+bool is_named_after(const std::string& path, const std::string& id) {
+  std::string name = sys::base_name(path.ends_with(".scope/container") ? sys::parent_of(path) : path);
+  if (name.ends_with(".scope")) name.resize(name.rfind('.'));
+  return name == id || name.ends_with("-" + id) || name.ends_with(":" + id) || name.ends_with("_" + id);
 }
 
 // Where a runtime had no cgroup to give, init is where its caller is, and that is not the container's to use.
@@ -112,6 +119,7 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
 
   if (!task.cgroup.empty() && sys::is_within(leaf_path, task.cgroup)) {
     task.placement = Placement::kUnderTask;
+    task.leaf_inode = task.leaf.inode();
     task.owns_leaf = true;
 
   } else {
@@ -120,16 +128,17 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
     origin.group = (is_alone ? task.leaf.parent() : task.leaf).only({"memory"});
     if (origin.parent && !sys::is_within(leaf_path, *origin.parent)) origin.parent.reset();
     origin.launch = task.launch;
-    if (is_alone) task.leaf = own_part_of(task.leaf);
+    if (is_alone) {
+      task.leaf = own_part_of(task.leaf);
+      task.leaf_inode = task.leaf.inode();
+      task.owns_leaf = is_named_after(leaf_path, task.container.value());
+    }
     if (is_v1 && task.has_own_pids && !is_under_containerd_and_crun() && ensure_tree(context, run, origin) &&
         can_join(*run.state.tree, origin)) {
-      task.owns_leaf = is_alone;
       make_task_level(run, task);
       task.placement = Placement::kMoved;
     } else {
-      task.placement = is_alone ? Placement::kElsewhere : Placement::kNoCgroup;
-      // A cgroup that is not named after this container may be given to another as well.
-      task.owns_leaf = is_alone && sys::contains(leaf_path, task.container.value());
+      task.placement = task.owns_leaf ? Placement::kElsewhere : Placement::kNoCgroup;
     }
   }
   refuse_unless_enforceable(context, run, task);
@@ -137,7 +146,7 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
       (task.placement == Placement::kUnderTask && is_v1 && is_under_runc_run())) {
     move_in_memory_hierarchy(task, init.pid());
   }
-  if (task.is_sampled() && !task.owns_leaf) {
+  if (task.placement == Placement::kNoCgroup) {
     task.marks = {.roots = {init.identity()}, .gid = task.gid};
     mark_namespaces(task, fmt::format("/proc/{}", init.pid()), spec);
   }

@@ -32,6 +32,11 @@ void ProcessTotals::update(const std::vector<process::Stat>& processes) {
       now.emplace(stat.pid, read(stat));
     }
   }
+  // A cgroup stops listing a process before it is reaped, and until then its figures are still its own.
+  for (const auto& [pid, seen] : present_) {
+    const auto stat = now.contains(pid) ? std::nullopt : process::read_stat(pid);
+    if (stat && stat->start_time == seen.start_time) now.emplace(pid, read(*stat));
+  }
   // One that is gone passed its figures up the line of its parents, as far as one that is still counted.
   const auto is_counted = [&](pid_t pid) {
     for (size_t steps = 0; steps <= present_.size(); ++steps) {

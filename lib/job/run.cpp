@@ -117,7 +117,15 @@ std::vector<TaskState> Run::tasks() const {
 }
 
 std::optional<TaskState> Run::task(const std::string& id) const {
-  return load<TaskState>(id == kExternId ? dir_ : tasks_, id);
+  auto task = load<TaskState>(id == kExternId ? dir_ : tasks_, id);
+  if (!task) return task;
+  // What once proved a process to be the task's must not come to mean another's.
+  if (is_from_earlier_boot()) task->marks.reset();
+  if (task->leaf_inode && (is_from_earlier_boot() || task->leaf.inode() != task->leaf_inode)) {
+    task->leaf = {};
+    if (task->placement == Placement::kElsewhere) task->placement = Placement::kNoCgroup;
+  }
+  return task;
 }
 
 void Run::save(const TaskState& task) const { store(task.id == kExternId ? dir_ : tasks_, task.id, task); }

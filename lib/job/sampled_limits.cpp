@@ -1,9 +1,12 @@
 #include "lib/job/sampled_limits.h"
 
 #include <csignal>
+#include <set>
 
 #include "lib/job/levels.h"
 #include "lib/job/oom_record.h"
+#include "lib/record/log.h"
+#include "lib/sys/file.h"
 
 namespace jobhook::job {
 namespace {
@@ -15,16 +18,16 @@ constexpr sys::Duration kLongestGap = 950ms;
 
 struct OtherJobs {
   uint64_t total = 0;
-  uint64_t largest = 0;
+  uint64_t largest = 0;  // Of those that are sampled.
 };
 
 OtherJobs held_by_other_jobs(const Run& run) {
   OtherJobs others;
   for (const std::string& name : run.home()->runs().names()) {
     const auto other = name == run.name() ? std::nullopt : Run::open(run.home(), name);
-    const uint64_t held = other ? other->job_progress().job.last.held : 0;
-    others.total += held;
-    others.largest = std::max(others.largest, held);
+    const JobProgress progress = other ? other->job_progress() : JobProgress{};
+    others.total += progress.job.last.held;
+    if (progress.is_sampled) others.largest = std::max(others.largest, progress.job.last.held);
   }
   return others;
 }
@@ -51,20 +54,41 @@ void SampledLimits::follow(const Run& run, const std::map<std::string, TaskState
     return now == tasks.end() || now->second.marks != entry.second.task.marks;
   });
   for (const auto& [id, task] : tasks) {
-    if (!followed_.contains(id)) followed_.emplace(id, Followed{task, Members{task, run.home()->user()}});
+    if (!followed_.contains(id)) followed_.emplace(id, Followed{task, Members{run, task}});
+  }
+}
+
+// A container that a host command runs directly is among that command's descendants too.
+void SampledLimits::share_out_processes() {
+  std::set<pid_t> taken;
+  for (const bool containers_turn : {true, false}) {
+    for (auto& [id, followed] : followed_) {
+      if (followed.task.placement != Placement::kNoCgroup ||
+          (followed.task.kind == Kind::kContainer) != containers_turn)
+        continue;
+      followed.processes = followed.members.list();
+      std::erase_if(followed.processes,
+                    [&](const process::Stat& stat) { return !taken.insert(stat.pid).second; });
+    }
   }
 }
 
 std::vector<SampledLimits::Total> SampledLimits::add_up(const Run& run,
                                                         const std::optional<shm::AreaUse>& area) {
   std::map<std::string, Holding> steps;
-  for (const auto& [id, followed] : followed_) steps[followed.task.step] += followed.holding;
-  std::vector<Total> totals;
   Holding job;
+  for (const auto& [id, followed] : followed_) {
+    const TaskState& task = followed.task;
+    steps[task.step] += followed.holding;
+    // A container with no cgroup of its own may be in that of the command that ran it.
+    const bool is_counted = task.placement == Placement::kNoCgroup && run.state.tree &&
+                            sys::is_within(task.leaf.path().value_or(""), run.state.tree->job);
+    if (!is_counted) job += followed.holding;
+  }
+  std::vector<Total> totals;
   for (const auto& [step, holding] : steps) {
     if (!step_limits_.contains(step)) step_limits_[step] = limits_of(run.step(step).value_or(StepState{}));
     totals.push_back({"step", step, holding, step_limits_[step]});
-    job += holding;
   }
   // The tasks' cgroups may already have been charged for some of it.
   if (area) job.held += area->bytes - std::min(area->bytes, job.shared);
@@ -109,8 +133,10 @@ void SampledLimits::kill_largest(Run& run, const Total& total, const std::vector
     if (level.step) kill.held[*level.step] = level.holding.held;
   }
   {
-    // So that the victim's watcher can't end the record before the kill is in it.
-    const sys::Lock lock = run.lock();
+    // So that the victim's watcher can't end the record before the kill is in it. It must not grow meanwhile.
+    victim->signal(SIGSTOP);
+    std::optional<sys::Lock> lock;
+    record::attempt([&] { lock = run.lock(); });
     if (!victim->signal(SIGKILL)) return;
     record_oom_kill(run, kill);
   }
@@ -122,9 +148,9 @@ sys::Instant SampledLimits::enforce(Run& run, JobProgress& progress) {
   const sys::Instant start = sys::now();
   const auto area = measure_area(run);
   bool is_exact = true;
+  share_out_processes();
   for (auto& [id, followed] : followed_) {
     if (followed.task.placement == Placement::kNoCgroup) {
-      followed.processes = followed.members.list();
       followed.holding = resident_holding(followed.processes);
       is_exact = false;
     } else {
@@ -151,6 +177,7 @@ sys::Instant SampledLimits::enforce(Run& run, JobProgress& progress) {
     if (total.step) note_holding(progress.steps[*total.step], total.holding, is_exact);
   }
   note_holding(progress.job, totals.back().holding, is_exact);
+  progress.is_sampled = true;
 
   // The lowest level first, as the kernel would find it.
   const auto over = std::ranges::find_if(totals, [](const Total& total) { return total.headroom() < 0; });

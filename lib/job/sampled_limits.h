@@ -31,6 +31,7 @@ class SampledLimits {
     // Negative when it is over.
     [[nodiscard]] int64_t headroom() const;
   };
+  void share_out_processes();
   std::vector<Total> add_up(const Run& run, const std::optional<shm::AreaUse>& area);
   void kill_largest(Run& run, const Total& total, const std::vector<Total>& totals);
 

@@ -19,6 +19,7 @@ struct Tree {
   // The limits of a cgroup that the tree could not be built beneath.
   cgroup::Limits copied;
   std::optional<std::string> copied_from;
+  bool has_limits = false;  // Not yet, if its maker was killed.
 };
 
 // The directory that is the job's /dev/shm.
@@ -53,6 +54,7 @@ struct RunState {
   bool is_recorded = false;
 
   bool is_ending = false;
+  std::optional<sys::Instant> kill_time;  // Set when it is stopped with time to spare.
 };
 
 struct StepState {
@@ -128,8 +130,10 @@ struct TaskState {
   Placement placement = Placement::kNoCgroup;
   std::string cgroup;  // The task's level in the tree, if it has one.
   cgroup::Group leaf;  // Where the runtime, or the caller, put init.
-  bool owns_leaf = false;
-  bool is_moved = false;                // Init has left `leaf` for the task's level, in the memory hierarchy.
+  // Set if init was alone there. The path can be another container's later; the inode can't.
+  std::optional<uint64_t> leaf_inode;
+  bool owns_leaf = false;  // It is also named after this container, so no other will be put there.
+  bool is_moved = false;   // Init has left `leaf` for the task's level, in the memory hierarchy.
   std::optional<process::Marks> marks;  // Where no cgroup proves a process to be the task's.
   std::optional<gid_t> gid;
   // A wider count of OOM kills, for when the task's own counter is gone or never was.
@@ -159,6 +163,8 @@ struct Progress {
   LastSample last;
   uint64_t oom_kills = 0;
   bool may_have_missed = false;
+  // With start times. Without a cgroup, nothing else may be left to show whose they are.
+  std::vector<std::pair<pid_t, uint64_t>> members;
   record::Samples samples;
   std::optional<record::TaskEnd> end;  // Saved before its leftovers are killed.
 };
@@ -166,6 +172,7 @@ struct Progress {
 struct JobProgress {
   Progress job;
   std::map<std::string, Progress> steps;
+  bool is_sampled = false;
 };
 
 }  // namespace jobhook::job

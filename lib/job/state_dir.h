@@ -21,6 +21,7 @@ struct TaskRef {
 //   current/    for each job, the name of its latest run
 //   index/      empty files, whose names lead from a container, command or gid to its task
 //   restarts/   what a container's next start needs to know
+//   stuck/      the trees of runs that have ended, if they could not be removed
 class StateDir {
  public:
   using Handle = std::shared_ptr<const StateDir>;
@@ -34,6 +35,7 @@ class StateDir {
   [[nodiscard]] sys::Dir runs() const { return root_.make_child("runs"); }
   [[nodiscard]] sys::Dir current() const { return root_.make_child("current"); }
   [[nodiscard]] sys::Dir restarts() const { return root_.make_child("restarts"); }
+  [[nodiscard]] sys::Dir stuck() const { return root_.make_child("stuck"); }
 
   // Orders the joins and ends of the job with this label.
   [[nodiscard]] sys::Lock lock_job(std::string_view label) const;

@@ -1,6 +1,9 @@
 #include "lib/job/stop.h"
 
+#include <csignal>
+
 #include "lib/job/admission.h"
+#include "lib/job/members.h"
 #include "lib/job/restarts.h"
 
 namespace jobhook::job {
@@ -34,6 +37,8 @@ void request_stop(Run& run, const std::optional<std::string>& step, record::Stop
       run.save(*stored);
     } else if (!step) {
       was_closed = std::exchange(run.state.is_ending, true);
+      if (!was_closed && reason != record::StopReason::kOutOfMemory)
+        run.state.kill_time = sys::now() + run.state.grace;
       run.save();
     }
   }
@@ -42,6 +47,17 @@ void request_stop(Run& run, const std::optional<std::string>& step, record::Stop
   const bool is_news = stopped_any || (reason == record::StopReason::kTimeout && !step && !was_closed);
   if (is_news && run.state.is_recorded) run.record({record::to_line(record::Stop{step, reason})});
   if (stopped_any || !was_closed) ring_watchers(run);
+}
+
+void stop_extern_step(const Run& run, sys::Instant kill_time) {
+  const auto adopted = run.task(kExternId);
+  if (!adopted) return;
+  Members members{run, *adopted};
+  if (sys::now() < kill_time) {
+    members.signal(SIGTERM);
+    sys::wait_until(kill_time, [&] { return std::ranges::all_of(members.list(), &process::Stat::is_dead); });
+  }
+  members.kill_all(sys::now() + 10s);
 }
 
 void ring_watchers(const Run& run) {

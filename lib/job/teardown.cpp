@@ -6,6 +6,8 @@
 #include "lib/job/level_usage.h"
 #include "lib/job/levels.h"
 #include "lib/job/shared_memory.h"
+#include "lib/job/state_json.h"
+#include "lib/job/stop.h"
 #include "lib/process/conmon.h"
 #include "lib/record/log.h"
 #include "lib/sys/text.h"
@@ -75,7 +77,7 @@ void empty_reservation(const Run& run, TaskState task) {
   if (task.cgroup.empty()) return;
   task.placement = Placement::kUnderTask;
   task.marks.reset();
-  Members{task, run.home()->user()}.kill_all(sys::now() + 2s);
+  Members{run, task}.kill_all(sys::now() + 2s);
 }
 
 // Takes the secret's place, so that no start can claim the reservation while it is being removed.
@@ -93,7 +95,11 @@ std::optional<TaskState> take_if_lapsed(Run& run, const std::string& id) {
 
 void finish(Run& run) {
   if (const auto adopted = run.task(kExternId)) {
-    record::attempt([&] { Observer{run, *adopted, false}.conclude(std::nullopt, [](record::TaskEnd&) {}); });
+    record::attempt([&] {
+      Observer observer{run, *adopted, false};
+      if (run.state.kill_time && !run.is_from_earlier_boot()) stop_extern_step(run, *run.state.kill_time);
+      observer.conclude(std::nullopt, [](record::TaskEnd&) {});
+    });
   }
   if (run.state.is_recorded) {
     Progress progress = run.job_progress().job;
@@ -104,11 +110,8 @@ void finish(Run& run) {
     record::inform("job {} ended (run {})", sys::quote(run.state.job), run.state.id);
   }
   record::attempt([&] { remove_shared_memory(run); });
-  if (run.state.tree) {
-    Levels levels{run};
-    levels.remove(run.state.tree->job);
-    const sys::Lock lock = run.home()->lock_shared();
-    record::attempt([&] { levels.prune_shared_levels(); });
+  if (run.state.tree && !remove_tree(*run.home(), *run.state.tree)) {
+    run.home()->stuck().write(run.name(), sys::to_text(Json(*run.state.tree)));
   }
   run.remove();
 }

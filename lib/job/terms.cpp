@@ -88,7 +88,8 @@ StepState new_step(const Context& context, const Applicant& applicant, std::stri
   const cgroup::Limits launchers = launch ? launch->step_limits : cgroup::Limits{};
   fill_step_options(step.options, config::parse_request(context.settings.defaults).step_options, launchers,
                     "step");
-  step.memory = cgroup::tighter({.memory = step.options.memory}, launchers).memory;
+  const cgroup::Limits ceiling = cgroup::tighter(launchers, {.memory = applicant.step_ceiling});
+  step.memory = cgroup::tighter({.memory = step.options.memory}, ceiling).memory;
 
   if (launch) {
     step.owner = launch->step_owner;

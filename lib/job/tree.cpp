@@ -12,9 +12,13 @@ namespace {
 
 // The lowest cgroup that a task must not leave on its way to `destination`.
 std::optional<std::string> tether(const Origin& origin, const std::string& destination) {
-  auto lowest = cgroup::left_behind(origin.group, destination).lowest;
+  const cgroup::Confinement confinement = cgroup::left_behind(origin.group, destination);
+  auto lowest = confinement.lowest;
   const auto own = origin.group.path().value_or("");
-  if (launcher::is_scheduler_cgroup(own) && !sys::is_within(destination, own)) lowest = own;
+  const bool has_jobs_pids_limit =
+      confinement.limits.pids && sys::contains(own, "/jobhook") && sys::contains(own, "task_");
+  if ((launcher::is_scheduler_cgroup(own) || has_jobs_pids_limit) && !sys::is_within(destination, own))
+    lowest = own;
   if (origin.parent && !sys::is_within(destination, *origin.parent) &&
       origin.parent->size() > lowest.value_or("").size()) {
     lowest = origin.parent;
@@ -64,7 +68,6 @@ void build(Run& run, Tree tree) {
       levels.remove(tree.job);
       record::attempt([&] { levels.prune_shared_levels(); });
     }
-    run.state.tree.reset();
     throw;
   }
 }
@@ -80,26 +83,34 @@ Tree default_tree(const Context& context) {
 }
 
 bool ensure_tree(const Context& context, Run& run, const Origin& origin) {
-  if (run.state.tree || !run.state.why_no_tree.empty()) return run.state.tree.has_value();
+  auto& tree = run.state.tree;
+  if (!run.state.why_no_tree.empty() || (tree && tree->has_limits)) return tree.has_value();
   std::string cause = "no memory cgroup is mounted at /sys/fs/cgroup; mount one";
-  for (const Tree& tree : cgroup::Group::own().path() ? plan_trees(context, origin) : std::vector<Tree>{}) {
+  const auto plans = tree                          ? std::vector{*tree}
+                     : cgroup::Group::own().path() ? plan_trees(context, origin)
+                                                   : std::vector<Tree>{};
+  for (const Tree& plan : plans) {
     try {
-      build(run, tree);
+      build(run, plan);
+      break;
     } catch (const sys::Error& error) {
       cause = error.what();
-      continue;
+      tree.reset();
     }
+  }
+  if (tree) {
     // Where only these controllers are missing, it is a mistake in the host's set-up, and the start fails.
     if (const cgroup::Limits limits = limits_of(run.state); limits.pids || limits.cpus)
-      Levels{run}.make(run.state.tree->job, limits);
-    return true;
+      Levels{run}.make(tree->job, limits);
+    tree->has_limits = true;
+  } else {
+    run.state.why_no_tree = cause;
+    if (limits_of(run.state).any() || run.state.user_memory) {
+      record::warn("the kernel can't enforce the limits of job {}: {}", sys::quote(run.state.job), cause);
+    }
   }
-  run.state.why_no_tree = cause;
   run.save();
-  if (limits_of(run.state).any() || run.state.user_memory) {
-    record::warn("the kernel can't enforce the limits of job {}: {}", sys::quote(run.state.job), cause);
-  }
-  return false;
+  return tree.has_value();
 }
 
 bool can_join(const Tree& tree, const Origin& origin) {

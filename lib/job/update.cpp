@@ -36,7 +36,7 @@ void set_level_limits(const Run& run, const std::string& path, const cgroup::Lim
 
 uint64_t held_by(const Run& run, const TaskState& task) {
   if (const auto use = cgroup::read_memory(metered_group(task))) return use->without_cache();
-  return proportional_holding(Members{task, run.home()->user()}.list(), measure_area(run)).held;
+  return proportional_holding(Members{run, task}.list(), measure_area(run)).held;
 }
 
 void update_memory(Run& run, const std::optional<std::string>& step, uint64_t memory) {

@@ -46,7 +46,7 @@ Watcher::Watcher(const sys::User& user, const TaskRef& ref, const sys::Post& pos
     if (trigger.owner) trigger.owner_process = process::Process::open(*trigger.owner);
   }
   if (task_.kind == Kind::kCommand) asker_ = process::Process::open(task_.asker.value());
-  if (task_.placement == Placement::kElsewhere || (task_.is_moved && task_.owns_leaf)) {
+  if (task_.placement == Placement::kElsewhere || (task_.is_moved && task_.leaf_inode && task_.leaf)) {
     keeper_.emplace(run_, task_);
     keeper_->tend();  // Before the workload's first instruction.
   }

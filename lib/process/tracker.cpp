@@ -31,10 +31,14 @@ Tracker::Tracker(Marks marks, std::optional<pid_t> born_after)
 }
 
 void Tracker::add_root(const Identity& root) {
-  const auto process = Process::open(root);
-  if (!process) return;
-  members_[root.pid] = root.start_time;
-  for (Namespace& space : namespaces_) is_in(space, process->stat(), true);
+  if (Process::open(root)) remember(root.pid, root.start_time);
+}
+
+void Tracker::remember(pid_t pid, uint64_t start_time) {
+  const auto stat = read_stat(pid);
+  if (!stat || stat->start_time != start_time) return;
+  members_[pid] = start_time;
+  for (Namespace& space : namespaces_) is_in(space, *stat, true);
 }
 
 // Until a namespace is pinned, its inode number may be a successor's. Only its unique id, or a known

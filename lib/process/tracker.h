@@ -29,6 +29,9 @@ class Tracker {
   // With `born_after`, no member is older than that pid, and even the first look is short.
   explicit Tracker(Marks marks, std::optional<pid_t> born_after = {});
 
+  // Adds a process that an earlier tracker found.
+  void remember(pid_t pid, uint64_t start_time);
+
   // The members, zombies included.
   std::vector<Stat> look();
 

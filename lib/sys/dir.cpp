@@ -15,14 +15,19 @@ constexpr int kDirectoryFlags = O_PATH | O_DIRECTORY | O_CLOEXEC;
 // Whoever can write in a job's /dev/shm decides how deep it nests, and each level costs a descriptor.
 constexpr int kDeepestTree = 512;
 
-void remove_beneath(int parent, const std::string& name, const std::string& root, int levels) {
-  if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return;
-  if (errno != EISDIR || levels == 0) fail_errno("remove {}", root);
+// Goes on past what it can't remove. Returns 0 or an errno.
+int remove_beneath(int parent, const std::string& name, int levels) {
+  if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return 0;
+  if (errno != EISDIR || levels == 0) return errno;
   const Fd directory{::openat(parent, name.c_str(), kDirectoryFlags | O_NOFOLLOW)};
-  for (const auto& entry : list_directory(directory.get(), ".")) {
-    remove_beneath(directory.get(), entry.name, root, levels - 1);
-  }
-  if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) != 0 && errno != ENOENT) fail_errno("remove {}", root);
+  // A workload can shut its own user out.
+  if (::faccessat(directory.get(), ".", R_OK | W_OK | X_OK, 0) != 0)
+    ::chmod(fmt::format("/proc/self/fd/{}", directory.get()).c_str(), S_IRWXU);
+  int error = 0;
+  for (const auto& entry : list_directory(directory.get(), "."))
+    error = std::max(error, remove_beneath(directory.get(), entry.name, levels - 1));
+  if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) == 0 || errno == ENOENT) return 0;
+  return error != 0 ? error : errno;
 }
 
 }  // namespace
@@ -89,7 +94,10 @@ void Dir::remove(const std::string& name) const {
 }
 
 void Dir::remove_tree(const std::string& name) const {
-  remove_beneath(fd_.get(), name, path(name), kDeepestTree);
+  errno = remove_beneath(fd_.get(), name, kDeepestTree);
+  if (errno == EACCES || errno == EPERM)
+    fail("cannot remove {}, which holds another uid's files; use `podman unshare rm -r`", path(name));
+  if (errno != 0) fail_errno("remove {}", path(name));
 }
 
 bool Dir::remove_if_empty(const std::string& name) const {

@@ -18,9 +18,14 @@ bool lock_within(int fd, Duration patience) {
   struct sigaction previous {};
   interrupt.sa_handler = [](int) {};
   ::sigaction(SIGALRM, &interrupt, &previous);
+  sigset_t alarm{};
+  sigset_t mask{};
+  ::sigaddset(&alarm, SIGALRM);
+  ::sigprocmask(SIG_UNBLOCK, &alarm, &mask);
   ::alarm(static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(patience).count()));
   const bool locked = ::flock(fd, LOCK_EX) == 0;
   ::alarm(0);
+  ::sigprocmask(SIG_SETMASK, &mask, nullptr);
   ::sigaction(SIGALRM, &previous, nullptr);
   return locked;
 }

@@ -35,7 +35,7 @@ constexpr const char* kAllowed =
     // Shared memory.
     "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl "
     // systemd.
-    "connect sendmsg recvmsg sendto getsockopt setsockopt getsockname getpeername";
+    "bind connect sendmsg recvmsg sendto getsockopt setsockopt getsockname getpeername";
 
 // The families of requests on namespace descriptors and pidfds.
 constexpr unsigned kNamespaceIoctls = 0xb700;
