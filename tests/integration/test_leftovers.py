@@ -32,7 +32,7 @@ def end_before_delete(engine, jobhook, lifeline, script, keys=None):
 
 @pytest.mark.main
 @pytest.mark.brief
-@ways("")
+@ways("lists")
 def test_every_kind_of_leftover_is_killed_and_listed(engine, jobhook, spawn):
     bystander = spawn("sleep", "600")
     report = end_before_delete(engine, jobhook, host.Lifeline(engine.share), leave(STILL_KINDS))
@@ -42,7 +42,7 @@ def test_every_kind_of_leftover_is_killed_and_listed(engine, jobhook, spawn):
     assert "leftovers" in jobhook("check", jobhook.job, status=3).stdout
 
 
-@ways("")
+@ways("lists")
 def test_fork_hoppers_are_killed(engine, jobhook, spawn):
     bystander = spawn("sleep", "600")
     report = end_before_delete(engine, jobhook, host.Lifeline(engine.share), leave(STILL_KINDS + HOPPERS))
@@ -61,15 +61,15 @@ def test_nothing_survives_and_no_bystander_dies_in_1000_trials(engine, jobhook, 
 
 
 @pytest.mark.brief
-@ways("")
+@ways("lists")
 def test_a_leftover_is_listed_by_its_pid(engine, jobhook):
     script = host.Lifeline.HOLD + "hog 1 600 holding & echo $! >pid; " + until("holding")
-    report = end_before_delete(engine, jobhook, host.Lifeline(engine.share), script.replace("sleep 0.1", ":"))
+    report = end_before_delete(engine, jobhook, host.Lifeline(engine.share), script)
     assert only_task(report)["leftovers"] == [{"pid": int(host.read(engine.share / "pid")), "name": "hog"}]
 
 
 @pytest.mark.brief
-@ways("")
+@ways("lists")
 def test_one_task_s_end_spares_the_job_s_other_tasks(engine, jobhook):
     other = engine.start(keys={"step": "same"}, pid_host=True)
     engine.run("leftovers daemon", {"step": "same"}, pid_host=True)
@@ -79,7 +79,7 @@ def test_one_task_s_end_spares_the_job_s_other_tasks(engine, jobhook):
 
 
 @pytest.mark.brief
-@ways("container runc")
+@ways("container runc lists")
 def test_what_exec_left_is_killed_too(engine, jobhook):
     # A bare `crun exec` would wait for the daemon.
     lifeline = host.Lifeline(engine.share)
@@ -100,7 +100,7 @@ def test_a_private_pid_namespace_leaves_nothing_to_list(engine, jobhook):
 
 
 @pytest.mark.brief
-@ways("")
+@ways("lists")
 def test_any_process_name_gives_valid_json_and_harmless_text(engine, jobhook):
     names = [r") S 1 (", r"two\nlines", r"\377\376", r"\033[2J\007"]
     script = "mkfifo never; "

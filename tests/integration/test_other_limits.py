@@ -48,7 +48,7 @@ def test_a_limit_that_the_kernel_doesn_t_hold_is_not_said_to_be(engine, jobhook)
 def test_a_job_s_time_limit_sends_term_then_kill(engine, jobhook):
     limit = TIME_TO_START
     jobhook.configure(grace="3s" if host.SYSTEMD else "1s")
-    engine.start("trap ': >warned' TERM; while :; do sleep 0.1; done", {"job.time": f"{limit}s"}).wait()
+    engine.start("trap ': >warned' TERM; while :; do sleep 600 & wait; done", {"job.time": f"{limit}s"}).wait()
     report = jobhook.ended()
     assert report["outcome"] == "timeout"
     assert (engine.share / "warned").exists()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import MIB, OTHER, ROOT, host, only_task, remains, ways
+from harness.engine import until
 
 pytestmark = pytest.mark.guest
 
@@ -38,7 +39,7 @@ def test_awkward_names_are_safe_as_units(engine, jobhook):
 @ways("bare filter systemd")
 def test_a_job_outlives_the_service_that_started_it(engine, jobhook, way):
     name, bundle = engine.prepare(
-        "touch ready; while [ ! -e go ]; do sleep 0.1; done; hog 200", {"job.memory": "48M"}
+        f"{until('go')}; hog 200", {"job.memory": "48M"}
     )
     service = ["systemd-run", *["--user"] * bool(way.user.uid), "--wait", "--quiet", "-pStandardOutput=null"]
     way.user.run(*service, *engine.runtime, "run", "--detach", "--bundle", bundle, name)

@@ -27,7 +27,8 @@ def test_two_containers_share_a_budget_and_a_segment_and_leave_nothing(engine, j
     assert [(kill["step"], kill["limit_level"]) for kill in report["oom_kills"]] == [("test", "job")]
     assert tasks(report)[0]["enforcement"]["memory"] == way.enforcement
     assert tasks(report)[1]["enforcement"]["memory"] == ("kernel" if "placed" in way else "sampled")
-    assert leftover_names(report) == ["leftovers"]
+    if "lists" in way:
+        assert leftover_names(report) == ["leftovers"]
     assert not lifeline.held()
     assert bystander.poll() is None
     jobhook("check", jobhook.job, status=3)

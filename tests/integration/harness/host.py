@@ -59,6 +59,10 @@ class User:
         process = self.spawn(*command, **(pipes | options))
         try:
             out, err = process.communicate(input, timeout)
+        except subprocess.TimeoutExpired:
+            listing = ["ps", "-N", "--ppid=2", "-o", "pid,ppid,user,stat,wchan:20,etime,args"]
+            processes = subprocess.run(listing, capture_output=True, errors="replace").stdout
+            raise AssertionError(f"{process.args} took over {timeout} s, beside:\n{processes}") from None
         finally:
             process.kill()
         if status is not None and process.returncode != status:

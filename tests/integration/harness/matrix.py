@@ -11,6 +11,7 @@ the hooks alone. The tags are:
     cgroup, no-cgroup            whether the task has a cgroup of its own
     kernel, sampled              what holds the job's memory limit
     placed                       the task is under the job's cgroup for every controller
+    lists                        leftovers are sure to be listed: containerd doesn't kill them first
 """
 
 import dataclasses
@@ -41,6 +42,7 @@ class Way:
             "cgroup" if cgroup else "no-cgroup",
             "kernel" if placed or moved else "sampled",
             *(("placed",) if placed else ()),
+            *(() if (self.launcher, self.entry) == ("ctr", "hooks") else ("lists",)),
         }
 
     def __contains__(self, tag):
