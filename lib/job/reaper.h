@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/wait.h>
+
 #include "lib/job/meter.h"
 
 namespace jobhook::job {
@@ -17,6 +19,8 @@ class Reaper {
   [[nodiscard]] std::optional<int> status() const { return status_; }
 
  private:
+  bool reap_one(idtype_t type, pid_t which, Meter& meter);
+
   pid_t command_;
   sys::Fd signals_;
   std::optional<int> status_;

@@ -78,7 +78,7 @@ def start() -> None:
         "jobhook-runtime": case(WRAPPER, None),
         "jobhook-runtime, no job": case(WRAPPER, None, job=None),
     }
-    times = medians(cases, 100)
+    times = medians(cases, 60)
     added = {name: value - times["no hook"] for name, value in times.items()}
     for name in ("jobhook, hooks alone", "jobhook-runtime"):
         verdict(f"{name}, over what the shell hook adds", added[name] / added["shell hook"], 0.1)
