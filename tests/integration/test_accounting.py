@@ -82,8 +82,7 @@ def test_byte_seconds_are_the_memory_held_times_how_long(engine, jobhook, share)
 def test_a_step_and_a_job_count_the_work_of_each_task_once(engine, jobhook):
     jobhook("create", jobhook.job)
     for step in ("a", "a", "b"):
-        # The memory makes its exit slow, so that a sample is likely to fall within it.
-        engine.run("dd if=/dev/zero of=/dev/null bs=1M count=300; exec hog 200", {"step": step})
+        engine.run("exec dd if=/dev/zero of=/dev/null bs=1M count=300", {"step": step})
     jobhook("end", jobhook.job)
     report = jobhook.ended()
     written = [level["io"]["written_chars"] for level in (*report["steps"], report)]

@@ -9,6 +9,7 @@ SIZE = 2 * MIB
 CONSUMER = host.STAGE / "integration/consumer"
 
 
+@pytest.mark.brief
 @each_backend
 def test_another_container_finds_a_segment_by_name_or_by_descriptor(engine, jobhook, backend):
     jobhook("create", jobhook.job, "--job-shm=16M", "--job-ipc=shared")
