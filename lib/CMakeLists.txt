@@ -1,5 +1,7 @@
 # Dependencies point one way: job, then the features, which know nothing of one another, then sys.
-jobhook_library(sys nlohmann_json::nlohmann_json fmt::fmt-header-only)
+jobhook_library(sys nlohmann_json::nlohmann_json)
+# The shared library would slow every hook call, and compiling it into each unit slows a debug build.
+target_link_libraries(jobhook_sys PUBLIC $<IF:$<CONFIG:Debug>,fmt::fmt,fmt::fmt-header-only>)
 set(features cgroup config engine launcher oci process record shm)
 foreach(feature ${features})
   jobhook_library(${feature} jobhook_sys)

@@ -39,6 +39,8 @@ Watcher::Watcher(const sys::User& user, const TaskRef& ref, const sys::Post& pos
     init_ = process::Process::open(*task_.init);
     observer_.emplace(run_, task_, has_gap);
   }
+  // The shortest tasks are over before a leader could do anything for them. Whoever needs one rings for it.
+  next_candidacy_ = sys::now() + (has_gap || task_.is_sampled() ? 0ms : 30ms);
   triggers_.push_back({std::nullopt, run_.state.deadline, run_.state.owner});
   if (const auto step = task_.init ? run_.step(task_.step) : std::nullopt)
     triggers_.push_back({step->name, step->deadline, step->owner});
@@ -114,7 +116,7 @@ sys::Instant Watcher::lead() {
     next_candidacy_ = sys::now() + 900ms;
     if (auto post = sys::Post::take(run_.dir(), kLeaderPost)) leader_.emplace(run_, std::move(*post));
   }
-  return leader_ ? leader_->tick() : sys::now() + 1s;
+  return leader_ ? leader_->tick() : next_candidacy_;
 }
 
 sys::Instant Watcher::tick() {
