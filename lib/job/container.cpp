@@ -144,7 +144,8 @@ void start_container(const ContextSource& source, const oci::State& state) {
 void complete_start(const sys::User& user, const oci::State& state, Vantage vantage) {
   auto found = find_running(user, state);
   if (!found) return;
-  auto& [run, task] = *found;
+  Run& run = found->first;
+  TaskState& task = found->second;
   const bool needs_area = run.state.area && !task.has_area && vantage == Vantage::kInside;
   const bool needs_marks = task.marks && !task.marks->mount_namespace;
   if (!needs_area && !needs_marks) return;

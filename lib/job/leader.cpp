@@ -108,7 +108,8 @@ sys::Instant Leader::tick() {
   }
   if (sys::now() >= next_heartbeat_) {
     next_heartbeat_ += kHeartbeat;
-    record_levels(true);
+    // A running task's samples show as much, and take most of the room that a day may have.
+    if (tasks_.empty() || (sys::now() - began_) % 1h < kHeartbeat) record_levels(true);
   }
   sys::Instant next = sampled_ ? std::min(next_sample_, next_enforcement_) : next_sample_;
   if (extern_) next = std::min(next, extern_->tick());
