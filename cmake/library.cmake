@@ -15,7 +15,8 @@ endfunction()
 
 # Makes the target jobhook_NAME from lib/NAME; further arguments are what it may use.
 function(jobhook_library name)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/${name}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX /sys/policy/)
   add_library(jobhook_${name} STATIC ${sources})
   jobhook_headers(jobhook_${name} lib/${name})
   target_link_libraries(jobhook_${name} PUBLIC ${ARGN})

@@ -1,5 +1,5 @@
 #include "hook/command.h"
-#include "lib/job/filter.h"
+#include "lib/job/start/filter.h"
 #include "lib/sys/file.h"
 #include "lib/sys/seccomp.h"
 

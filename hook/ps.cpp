@@ -1,7 +1,7 @@
 #include "hook/records.h"
 #include "lib/job/control.h"
-#include "lib/job/members.h"
 #include "lib/job/update.h"
+#include "lib/job/watch/members.h"
 #include "lib/process/meter.h"
 #include "lib/report/terminal.h"
 #include "lib/report/words.h"

@@ -4,7 +4,7 @@
 
 #include "hook/records.h"
 #include "hook/request_flags.h"
-#include "lib/job/host_command.h"
+#include "lib/job/start/host_command.h"
 #include "lib/process/process.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"

@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "hook/command.h"
-#include "lib/job/container.h"
-#include "lib/job/filter.h"
-#include "lib/job/recovery.h"
+#include "lib/job/end/recovery.h"
+#include "lib/job/start/container.h"
+#include "lib/job/start/filter.h"
 #include "lib/oci/invocation.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"

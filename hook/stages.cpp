@@ -1,7 +1,7 @@
 // The hooks that read a container's state.
 #include "hook/command.h"
-#include "lib/job/container.h"
-#include "lib/job/recovery.h"
+#include "lib/job/end/recovery.h"
+#include "lib/job/start/container.h"
 #include "lib/sys/seccomp.h"
 
 namespace jobhook::hook {

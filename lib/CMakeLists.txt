@@ -14,7 +14,7 @@ jobhook_library(job ${features})
 jobhook_library(report jobhook_record)
 
 # In one unit it would keep a core busy while the others wait.
-set_target_properties(jobhook_job PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(jobhook_job PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 
 # Only spdlog's headers: its shared library, and the C++ runtime behind it, would slow every hook call.
 target_compile_definitions(jobhook_record PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_DISABLE_DEFAULT_LOGGER)

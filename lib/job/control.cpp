@@ -2,15 +2,15 @@
 
 #include <csignal>
 
-#include "lib/job/admission.h"
-#include "lib/job/detach.h"
-#include "lib/job/extern_step.h"
-#include "lib/job/levels.h"
+#include "lib/job/end/recovery.h"
+#include "lib/job/end/stop.h"
 #include "lib/job/live.h"
-#include "lib/job/members.h"
-#include "lib/job/recovery.h"
 #include "lib/job/shared_memory.h"
-#include "lib/job/stop.h"
+#include "lib/job/start/admission.h"
+#include "lib/job/start/extern_step.h"
+#include "lib/job/state/levels.h"
+#include "lib/job/watch/detach.h"
+#include "lib/job/watch/members.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/job/context.h"
-#include "lib/job/run.h"
+#include "lib/job/state/run.h"
 
 // What a user does to a job as a whole. Each refuses a job or step that is not running.
 namespace jobhook::job {

@@ -3,12 +3,12 @@
 #include <set>
 
 #include "lib/cgroup/members.h"
-#include "lib/job/level_usage.h"
-#include "lib/job/levels.h"
-#include "lib/job/recovery.h"
-#include "lib/job/restarts.h"
-#include "lib/job/state_json.h"
-#include "lib/job/tree.h"
+#include "lib/job/end/recovery.h"
+#include "lib/job/start/tree.h"
+#include "lib/job/state/levels.h"
+#include "lib/job/state/restarts.h"
+#include "lib/job/state/state_json.h"
+#include "lib/job/watch/level_usage.h"
 #include "lib/record/log.h"
 #include "lib/sys/file.h"
 #include "lib/sys/names.h"

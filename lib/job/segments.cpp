@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include "lib/cgroup/counters.h"
-#include "lib/job/leader.h"
-#include "lib/job/levels.h"
 #include "lib/job/shared_memory.h"
-#include "lib/job/terms.h"
+#include "lib/job/start/terms.h"
+#include "lib/job/state/levels.h"
+#include "lib/job/watch/leader.h"
 #include "lib/process/spared.h"
 #include "lib/shm/area.h"
 #include "lib/shm/ipc.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/job/context.h"
-#include "lib/job/run.h"
+#include "lib/job/state/run.h"
 #include "lib/shm/segment.h"
 
 // The segments in a job's /dev/shm.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lib/job/applicant.h"
-#include "lib/job/tree.h"
+#include "lib/job/start/applicant.h"
+#include "lib/job/start/tree.h"
 
 // A job's /dev/shm and IPC namespace, which go with it. Whoever makes them holds the job's lock.
 namespace jobhook::job {

@@ -1,11 +1,11 @@
 #include "lib/job/update.h"
 
 #include "lib/job/control.h"
-#include "lib/job/gauge.h"
-#include "lib/job/leader.h"
-#include "lib/job/levels.h"
-#include "lib/job/stop.h"
-#include "lib/job/terms.h"
+#include "lib/job/end/stop.h"
+#include "lib/job/start/terms.h"
+#include "lib/job/state/levels.h"
+#include "lib/job/watch/gauge.h"
+#include "lib/job/watch/leader.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/job/run.h"
+#include "lib/job/state/run.h"
 
 namespace jobhook::job {
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "lib/job/start/applicant.h"
+#include "lib/oci/state.h"
+
+// What the hooks do once a container has its first process.
+namespace jobhook::job {
+
+// Makes the container a task of its job, if it has one, and starts its watcher. A second call does nothing.
+void start_container(const ContextSource& source, const oci::State& state);
+
+// Finishes what prestart could not, where the runtime hid init from it.
+enum class Vantage { kInside, kOutside };
+void complete_start(const sys::User& user, const oci::State& state, Vantage vantage);
+
+// The wrapper keeps a bundle's own configuration under this name until the runtime has read the filtered one.
+inline std::string original_config(const std::string& bundle) { return bundle + "/config.json.jobhook"; }
+
+}  // namespace jobhook::job

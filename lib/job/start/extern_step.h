@@ -1,0 +1,15 @@
+#pragma once
+
+#include "lib/job/context.h"
+#include "lib/job/state/run.h"
+
+namespace jobhook::job {
+
+// The processes with these pids, and their descendants. Refuses one that is gone, another user's, in another
+// job, or not to be signalled.
+std::vector<process::Process> find_adoptees(const Run& run, const std::vector<pid_t>& pids);
+
+// Puts them in the extern step, where they die with the job. The caller holds the job's lock.
+void adopt(const Context& context, Run& run, const std::vector<process::Process>& adoptees);
+
+}  // namespace jobhook::job

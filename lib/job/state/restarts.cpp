@@ -1,0 +1,68 @@
+#include "lib/job/state/restarts.h"
+
+#include <sys/stat.h>
+
+#include "lib/job/state/state_json.h"
+#include "lib/oci/spec.h"
+#include "lib/sys/file.h"
+
+namespace jobhook::job {
+
+JOBHOOK_JSON(RestartNote, job, step, run, launch, bundle, is_refused)
+
+namespace {
+
+constexpr std::string_view kSeenPrefix = "container.";
+
+std::optional<RestartNote> read_note(const sys::Dir& dir, const std::string& name) {
+  const Json json = Json::parse(dir.read(name).value_or(""), nullptr, /*allow_exceptions=*/false);
+  return json.is_object() ? std::optional{json.get<RestartNote>()} : std::nullopt;
+}
+
+void publish(const StateDir& home, const std::string& container, const RestartNote& note) {
+  // Ids are random, so one start in 16 tidies up, and a host with no `gc` does not fill with notes.
+  if (container.starts_with('0')) prune_restart_notes(home);
+  home.restarts().write(container, sys::to_text(Json(note)));
+}
+
+}  // namespace
+
+std::optional<RestartNote> find_restart_note(const StateDir& home, const std::string& container) {
+  return oci::is_unique_id(container) ? read_note(home.restarts(), container) : std::nullopt;
+}
+
+void note_for_restart(const Run& run, const TaskState& task) {
+  if (!task.container || !oci::is_unique_id(*task.container)) return;
+  const RestartNote note{.job = run.state.job,
+                         .step = task.step,
+                         .run = run.state.owner ? std::optional{run.name()} : std::nullopt,
+                         .launch = task.launch,
+                         .bundle = task.bundle};
+  run.dir().write(std::string{kSeenPrefix} + *task.container, sys::to_text(Json(note)));
+  if (task.is_inherited || task.launch) publish(*run.home(), *task.container, note);
+}
+
+void refuse_restarts(const Run& run, const std::optional<std::string>& step) {
+  for (const std::string& name : run.dir().names()) {
+    auto note = name.starts_with(kSeenPrefix) ? read_note(run.dir(), name) : std::nullopt;
+    if (!note || (step && note->step != *step)) continue;
+    note->is_refused = true;
+    publish(*run.home(), name.substr(kSeenPrefix.size()), *note);
+  }
+}
+
+void prune_restart_notes(const StateDir& home) {
+  // Docker has no bundle for a container between two of its starts.
+  constexpr time_t kLongestRestartDelay = 120;
+  const sys::Dir notes = home.restarts();
+  for (const std::string& name : notes.names()) {
+    struct stat status {};
+    if (::fstatat(notes.fd(), name.c_str(), &status, 0) != 0 ||
+        ::time(nullptr) - status.st_mtime < kLongestRestartDelay)
+      continue;
+    const auto note = read_note(notes, name);
+    if (!note || (!sys::exists(note->bundle) && errno == ENOENT)) notes.remove(name);
+  }
+}
+
+}  // namespace jobhook::job

@@ -1,0 +1,135 @@
+#include "lib/job/watch/leader.h"
+
+#include <set>
+
+#include "lib/job/end/teardown.h"
+#include "lib/job/start/admission.h"
+#include "lib/job/watch/level_usage.h"
+
+namespace jobhook::job {
+namespace {
+
+// Other hosts can tell that this one has died only by its record's silence.
+constexpr sys::Duration kHeartbeat = 4min;
+
+}  // namespace
+
+Leader::Leader(Run& run, sys::Post post)
+    : run_{run},
+      post_{std::move(post)},
+      progress_{run.job_progress()},
+      began_{sys::now()},
+      next_sample_{began_ + 20ms},
+      next_heartbeat_{began_ + kHeartbeat} {
+  refresh();
+}
+
+void Leader::add_to(sys::PollSet& set) const {
+  set.push_back({.fd = post_.fd(), .events = POLLIN});
+  if (extern_) extern_->add_to(set);
+}
+
+void Leader::refresh() {
+  run_.reload();
+  const auto adopted = run_.task(kExternId);
+  if (adopted && !(extern_ && tasks_.at(kExternId).marks == adopted->marks)) {
+    if (extern_) extern_->hand_over();
+    extern_.emplace(run_, *adopted, false);
+    tasks_[kExternId] = *adopted;
+  }
+  // Only these can change in ways that matter here.
+  std::erase_if(tasks_, [](const auto& entry) { return entry.second.marks && entry.first != kExternId; });
+  if (sampled_) sampled_->forget_limits();
+  find_tasks();
+  next_enforcement_ = sys::now();
+}
+
+void Leader::find_tasks() {
+  std::vector<std::string> ids = run_.task_ids();
+  std::ranges::sort(ids);
+  std::erase_if(tasks_, [&](const auto& entry) {
+    return entry.first != kExternId && !std::ranges::binary_search(ids, entry.first);
+  });
+  bool has_lapsed = false;
+  for (const std::string& id : ids) {
+    auto task = tasks_.contains(id) || id == kHoldId ? std::nullopt : run_.task(id);
+    if (task && !task->is_reservation()) tasks_.emplace(id, *task);
+    has_lapsed |= task && task->is_reservation() && !is_live(run_, *task);
+  }
+  if (has_lapsed) drop_lapsed_reservations(run_);
+  if (!sampled_ && std::ranges::any_of(tasks_, [](const auto& entry) { return entry.second.is_sampled(); }))
+    sampled_.emplace();
+  if (sampled_) sampled_->follow(run_, tasks_);
+}
+
+void Leader::sample_levels() {
+  find_tasks();
+  std::set<std::string> steps;
+  for (const auto& [id, task] : tasks_) steps.insert(task.step);
+  std::vector<Json> lines;
+  std::erase_if(progress_.steps, [&](const auto& entry) {
+    if (steps.contains(entry.first)) return false;
+    lines.push_back(record::to_line(record::UsageSoFar{entry.first, std::nullopt, entry.second.usage}));
+    return true;
+  });
+  run_.record(lines);
+  // A level with one task has that task's figures.
+  if (tasks_.size() > steps.size()) {
+    for (const std::string& step : steps) sample_step(run_, step, progress_.steps[step]);
+  }
+  const uint64_t held = progress_.job.last.held;
+  sample_job(run_, progress_.job);
+  if (sampled_) progress_.job.last.held = held;  // The job's cgroup has only a part of it.
+  run_.save(progress_);
+}
+
+void Leader::record_levels(bool is_heartbeat) {
+  std::vector<Json> lines;
+  for (const auto& [step, progress] : progress_.steps) {
+    if (progress.usage.memory.peak)
+      lines.push_back(
+          record::to_line(record::UsageSoFar{step, std::nullopt, step_usage(run_, step, progress)}));
+  }
+  if (is_heartbeat)
+    lines.push_back(record::to_line(record::UsageSoFar{.usage = job_usage(run_, progress_.job)}));
+  run_.record(lines);
+}
+
+sys::Instant Leader::tick() {
+  if (sys::drain(post_.fd())) refresh();
+  if (sampled_ && sys::now() >= next_enforcement_) {
+    next_enforcement_ = sys::now() + 100ms;  // In case it fails.
+    next_enforcement_ = sampled_->enforce(run_, progress_);
+    if (sys::now() - began_ < 5s) next_enforcement_ = std::min(next_enforcement_, next_sample_);
+  }
+  if (sys::now() >= next_sample_) {
+    next_sample_ = sys::now() + std::clamp<sys::Duration>((sys::now() - began_) / 4, 20ms, 950ms);
+    sample_levels();
+  }
+  if (sys::now() >= next_heartbeat_) {
+    next_heartbeat_ += kHeartbeat;
+    // A running task's samples show as much, and take most of the room that a day may have.
+    if (tasks_.empty() || (sys::now() - began_) % 1h < kHeartbeat) record_levels(true);
+  }
+  sys::Instant next = sampled_ ? std::min(next_sample_, next_enforcement_) : next_sample_;
+  if (extern_) next = std::min(next, extern_->tick());
+  return next;
+}
+
+void Leader::resign() {
+  if (run_.state.area) sample_job(run_, progress_.job);
+  if (extern_) extern_->hand_over();
+  record_levels(false);
+  if (progress_.job.usage.memory.peak || run_.state.area) run_.save(progress_);
+}
+
+void ring_leader(const Run& run) {
+  if (sys::Post::ring(run.dir(), kLeaderPost)) return;
+  for (const std::string& id : run.task_ids()) {
+    // One that is already tearing down won't take it; the others try once a second anyway.
+    const auto task = run.task(id);
+    if (task && is_live(run, *task) && sys::Post::ring(run.dir(), post_of(id))) return;
+  }
+}
+
+}  // namespace jobhook::job

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "lib/job/watch/observer.h"
+#include "lib/job/watch/sampled_limits.h"
+
+namespace jobhook::job {
+
+// What one of a job's watchers does for the whole job: it follows the totals of the job and its steps, holds
+// them to their limits where the kernel can't, and observes the extern step.
+class Leader {
+ public:
+  Leader(Run& run, sys::Post post);
+
+  void add_to(sys::PollSet& set) const;
+  // Returns when it must be called again, at the latest.
+  sys::Instant tick();
+  // Leaves all that it knows for the next leader.
+  void resign();
+
+ private:
+  void refresh();
+  void find_tasks();
+  void sample_levels();
+  void record_levels(bool is_heartbeat);
+
+  Run& run_;
+  sys::Post post_;
+  JobProgress progress_;
+  std::map<std::string, TaskState> tasks_;  // Those that are running.
+  std::optional<Observer> extern_;
+  std::optional<SampledLimits> sampled_;
+  sys::Instant began_;
+  sys::Instant next_sample_;
+  sys::Instant next_enforcement_;
+  sys::Instant next_heartbeat_;
+};
+
+// Tells the leader that the job has changed, or has some watcher become it.
+void ring_leader(const Run& run);
+
+}  // namespace jobhook::job

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "lib/job/state/run.h"
+#include "lib/sys/poll.h"
+
+namespace jobhook::job {
+
+// The tightest of the limits above a task, and the level that its memory limit comes from.
+struct Cap {
+  cgroup::Limits limits;
+  const char* level = "job";
+};
+Cap cap_of(const Run& run, const TaskState& task);
+
+// Looks after the runtime's cgroup of a container that is not beneath its task, as the engine goes on using
+// it.
+class LeafKeeper {
+ public:
+  LeafKeeper(const Run& run, const TaskState& task);
+
+  void add_to(sys::PollSet& set) const { set.push_back({.fd = changes_.get(), .events = POLLIN}); }
+  void refresh(const Run& run) { cap_ = cap_of(run, task_).limits; }
+  // Returns when it must be called again, at the latest.
+  sys::Instant tend();
+
+ private:
+  void bring_in();
+  void tighten();
+
+  TaskState task_;
+  cgroup::Group leaf_;
+  cgroup::Limits cap_;
+  cgroup::Limits engines_;
+  cgroup::Limits wanted_;
+  std::optional<cgroup::Limits> written_;  // `wanted_` as the kernel rounded it.
+  sys::Fd changes_;
+};
+
+}  // namespace jobhook::job

@@ -1,0 +1,131 @@
+#include "lib/job/watch/meter.h"
+
+namespace jobhook::job {
+namespace {
+
+// Reading each process's files may take at most one part in this many of a CPU.
+constexpr int kScanShare = 200;
+// With points this far apart, a day of one task takes less than 1 MiB.
+constexpr sys::Duration kLongestBetweenPoints = 4s;
+
+uint64_t milliseconds(double seconds) { return static_cast<uint64_t>(seconds * 1000); }
+
+}  // namespace
+
+Meter::Meter(const TaskState& task, Progress& progress)
+    : progress_{progress},
+      group_{metered_group(task)},
+      init_{task.init ? task.init->pid : 0},
+      started_{task.since},
+      last_sample_{sys::now()},
+      last_peak_{progress.usage.memory.peak_without_cache.value_or(0)} {}
+
+void Meter::sample_processes(const std::vector<process::Stat>& processes) {
+  totals_.update(processes);
+  record::Usage& usage = progress_.usage;
+  uint64_t alive = 0;
+  uint64_t virtual_bytes = 0;
+  for (const process::Stat& stat : processes) {
+    if (stat.is_dead()) continue;
+    ++alive;
+    // Until then init is still the runtime, whose address space says nothing of the workload's.
+    if (stat.pid == init_ && stat.has_not_executed()) continue;
+    virtual_bytes += stat.virtual_bytes;
+    const process::Resident resident = process::read_resident(stat);
+    if (resident.virtual_peak > 0)
+      record::raise(usage.memory.virtual_peak, std::max(virtual_bytes, resident.virtual_peak));
+    if (group_ || resident.peak == 0) continue;
+    record::raise(usage.memory.peak, resident.peak);
+    record::raise(usage.memory.peak_without_cache,
+                  resident.peak - std::min(resident.peak, resident.file + resident.shared));
+  }
+  record::raise(usage.process_peak, std::max<uint64_t>(alive, 1));
+
+  const ProcessTotals::Figures sum = totals_.sum();
+  record::Usage seen;
+  if (sum.io) seen.io = {sum.io->read_chars, sum.io->written_chars};
+  if (!group_has_cpu_ && (usage.memory.peak || sum.io || sum.user_ticks > 0)) {
+    seen.cpu = {process::seconds_of_ticks(sum.user_ticks), process::seconds_of_ticks(sum.system_ticks)};
+  }
+  record::raise(usage, seen);
+}
+
+Holding Meter::measure(const std::vector<process::Stat>& processes, const Run& run) {
+  const Holding resident = resident_holding(processes);
+  const uint64_t change = std::max(resident.held, resident_.held) - std::min(resident.held, resident_.held);
+  if (change > resident_.held / 50 || sys::now() >= next_measure_) {
+    const sys::Instant start = sys::now();
+    proportional_ = proportional_holding(processes, measure_area(run));
+    resident_ = resident;
+    next_measure_ = start + (sys::now() - start) * kScanShare * 10;
+  }
+  if (resident.held > 0) {
+    record::MemoryUsage& memory = progress_.usage.memory;
+    record::raise(memory.peak, proportional_.held + proportional_.cache);
+    record::raise(memory.peak_without_cache, proportional_.held);
+    record::raise(memory.swap_peak, proportional_.swap);
+  }
+  progress_.last.held = proportional_.held;
+  return proportional_;
+}
+
+std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members& members, bool is_last) {
+  const sys::Instant start = sys::now();
+  record::Usage& usage = progress_.usage;
+  Holding holding;
+  if (const auto use = sample_group(group_, progress_)) holding = holding_of(*use);
+  if (const auto cpu = cgroup::read_cpu(group_)) {
+    group_has_cpu_ = true;
+    record::raise(usage, {.cpu = {cpu->user_seconds, cpu->system_seconds}});
+  } else if (is_last) {
+    group_has_cpu_ = false;  // The runtime has removed it, and the processes may know better.
+  }
+
+  std::optional<std::vector<process::Stat>> processes;
+  if (!group_ || is_last || start >= next_scan_) {
+    processes = members.list();
+    if (!group_) holding = measure(*processes, run);
+    sample_processes(*processes);
+    next_scan_ = start + (sys::now() - start) * (start - started_ < 10s ? kScanShare / 10 : kScanShare);
+  }
+
+  // By the last sample the memory has been freed, at a moment that nobody saw.
+  const uint64_t resident = is_last ? last_resident_ : holding.held + holding.cache;
+  if (usage.memory.peak) {
+    const double mean = (static_cast<double>(resident) + static_cast<double>(last_resident_)) / 2;
+    usage.memory.byte_seconds =
+        usage.memory.byte_seconds.value_or(0) + mean * sys::seconds(start - last_sample_);
+  }
+  last_sample_ = start;
+  last_resident_ = resident;
+  add_point(holding.held, is_last);
+  return processes;
+}
+
+void Meter::note_peak(uint64_t resident) {
+  if (!group_) record::raise(progress_.usage.memory.peak, resident);
+}
+
+void Meter::read_totals() {
+  if (group_) job::read_totals(group_, progress_.usage);
+}
+
+void Meter::add_point(uint64_t held, bool is_last) {
+  // A spike between two samples shows only as a new peak.
+  const uint64_t peak = progress_.usage.memory.peak_without_cache.value_or(0);
+  most_since_point_ = std::max({most_since_point_, held, peak > std::exchange(last_peak_, peak) ? peak : 0});
+  if (last_sample_ < next_point_ && !is_last) return;
+  next_point_ = last_sample_ + std::min((last_sample_ - started_) / 200, kLongestBetweenPoints);
+
+  record::Samples& samples = progress_.samples;
+  if (samples.points.empty()) {
+    samples.since = sys::format_time(sys::wall_time());
+    stretch_began_ = last_sample_;
+  }
+  const record::CpuUsage& cpu = progress_.usage.cpu;
+  samples.points.push_back({milliseconds(sys::seconds(last_sample_ - stretch_began_)),
+                            std::exchange(most_since_point_, 0) / 1024,
+                            milliseconds(cpu.user_seconds.value_or(0) + cpu.system_seconds.value_or(0))});
+}
+
+}  // namespace jobhook::job

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "lib/job/watch/gauge.h"
+#include "lib/job/watch/process_totals.h"
+
+namespace jobhook::job {
+
+// Turns samples of one task into its usage, and into its use over time.
+class Meter {
+ public:
+  Meter(const TaskState& task, Progress& progress);
+
+  // Returns the processes, if this sample looked at them.
+  std::optional<std::vector<process::Stat>> sample(const Run& run, Members& members, bool is_last);
+  void note_exit(const process::Stat& zombie) { totals_.note_exit(zombie); }
+  // The most that one of the task's processes ever held, where its parent was told.
+  void note_peak(uint64_t resident);
+  void read_totals();
+
+ private:
+  void sample_processes(const std::vector<process::Stat>& processes);
+  Holding measure(const std::vector<process::Stat>& processes, const Run& run);
+  void add_point(uint64_t held, bool is_last);
+
+  Progress& progress_;
+  cgroup::Group group_;
+  pid_t init_;
+  ProcessTotals totals_;
+  bool group_has_cpu_ = false;
+
+  sys::Instant started_;
+  sys::Instant last_sample_;
+  sys::Instant next_scan_;
+  uint64_t last_resident_ = 0;
+  // Proportional memory is costly, so the last measure stands while the resident total stays the same.
+  Holding resident_;
+  Holding proportional_;
+  sys::Instant next_measure_;
+
+  sys::Instant stretch_began_;
+  sys::Instant next_point_;
+  uint64_t most_since_point_ = 0;
+  uint64_t last_peak_;
+};
+
+}  // namespace jobhook::job

@@ -1,0 +1,51 @@
+#include "lib/job/watch/reaper.h"
+
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "lib/process/spared.h"
+#include "lib/sys/error.h"
+#include "lib/sys/poll.h"
+
+namespace jobhook::job {
+
+Reaper::Reaper(pid_t command) : command_{command} {
+  sigset_t child{};
+  ::sigaddset(&child, SIGCHLD);
+  signals_ = sys::Fd{::signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC)};
+  if (!signals_) sys::fail_errno("watch for children's exits");
+}
+
+bool Reaper::reap_one(idtype_t type, pid_t which, Meter& meter) {
+  siginfo_t exited{};
+  if (::waitid(type, which, &exited, WEXITED | WNOHANG | WNOWAIT) != 0 || exited.si_pid == 0) return false;
+  const bool is_command = exited.si_pid == command_ && !status_;
+  // What conmon or another watcher has reaped belongs to another task.
+  const auto zombie = process::read_stat(exited.si_pid);
+  const bool is_member = zombie && (is_command || !process::is_infrastructure(*zombie, ::getpid()));
+  if (is_member) meter.note_exit(*zombie);
+  int status = 0;
+  rusage used{};
+  ::wait4(exited.si_pid, &status, 0, &used);
+  if (is_member) meter.note_peak(static_cast<uint64_t>(used.ru_maxrss) * 1024);
+  if (is_command) status_ = status;
+  return true;
+}
+
+void Reaper::reap(Meter& meter) {
+  sys::drain(signals_.get());
+  if (!status_) reap_one(P_PID, command_, meter);
+  // Processes that fork and exit without end must neither keep the watcher from its work nor use up the pids.
+  const sys::Instant enough = sys::now() + 20ms;
+  while (reap_one(P_ALL, 0, meter)) {
+    if (sys::now() < enough) continue;
+    for (int status = 0; sys::now() < enough + 50ms;) {
+      const pid_t pid = ::waitpid(-1, &status, WNOHANG);
+      if (pid <= 0) break;
+      if (pid == command_ && !status_) status_ = status;
+    }
+    return;
+  }
+}
+
+}  // namespace jobhook::job
