@@ -22,8 +22,8 @@ double seconds_of_ticks(uint64_t ticks) {
   return static_cast<double>(ticks) / static_cast<double>(::sysconf(_SC_CLK_TCK));
 }
 
-std::optional<Io> read_io(pid_t pid) {
-  const std::string text = sys::read_kernel_file(proc_path(pid, "io")).value_or("");
+std::optional<Io> read_io(pid_t pid, std::string_view file) {
+  const std::string text = sys::read_kernel_file(proc_path(pid, file)).value_or("");
   const auto read = sys::keyed_number(text, "rchar:");
   const auto written = sys::keyed_number(text, "wchar:");
   if (!read || !written) return std::nullopt;

@@ -13,7 +13,7 @@ struct Io {
   uint64_t read_chars = 0;
   uint64_t written_chars = 0;
 };
-std::optional<Io> read_io(pid_t pid);
+std::optional<Io> read_io(pid_t pid, std::string_view file = "io");
 
 struct Memory {
   uint64_t anonymous = 0;

@@ -117,3 +117,10 @@ def test_the_swap_peak_is_what_was_swapped_out(engine, jobhook, cleanup):
     task.wait()
     for level in levels(jobhook.ended()):
         assert level["memory"]["swap_peak"] == about(64 * MIB)
+
+
+@pytest.mark.sandbox
+@ways("bare crun")
+def test_what_a_container_does_just_before_it_exits_is_counted(engine, jobhook):
+    engine.run("sleep 1; exec dd if=/dev/zero of=/dev/null bs=1M count=50")
+    assert jobhook.ended()["io"] == {"read_chars": about(50 * MIB), "written_chars": about(50 * MIB)}

@@ -15,10 +15,12 @@ uint64_t milliseconds(double seconds) { return static_cast<uint64_t>(seconds * 1
 Meter::Meter(const TaskState& task, Progress& progress)
     : progress_{progress},
       group_{metered_group(task)},
-      init_{task.init ? task.init->pid : 0},
+      init_{task.init},
       started_{task.since},
       last_sample_{sys::now()},
-      last_peak_{progress.usage.memory.peak_without_cache.value_or(0)} {}
+      last_peak_{progress.usage.memory.peak_without_cache.value_or(0)} {
+  if (task.kind == Kind::kContainer) parents_.emplace(task.init.value());
+}
 
 void Meter::sample_processes(const std::vector<process::Stat>& processes) {
   totals_.update(processes);
@@ -29,7 +31,7 @@ void Meter::sample_processes(const std::vector<process::Stat>& processes) {
     if (stat.is_dead()) continue;
     ++alive;
     // Until then init is still the runtime, whose address space says nothing of the workload's.
-    if (stat.pid == init_ && stat.has_not_executed()) continue;
+    if (init_ && stat.pid == init_->pid && stat.has_not_executed()) continue;
     virtual_bytes += stat.virtual_bytes;
     const process::Resident resident = process::read_resident(stat);
     if (resident.virtual_peak > 0)
@@ -83,6 +85,7 @@ std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members&
 
   std::optional<std::vector<process::Stat>> processes;
   if (!group_ || is_last || start >= next_scan_) {
+    if (parents_ && !is_last) parents_->update();
     processes = members.list();
     if (!group_) holding = measure(*processes, run);
     sample_processes(*processes);
@@ -100,6 +103,15 @@ std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members&
   last_resident_ = resident;
   add_point(holding.held, is_last);
   return processes;
+}
+
+void Meter::note_exit_of_init() {
+  const auto stat = process::read_stat(init_.value().pid);
+  if (stat && stat->start_time == init_->start_time && process::read_io(stat->pid)) {
+    if (stat->is_dead()) totals_.note_exit(*stat);
+  } else if (const auto gain = parents_ ? parents_->gain() : std::nullopt) {
+    totals_.note_exit(*init_, *gain);
+  }
 }
 
 void Meter::note_peak(uint64_t resident) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/job/watch/gauge.h"
-#include "lib/job/watch/process_totals.h"
+#include "lib/job/watch/parents_tally.h"
 
 namespace jobhook::job {
 
@@ -13,6 +13,8 @@ class Meter {
   // Returns the processes, if this sample looked at them.
   std::optional<std::vector<process::Stat>> sample(const Run& run, Members& members, bool is_last);
   void note_exit(const process::Stat& zombie) { totals_.note_exit(zombie); }
+  // For a container's init, which another process reaps.
+  void note_exit_of_init();
   // The most that one of the task's processes ever held, where its parent was told.
   void note_peak(uint64_t resident);
   void read_totals();
@@ -24,7 +26,8 @@ class Meter {
 
   Progress& progress_;
   cgroup::Group group_;
-  pid_t init_;
+  std::optional<process::Identity> init_;
+  std::optional<ParentsTally> parents_;
   ProcessTotals totals_;
   bool group_has_cpu_ = false;
 

@@ -52,6 +52,7 @@ void ProcessTotals::update(const std::vector<process::Stat>& processes) {
   for (const auto& [pid, seen] : present_) {
     if (!is_counted(pid)) departed_ += seen.figures;
   }
+  has_sampled_ = true;
   present_ = std::move(now);
   exited_ = std::move(still_exited);
 }
@@ -60,6 +61,13 @@ void ProcessTotals::note_exit(const process::Stat& zombie) {
   if (!exited_.emplace(zombie.pid, zombie.start_time).second) return;
   departed_ += read(zombie).figures;
   present_.erase(zombie.pid);
+}
+
+void ProcessTotals::note_exit(const process::Identity& gone, const Figures& figures) {
+  // If a sample has already missed it, what was last seen of it has been counted.
+  if (present_.erase(gone.pid) == 0 && has_sampled_) return;
+  exited_.emplace(gone.pid, gone.start_time);
+  departed_ += figures;
 }
 
 ProcessTotals::Figures ProcessTotals::sum() const {

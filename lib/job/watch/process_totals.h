@@ -3,6 +3,7 @@
 #include <map>
 
 #include "lib/process/meter.h"
+#include "lib/process/process.h"
 
 namespace jobhook::job {
 
@@ -22,6 +23,8 @@ class ProcessTotals {
   void update(const std::vector<process::Stat>& processes);
   // For a zombie that is about to be reaped outside the task.
   void note_exit(const process::Stat& zombie);
+  // For one that has been, and whose last figures are known.
+  void note_exit(const process::Identity& gone, const Figures& figures);
 
   [[nodiscard]] Figures sum() const;
 
@@ -34,6 +37,7 @@ class ProcessTotals {
   [[nodiscard]] Seen read(const process::Stat& stat) const;
 
   std::map<pid_t, Seen> present_;
+  bool has_sampled_ = false;
   Figures departed_;
   std::map<pid_t, uint64_t> exited_;  // Zombies that are in `departed_` already, with their start times.
 };

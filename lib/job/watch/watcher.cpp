@@ -166,12 +166,7 @@ void Watcher::end_containers_first() {
 
 void Watcher::finish() {
   is_finishing_ = true;
-  if (init_ && !reaper_) {
-    // If its parent has yet to reap it, it has the figures of all that it waited for.
-    const auto zombie = process::read_stat(init_->pid());
-    if (zombie && zombie->start_time == init_->stat().start_time && zombie->is_dead())
-      observer_->meter().note_exit(*zombie);
-  }
+  if (init_ && !reaper_) observer_->meter().note_exit_of_init();
   if (reaper_) reaper_->reap(observer_->meter());
   if (task_.kind == Kind::kCommand && (!init_ || init_->has_exited()))
     record::attempt([&] { end_containers_first(); });

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "lib/job/watch/process_totals.h"
+#include "lib/process/process.h"
+
+namespace jobhook::job {
+
+// Whoever reaps a container's init gains its figures. Where that is a process with no other child to reap,
+// its gain is all that init had, up to its last instruction.
+class ParentsTally {
+ public:
+  explicit ParentsTally(process::Identity init) : init_{std::move(init)} {}
+
+  // Call it with each sample, while init runs.
+  void update();
+  // Once init has been reaped. Nothing if its parent is gone, or may have reaped others.
+  [[nodiscard]] std::optional<ProcessTotals::Figures> gain() const;
+
+ private:
+  process::Identity init_;
+  std::optional<process::Stat> parent_;
+  process::Io io_;
+};
+
+}  // namespace jobhook::job
