@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from harness import MIB, ROOT, host, only_task, wait_for, ways
+from harness import MIB, ROOT, host, matrix, only_task, wait_for, ways
 
 # Enough CPU time that the runtime's own, at the start, is well under 5% of it.
 SECONDS = 2 if host.SYSTEMD else 0.8
@@ -120,7 +120,7 @@ def test_the_swap_peak_is_what_was_swapped_out(engine, jobhook, cleanup):
 
 
 @pytest.mark.sandbox
-@ways("bare crun")
-def test_what_a_container_does_just_before_it_exits_is_counted(engine, jobhook):
+@pytest.mark.parametrize("way", matrix.matching("host") + matrix.matching("bare crun filter root"), ids=str)
+def test_what_a_task_does_just_before_it_exits_is_counted(engine, jobhook):
     engine.run("sleep 1; exec dd if=/dev/zero of=/dev/null bs=1M count=50")
     assert jobhook.ended()["io"] == {"read_chars": about(50 * MIB), "written_chars": about(50 * MIB)}

@@ -106,11 +106,12 @@ std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members&
 }
 
 void Meter::note_exit_of_init() {
-  const auto stat = process::read_stat(init_.value().pid);
-  if (stat && stat->start_time == init_->start_time && process::read_io(stat->pid)) {
-    if (stat->is_dead()) totals_.note_exit(*stat);
-  } else if (const auto gain = parents_ ? parents_->gain() : std::nullopt) {
-    totals_.note_exit(*init_, *gain);
+  const auto io = process::read_io(init_.value().pid);
+  const auto stat = process::read_stat(init_->pid);
+  if (stat && stat->start_time == init_->start_time) {
+    if (stat->is_dead()) note_exit(*stat, io);
+  } else if (const auto gain = parents_ && totals_.has(init_->pid) ? parents_->gain() : std::nullopt) {
+    totals_.note_exit(init_->pid, init_->start_time, *gain);
   }
 }
 

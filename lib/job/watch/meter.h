@@ -12,7 +12,9 @@ class Meter {
 
   // Returns the processes, if this sample looked at them.
   std::optional<std::vector<process::Stat>> sample(const Run& run, Members& members, bool is_last);
-  void note_exit(const process::Stat& zombie) { totals_.note_exit(zombie); }
+  void note_exit(const process::Stat& zombie, const std::optional<process::Io>& io) {
+    totals_.note_exit(zombie.pid, zombie.start_time, {zombie.user_ticks, zombie.system_ticks, io});
+  }
   // For a container's init, which another process reaps.
   void note_exit_of_init();
   // The most that one of the task's processes ever held, where its parent was told.

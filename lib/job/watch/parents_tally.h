@@ -5,6 +5,11 @@
 
 namespace jobhook::job {
 
+// Not every kernel lets a plain user read a zombie's I/O, but its parent's gain from reaping it can be read.
+std::optional<process::Io> io_of_children(pid_t pid);
+std::optional<process::Io> io_between(const std::optional<process::Io>& before,
+                                      const std::optional<process::Io>& after);
+
 // Whoever reaps a container's init gains its figures. Where that is a process with no other child to reap,
 // its gain is all that init had, up to its last instruction.
 class ParentsTally {
@@ -19,7 +24,7 @@ class ParentsTally {
  private:
   process::Identity init_;
   std::optional<process::Stat> parent_;
-  process::Io io_;
+  std::optional<process::Io> io_;
 };
 
 }  // namespace jobhook::job

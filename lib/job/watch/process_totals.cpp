@@ -52,21 +52,14 @@ void ProcessTotals::update(const std::vector<process::Stat>& processes) {
   for (const auto& [pid, seen] : present_) {
     if (!is_counted(pid)) departed_ += seen.figures;
   }
-  has_sampled_ = true;
+
   present_ = std::move(now);
   exited_ = std::move(still_exited);
 }
 
-void ProcessTotals::note_exit(const process::Stat& zombie) {
-  if (!exited_.emplace(zombie.pid, zombie.start_time).second) return;
-  departed_ += read(zombie).figures;
-  present_.erase(zombie.pid);
-}
-
-void ProcessTotals::note_exit(const process::Identity& gone, const Figures& figures) {
-  // If a sample has already missed it, what was last seen of it has been counted.
-  if (present_.erase(gone.pid) == 0 && has_sampled_) return;
-  exited_.emplace(gone.pid, gone.start_time);
+void ProcessTotals::note_exit(pid_t pid, uint64_t start_time, Figures figures) {
+  if (!exited_.emplace(pid, start_time).second) return;
+  if (const auto seen = present_.extract(pid); seen && !figures.io) figures.io = seen.mapped().figures.io;
   departed_ += figures;
 }
 

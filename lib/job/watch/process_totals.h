@@ -21,10 +21,9 @@ class ProcessTotals {
   };
 
   void update(const std::vector<process::Stat>& processes);
-  // For a zombie that is about to be reaped outside the task.
-  void note_exit(const process::Stat& zombie);
-  // For one that has been, and whose last figures are known.
-  void note_exit(const process::Identity& gone, const Figures& figures);
+  // For a process that is reaped outside the task, with its last figures as far as they are known.
+  void note_exit(pid_t pid, uint64_t start_time, Figures figures);
+  [[nodiscard]] bool has(pid_t pid) const { return present_.contains(pid); }
 
   [[nodiscard]] Figures sum() const;
 
@@ -37,7 +36,7 @@ class ProcessTotals {
   [[nodiscard]] Seen read(const process::Stat& stat) const;
 
   std::map<pid_t, Seen> present_;
-  bool has_sampled_ = false;
+
   Figures departed_;
   std::map<pid_t, uint64_t> exited_;  // Zombies that are in `departed_` already, with their start times.
 };

@@ -23,11 +23,14 @@ bool Reaper::reap_one(idtype_t type, pid_t which, Meter& meter) {
   // What conmon or another watcher has reaped belongs to another task.
   const auto zombie = process::read_stat(exited.si_pid);
   const bool is_member = zombie && (is_command || !process::is_infrastructure(*zombie, ::getpid()));
-  if (is_member) meter.note_exit(*zombie);
+  const auto io_before = is_member ? io_of_children(::getpid()) : std::nullopt;
   int status = 0;
   rusage used{};
   ::wait4(exited.si_pid, &status, 0, &used);
-  if (is_member) meter.note_peak(static_cast<uint64_t>(used.ru_maxrss) * 1024);
+  if (is_member) {
+    meter.note_exit(*zombie, io_between(io_before, io_of_children(::getpid())));
+    meter.note_peak(static_cast<uint64_t>(used.ru_maxrss) * 1024);
+  }
   if (is_command) status_ = status;
   return true;
 }
