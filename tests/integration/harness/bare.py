@@ -62,6 +62,8 @@ def make_spec(engine, script, keys, pid_host=False, memory=None):
         spec["hooks"] = {"prestart": hook("prestart"), "poststop": hook("poststop")}
         if user.uid and way.runtime == "crun":
             spec["hooks"] |= {"createContainer": hook("create-container"), "poststart": hook("poststart")}
+            # While it times a hook, crun 1.8 can swallow the signal of init's exit, and then waits for ever.
+            del spec["hooks"]["poststart"][0]["timeout"]
     return spec
 
 
