@@ -70,7 +70,6 @@ def test_the_filter_refuses_a_bad_annotation(engine, jobhook, key, value, cause)
     assert_refused(jobhook, "precreate", json.dumps(engine.spec("c", "true", {key: value})), cause)
 
 
-@pytest.mark.main
 @ways("container")
 def test_a_bad_annotation_stops_the_container_and_the_log_says_why(engine, jobhook):
     result = engine.run("touch started", {"job.memroy": "1G"}, status=None)

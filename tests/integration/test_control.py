@@ -9,6 +9,7 @@ brief = pytest.mark.brief
 STUBBORN = "trap '' TERM; touch ready; exec sleep 600"
 
 
+@brief
 @ways("")
 def test_a_held_job_spans_tasks_until_end_stops_what_still_runs(engine, jobhook, spawn):
     jobhook("create", jobhook.job, "--job-memory", "64M")
@@ -79,6 +80,7 @@ def test_kill_sends_the_signal_asked_for_to_one_step(engine, jobhook):
     assert jobhook.ended()["outcome"] == "cancelled"
 
 
+@brief
 @ways("")
 def test_ps_lists_a_job_s_processes_by_step(engine, jobhook):
     task = engine.start_holding(20, {"step": "db"})
@@ -107,6 +109,7 @@ def test_update_raises_and_lowers_a_running_limit(engine, jobhook, way, level):
     assert [event["memory"] for event in jobhook.events("update")] == [200 * MIB, 64 * MIB]
 
 
+@brief
 @ways("")
 def test_update_refuses_a_limit_below_what_can_t_be_reclaimed(engine, jobhook):
     task = engine.start_holding(60, {"job.memory": "128M"})

@@ -46,6 +46,7 @@ def test_a_pid_that_can_t_be_adopted_refuses_the_start_and_spares_the_rest(
     assert host.read(f"/proc/{process.pid}/cgroup") == before
 
 
+@pytest.mark.brief
 @ways("host")
 def test_adopt_takes_descendants_and_counts_them_against_the_limit(jobhook, spawn, share):
     script = f"sleep 600 & echo $! >child; {until('go')}; hog 200 600; touch killed; wait"

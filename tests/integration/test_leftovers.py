@@ -42,6 +42,7 @@ def test_every_kind_of_leftover_is_killed_and_listed(engine, jobhook, spawn):
     assert "leftovers" in jobhook("check", jobhook.job, status=3).stdout
 
 
+@pytest.mark.brief
 @ways("lists")
 def test_fork_hoppers_are_killed(engine, jobhook, spawn):
     bystander = spawn("sleep", "600")

@@ -38,6 +38,7 @@ def test_containers_that_start_at_once_all_join_their_jobs(engine, jobhook, way,
         assert len({task["container"] for task in tasks(jobhook.ended(f"j{n}"))}) == count / jobs
 
 
+@pytest.mark.brief
 @ways("bare|host")
 @pytest.mark.parametrize(
     "count", [pytest.param(40, marks=sandbox), pytest.param(6, marks=guest), pytest.param(400, marks=soak)]

@@ -11,7 +11,6 @@ def kills(report):
     return [(kill["step"], kill["limit_level"]) for kill in report["oom_kills"]]
 
 
-@pytest.mark.main
 @pytest.mark.brief
 @ways("")
 def test_an_oom_kill_is_reported_even_when_init_exits_zero(engine, jobhook, way):
@@ -19,7 +18,9 @@ def test_an_oom_kill_is_reported_even_when_init_exits_zero(engine, jobhook, way)
     report = jobhook.ended()
     assert report["outcome"] == "out-of-memory"
     assert kills(report) == [("build", "job")]
-    assert report["oom_kills"][0]["killed_by"] == ("kernel" if "kernel" in way else "jobhook")
+    # A sampled container's own cgroup has the job's limit too, so either may come first.
+    killers = ["kernel"] * ("cgroup" in way) + ["jobhook"] * ("sampled" in way)
+    assert report["oom_kills"][0]["killed_by"] in killers
     assert report["oom_kills"][0]["name"] in ("hog", None)
     assert only_task(report)["enforcement"]["memory"] == way.enforcement
 
@@ -112,6 +113,7 @@ def test_what_exec_starts_counts_and_its_kill_shows_while_the_job_runs(engine, j
     jobhook("check", jobhook.job, status=3)
 
 
+@pytest.mark.brief
 @ways("kernel")
 def test_page_cache_hits_the_limit_but_kills_nothing(engine, jobhook):
     engine.run(
@@ -151,6 +153,7 @@ def test_the_victim_is_named_from_the_kernel_log(engine, jobhook):
     assert (kill["pid"], kill["name"]) == (int(host.read(engine.share / "victim")), "hog")
 
 
+@pytest.mark.brief
 @ways("placed")
 def test_a_victim_that_the_watcher_had_seen_is_named(engine, jobhook):
     db = engine.start_holding(70, {"step": "db", "job.memory": "96M"})
@@ -161,8 +164,9 @@ def test_a_victim_that_the_watcher_had_seen_is_named(engine, jobhook):
     assert (kill["step"], kill["pid"], kill["name"]) == ("db", db.pid, "hog")
 
 
+@pytest.mark.brief
 @ways("")
-@pytest.mark.parametrize("policy", [pytest.param("kill-step", marks=pytest.mark.brief), "kill-job"])
+@pytest.mark.parametrize("policy", ["kill-step", "kill-job"])
 def test_on_oom_ends_the_step_or_the_job(engine, jobhook, policy):
     db = engine.start(keys={"step": "db", "job.on-oom": policy})
     peer = engine.start(keys={"step": "test", "step.memory": "64M"})

@@ -44,6 +44,7 @@ def test_a_limit_that_the_kernel_doesn_t_hold_is_not_said_to_be(engine, jobhook)
     assert enforcement["cpus"] == "none" and enforcement["pids"] == "none"
 
 
+@pytest.mark.brief
 @ways("bare|host")
 def test_a_job_s_time_limit_sends_term_then_kill(engine, jobhook):
     limit = TIME_TO_START

@@ -8,7 +8,6 @@ from harness import host, ways
 NO_JOB = {"job": None}
 
 
-@pytest.mark.main
 @pytest.mark.brief
 @ways("container")
 def test_a_container_with_no_job_runs_untouched(engine, jobhook):

@@ -28,6 +28,7 @@ def pod(way, jobhook, cleanup):
     return f"/{name}"
 
 
+@pytest.mark.brief
 @ways("container placed")
 def test_the_filter_puts_a_container_under_its_task_for_every_controller(engine, jobhook, way):
     task = engine.start(keys={"step": "db"} | LIMIT)

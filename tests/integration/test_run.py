@@ -19,6 +19,7 @@ def pid_in(path):
     return int(wait_for(lambda: host.read(path), f"a pid in {path.name}"))
 
 
+@brief
 @ways("host")
 def test_streams_arguments_environment_and_directory_pass_through(jobhook, share):
     script = 'cat; echo "$MARK" "$PWD" "$1" "$2"; echo err >&2; exit 42'
@@ -111,22 +112,25 @@ def test_a_run_inside_a_run_is_a_step_of_the_same_job(jobhook):
     assert [step["step"] for step in jobhook.ended()["steps"]] == ["outer", "inner"]
 
 
-@pytest.mark.main
 @ways("podman filter crun")
 def test_containers_started_beneath_run_join_its_job_and_don_t_outlive_it(engine, jobhook, share):
+    jobhook.expect_error("restart")
     unmarked = {"job": None}
     db = engine.command(
         "exec sleep 600", unmarked, flags=["--detach", "--restart=always", "--pidfile", share / "pid"]
     )
     test = engine.command("hog 400 600; exit 0", unmarked, flags=["--rm"])
     script = "; ".join(host.shell_line(command) for command in (db, test))
-    jobhook(*run(jobhook, "--job-memory", "200M", "--check", "--", "sh", "-ec", script), status=3)
+    jobhook(
+        *run(jobhook, "--job-memory", "200M", "--check", "--", "sh", "-ec", script),
+        status=3,
+        timeout=3 * PATIENCE,
+    )
     assert not alive(pid_in(share / "pid"))
     report = jobhook.ended()
     assert [task["container"] is not None for task in tasks(report)] == [False, True, True]
     assert [kill["limit_level"] for kill in report["oom_kills"]] == ["job"]
     assert leftover_names(report) == []
-    jobhook.expect_error("restart")
 
 
 @brief

@@ -10,7 +10,6 @@ SIZE_OF_SHM = "echo $(( $(stat -f -c '%b * %S' /dev/shm) ))"
 MOUNTED = "root|podman"
 
 
-@pytest.mark.main
 @pytest.mark.brief
 @ways("container")
 def test_only_the_job_s_containers_see_its_shared_memory(engine):
@@ -21,6 +20,7 @@ def test_only_the_job_s_containers_see_its_shared_memory(engine):
     assert not Path("/dev/shm/note").exists()
 
 
+@pytest.mark.brief
 @ways(f"container {MOUNTED}")
 def test_shared_memory_has_the_size_asked_for(engine):
     assert int(engine.run(SIZE_OF_SHM, {"job.shm": "8M"}).stdout) == 8 * MIB
@@ -51,6 +51,7 @@ def test_a_held_job_keeps_a_segment_between_steps(engine, jobhook):
     jobhook("end", jobhook.job)
 
 
+@pytest.mark.brief
 @ways("container")
 def test_a_host_command_shares_memory_with_the_job_s_containers(engine, engine_for, way):
     engine.start("echo hello >/dev/shm/note; touch ready; sleep 600", {"job.shm": "8M"})

@@ -30,6 +30,7 @@ def test_swap_comes_on_top_of_memory(engine, jobhook, level):
     assert report["memory"]["peak"] < 40 * MIB  # Reclaim itself may go a little over the limit.
 
 
+@pytest.mark.brief
 @ways("kernel")
 def test_running_out_of_swap_too_is_an_oom_kill_with_swap_hits(engine, jobhook):
     engine.run("hog 100; exit 0", {"job.memory": "32M", "job.swap": "8M"})

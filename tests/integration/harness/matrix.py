@@ -94,5 +94,8 @@ def a_few(ways, seed):
     if SYSTEMD:
         # Under emulation, programs written in Go take seconds to start.
         return sorted(shuffled, key=lambda way: ("podman" in way or "ctr" in way, "runc" in way))[:1]
+    if random.Random(seed).random() < 0.75:
+        # An engine costs ten times what a bare runtime does. The last of each kind is the one kept.
+        shuffled.sort(key=lambda way: "bare" in way or "host" in way)
     # One with a cgroup and one without: they have the least code in common.
     return list({"cgroup" in way: way for way in shuffled}.values())
