@@ -73,7 +73,7 @@ def test_a_leftover_is_listed_by_its_pid(engine, jobhook):
 @ways("lists")
 def test_one_task_s_end_spares_the_job_s_other_tasks(engine, jobhook):
     other = engine.start(keys={"step": "same"}, pid_host=True)
-    engine.run("leftovers daemon", {"step": "same"}, pid_host=True)
+    engine.start("leftovers daemon", {"step": "same"}, pid_host=True).wait()
     report = jobhook.report_when(leftover_names, "the leftover to be listed")
     assert leftover_names(report) == ["leftovers"]
     assert alive(other.pid)
@@ -108,7 +108,7 @@ def test_any_process_name_gives_valid_json_and_harmless_text(engine, jobhook):
     for number, name in enumerate(names):
         script += f"(printf '{name}' >/proc/self/comm; : >named{number}; read _ <never) >/dev/null 2>&1 & "
         script += f"while [ ! -e named{number} ]; do :; done; "
-    engine.run(script, pid_host=True)
+    engine.start(script, pid_host=True).wait()
     assert leftover_names(jobhook.ended()) == sorted([") S 1 (", "two\nlines", "\ufffd\ufffd", "\033[2J\007"])
     for command in (["report", jobhook.job], ["check", jobhook.job], ["log"]):
         text = jobhook(*command, status=None).stdout

@@ -53,11 +53,14 @@ def test_a_held_job_keeps_a_segment_between_steps(engine, jobhook):
 
 @pytest.mark.brief
 @ways("container")
-def test_a_host_command_shares_memory_with_the_job_s_containers(engine, engine_for, way):
-    engine.start("echo hello >/dev/shm/note; touch ready; sleep 600", {"job.shm": "8M"})
+def test_a_host_command_shares_memory_with_the_job_s_containers(engine, engine_for, jobhook, way):
+    # Not left to the container: what rootless podman's hooks mount, only podman sees.
+    jobhook("create", jobhook.job, "--job-shm=8M")
+    engine.start("echo hello >/dev/shm/note; touch ready; sleep 600")
     engine.wait_for_file("ready")
     command = engine_for("host", way.user)
     assert command.run('cat "$JOBHOOK_SHM/note"').stdout == "hello\n"
+    jobhook("end", jobhook.job)
 
 
 @pytest.mark.brief

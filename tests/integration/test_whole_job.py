@@ -15,8 +15,10 @@ def test_two_containers_share_a_budget_and_a_segment_and_leave_nothing(engine, j
     )
     engine.wait_for_file("ready")
 
-    script = lifeline.HOLD + "head -c 5 /dev/shm/table; leftovers daemon; hog 80 600; exit 0"
-    assert engine.run(script, {"step": "test"}, pid_host=True).stdout == "hello"
+    script = lifeline.HOLD + "head -c 5 /dev/shm/table >seen; leftovers daemon; hog 80 600; exit 0"
+    # Detached, since `runc run` would race with the watcher to kill the leftover.
+    engine.start(script, {"step": "test"}, pid_host=True).wait()
+    assert host.read(engine.share / "seen") == "hello"
     assert alive(db.pid)
     db.remove()
 

@@ -84,7 +84,7 @@ def main_ones(ways):
     if not SYSTEMD:
         bare_runc = matching("bare runc hooks")
         return [way for way in ways if "runc" not in way or way in matching("podman|ctr -hooks") + bare_runc]
-    cells = matching("podman filter") + matching("ctr runc") + matching("bare crun hooks root")
+    cells = matching("podman filter") + matching("ctr runc wrapper") + matching("bare crun hooks root")
     return [way for way in ways if way in cells]
 
 
