@@ -70,9 +70,8 @@ def test_stats_follow_the_container_into_its_job(engine):
 @ways("podman kernel")
 def test_update_changes_the_container_s_limit(engine):
     task = engine.start(keys={"job.memory": "256M"}, memory=128 * MIB)
-    health = ["--health-cmd=none"] * bool(
-        host.CONDA
-    )  # podman 5 can't update a --rootfs container without it.
+    # podman 5 can't update a --rootfs container without these.
+    health = ["--health-cmd=true", "--health-timeout=30s", "--health-interval=disable"] * bool(host.CONDA)
     engine("update", *health, "--memory=64m", "--memory-swap=64m", task.name)
     wait_for(lambda: host.memory_limit_on(task.pid) == 64 * MIB, "the new limit")
 

@@ -8,6 +8,8 @@ from harness import MIB, host, ways
 SIZE_OF_SHM = "echo $(( $(stat -f -c '%b * %S' /dev/shm) ))"
 # A plain user can't mount, so with no engine's user namespace the directory has no size of its own.
 MOUNTED = "root|podman"
+# conda's podman can't start a container with --userns=auto here, even one with no job.
+USER_FLAGS = ["--userns=keep-id", "--user=65534"] + ["--userns=auto:size=2000"] * (not host.CONDA)
 
 
 @pytest.mark.brief
@@ -89,7 +91,7 @@ def test_shared_memory_counts_against_the_job(engine, jobhook):
 
 @pytest.mark.brief
 @ways("podman rootless")
-@pytest.mark.parametrize("flag", ["--userns=keep-id", "--userns=auto:size=2000", "--user=65534"])
+@pytest.mark.parametrize("flag", USER_FLAGS)
 def test_rootless_containers_share_a_segment_whoever_they_run_as(engine, flag):
     engine.start(
         "printf first | dd of=/dev/shm/table conv=notrunc; touch ready; sleep 600", {"segment.table": "1M"}
