@@ -55,8 +55,10 @@ void replace_file(const std::string& path, std::string_view text) {
   if (!fd) fail_errno("write {}", path);
   try {
     struct stat old {};
-    if (::stat(path.c_str(), &old) == 0 && (::fchown(fd.get(), old.st_uid, old.st_gid) != 0 ||
-                                            ::fchmod(fd.get(), old.st_mode & ALLPERMS) != 0)) {
+    // A plain user may replace another's file in their own directory, but can't give the new one away.
+    if (::stat(path.c_str(), &old) == 0 &&
+        ((::fchown(fd.get(), old.st_uid, old.st_gid) != 0 && errno != EPERM) ||
+         ::fchmod(fd.get(), old.st_mode & ALLPERMS) != 0)) {
       fail_errno("keep the owner and mode of {}", path);
     }
     write_all(fd.get(), text, path);
