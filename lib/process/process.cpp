@@ -36,7 +36,7 @@ uint64_t own_pid_namespace() {
 bool Identity::is_local() const { return boot_id == sys::boot_id() && pid_namespace == own_pid_namespace(); }
 
 std::optional<Process> Process::open(pid_t pid) {
-  sys::Fd fd{::syscall(SYS_pidfd_open, pid, 0)};
+  sys::Fd fd = open_pidfd(pid);
   // A thread's id gives EINVAL or ENOENT, depending on the kernel.
   if (!fd && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return std::nullopt;
   if (!fd && errno == ENOSYS) sys::fail("this kernel has no pidfds; jobhook needs Linux 5.3 or later");
@@ -91,8 +91,12 @@ std::optional<int> Process::wait_status() const {
   return status;
 }
 
-bool Process::signal(int number) const {
-  return ::syscall(SYS_pidfd_send_signal, fd_.get(), number, nullptr, 0) == 0;
+bool Process::signal(int number) const { return send_signal(fd_, number); }
+
+sys::Fd open_pidfd(pid_t pid) { return sys::Fd{::syscall(SYS_pidfd_open, pid, 0)}; }
+
+bool send_signal(const sys::Fd& pidfd, int number) {
+  return ::syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0) == 0;
 }
 
 bool is_running(const Identity& identity) {

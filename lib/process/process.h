@@ -51,6 +51,10 @@ class Process {
   Stat stat_;
 };
 
+// For many processes at once, whose membership the caller proves after opening them.
+sys::Fd open_pidfd(pid_t pid);
+bool send_signal(const sys::Fd& pidfd, int number);
+
 bool is_running(const Identity& identity);
 Identity own_identity();
 

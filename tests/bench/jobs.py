@@ -100,7 +100,7 @@ def watcher() -> None:
     time.sleep(10)
     verdict("CPU", watcher_cpu(10), 0.1, "%")
     rollup = host.read(f"/proc/{host.watchers()[0]}/smaps_rollup")
-    verdict("private memory", int(re.findall(r"Private_Dirty: *(\d+)", rollup)[0]) / 1024, 1, " MiB")
+    verdict("private memory", int(re.findall(r"Anonymous: *(\d+)", rollup)[0]) / 1024, 1, " MiB")
     crun.close()
 
 
@@ -162,7 +162,7 @@ def sampling() -> None:
     print(f"  alone {alone:.3f}% of a CPU; beside 5,000 processes {crowded:.3f}%")
     verdict("ratio", crowded / alone, 1.2)
     crun.close()
-    host.wait_for(lambda: not host.pids_named("leftovers"))
+    host.kill_and_wait(*host.pids_named("leftovers"))
 
 
 def overshoot() -> None:

@@ -1,7 +1,7 @@
 #include "lib/job/watch/members.h"
 
 #include <csignal>
-#include <set>
+#include <map>
 
 #include "lib/cgroup/members.h"
 #include "lib/job/state/levels.h"
@@ -57,10 +57,9 @@ bool Members::is_spared(const process::Stat& stat) const {
   return process::is_untouchable(stat) || (is_on_host_ && process::is_infrastructure(stat, reaper_));
 }
 
-std::vector<process::Stat> Members::list_group(size_t most) {
+std::vector<process::Stat> Members::list_group() {
   std::vector<process::Stat> found;
   for (const pid_t pid : cgroup::members(group_)) {
-    if (found.size() == most) break;
     if (auto stat = process::read_stat(pid); stat && !is_spared(*stat)) found.push_back(std::move(*stat));
   }
   return found;
@@ -111,51 +110,82 @@ bool Members::evict_spared() {
 }
 
 Members::Census Members::take_census() {
-  Census census;
-  const auto count = [&](const process::Stat& stat) {
-    if (census.count++ < kMostNamed) census.named.push_back({stat.pid, stat.name});
-  };
   holds_spared_ = !evict_spared();
-  if (tracker_) {
-    // Stopping each as it is found makes one that forks and exits count once. It may have forked just before.
-    std::set<pid_t> seen;
-    std::vector<process::Stat> stopped;
-    tracker_->chase(
-        [&](const process::Stat& stat) {
-          if (!lives_on(stat) || is_spared(stat) || !seen.insert(stat.pid).second) return;
-          if (const auto process = open(stat)) process->signal(SIGSTOP);
-          stopped.push_back(stat);
-        },
-        sys::now() + 1s);
-    for (const process::Stat& stat : stopped) {
-      const auto now = census.count < kMostNamed ? process::read_stat(stat.pid) : stat;
-      if (now && lives_on(*now)) count(stat);
-    }
-    if (census.count == 0 && !stopped.empty()) count(stopped.back());
-    return census;
+  return tracker_ ? count_marked() : count_in_group();
+}
+
+// Stopping each as it is found makes one that forks and exits count once, though it may have forked just
+// before.
+Members::Census Members::count_marked() {
+  std::map<pid_t, process::Stat> found;
+  std::optional<process::Process> last_killed;
+  const auto halt = [&](const process::Stat& stat) {
+    if (!lives_on(stat) || is_spared(stat) || !found.emplace(stat.pid, stat).second) return;
+    auto process = process::Process::open(stat);
+    const bool is_many = found.size() > Census::kFew;
+    if (process && process->signal(is_many ? SIGKILL : SIGSTOP) && is_many) last_killed = std::move(process);
+  };
+  tracker_->chase(halt, sys::now() + 1s);
+  if (last_killed) static_cast<void>(last_killed->wait_for_exit(sys::now() + 100ms));
+
+  Census census;
+  for (const auto& [pid, stat] : found) {
+    const auto now = found.size() > Census::kFew ? stat : process::read_stat(pid);
+    const bool is_last_chance = census.count == 0 && pid == found.rbegin()->first;
+    if (((now && lives_on(*now)) || is_last_chance) && census.count++ < kMostNamed)
+      census.named.push_back({pid, stat.name});
   }
-  std::vector<pid_t> pids = cgroup::members(group_);
-  // Freezing thousands takes as long as killing them, and among so many a few more or less don't matter.
-  if (!pids.empty() && pids.size() < kMostNamed && !holds_spared_) {
-    cgroup::freeze(group_);
-    pids = cgroup::members(group_);
-  }
-  for (const process::Stat& stat : list_group(kMostNamed)) {
-    if (lives_on(stat)) count(stat);
-  }
-  if (census.count > 0 && pids.size() > kMostNamed) census.count += pids.size() - kMostNamed;
   return census;
 }
 
-bool Members::kill_group_once() {
-  if (!holds_spared_ && cgroup::kill_members(group_)) {
-    cgroup::thaw(group_);
-    return false;
+Members::Census Members::count_in_group() {
+  std::vector<pid_t> pids = cgroup::members(group_);
+  // Freezing many takes as long as killing them, and among so many a few more or less don't matter.
+  if (!pids.empty() && pids.size() <= Census::kFew && !holds_spared_) {
+    cgroup::freeze(group_);
+    pids = cgroup::members(group_);
   }
-  if (list_group(1).empty()) return true;
-  if (!holds_spared_) cgroup::freeze(group_);
-  for (const process::Stat& stat : list_group()) {
-    if (const auto process = stat.is_being_killed() ? std::nullopt : open(stat)) process->signal(SIGKILL);
+  Census census;
+  for (const pid_t pid : pids) {
+    if (census.count >= kMostNamed) {
+      ++census.count;
+    } else if (const auto stat = process::read_stat(pid); stat && lives_on(*stat) && !is_spared(*stat)) {
+      ++census.count;
+      census.named.push_back({pid, stat->name});
+    }
+  }
+  return census;
+}
+
+// A pid that is listed both before and after its pidfd is opened proves that pidfd to be a member's, or dead.
+void Members::kill_each_in_group() {
+  constexpr size_t kMostOpen = 500;
+  const std::vector<pid_t> pids = cgroup::members(group_);
+  for (size_t first = 0; first < pids.size(); first += kMostOpen) {
+    std::vector<std::pair<pid_t, sys::Fd>> opened;
+    for (size_t i = first; i < std::min(first + kMostOpen, pids.size()); ++i)
+      opened.emplace_back(pids[i], process::open_pidfd(pids[i]));
+    const std::vector<pid_t> still = cgroup::members(group_);
+    for (const auto& [pid, pidfd] : opened) {
+      if (std::ranges::binary_search(still, pid)) process::send_signal(pidfd, SIGKILL);
+    }
+  }
+}
+
+bool Members::kill_group_once() {
+  if (holds_spared_) {
+    const std::vector<process::Stat> left = list_group();
+    for (const process::Stat& stat : left) {
+      if (const auto process = open(stat)) process->signal(SIGKILL);
+    }
+    cgroup::thaw(group_);
+    return left.empty();
+  }
+  if (!cgroup::kill_members(group_)) {
+    const size_t count = cgroup::members(group_).size();
+    if (count == 0) return true;
+    if (count <= Census::kFew || std::exchange(has_tried_unfrozen_, true)) cgroup::freeze(group_);
+    kill_each_in_group();
   }
   cgroup::thaw(group_);
   return false;
@@ -166,7 +196,9 @@ bool Members::kill_marked_once(sys::Instant deadline) {
   const auto kill = [&](const process::Stat& stat) {
     if (stat.is_dead() || is_spared(stat)) return;
     found = true;
-    if (const auto process = process::Process::open(stat)) process->signal(SIGKILL);
+    if (const auto process =
+            stat.is_being_killed() && stat.threads <= 1 ? std::nullopt : process::Process::open(stat))
+      process->signal(SIGKILL);
   };
   return !tracker_ || (tracker_->chase(kill, deadline) && !found);
 }

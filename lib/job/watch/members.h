@@ -22,6 +22,8 @@ class Members {
   void signal(int number);
 
   struct Census {
+    // Beyond this many, killing them matters more than what they have used.
+    static constexpr uint64_t kFew = 64;
     uint64_t count = 0;
     std::vector<record::NamedProcess> named;
   };
@@ -33,8 +35,11 @@ class Members {
 
  private:
   [[nodiscard]] bool is_spared(const process::Stat& stat) const;
-  std::vector<process::Stat> list_group(size_t most = SIZE_MAX);
+  std::vector<process::Stat> list_group();
   bool evict_spared();
+  Census count_marked();
+  Census count_in_group();
+  void kill_each_in_group();
   bool kill_group_once();
   bool kill_marked_once(sys::Instant deadline);
 
@@ -46,6 +51,7 @@ class Members {
   bool is_on_host_;
   pid_t reaper_;
   bool holds_spared_ = false;
+  bool has_tried_unfrozen_ = false;
 };
 
 }  // namespace jobhook::job

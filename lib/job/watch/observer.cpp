@@ -124,11 +124,12 @@ void Observer::conclude(const std::optional<record::StopReason>& stopped_by,
     progress_.end = end;
     record::attempt([&] { run_.save_progress(task_.id, progress_); });
   }
-  // What the processes have used is lost with them. For thousands, though, the kill matters more.
-  if (end.leftover_count <= end.leftovers.size()) sample(true);
+  // What the processes have used is lost with them.
+  const bool are_few = end.leftover_count <= Members::Census::kFew;
+  if (are_few) sample(true);
   if (!(task_.has_own_pids && init_is_dead)) end.unkillable = members_.kill_all(sys::now() + kKillPatience);
   if (!init_is_dead) add_exit(end);
-  if (end.leftover_count > end.leftovers.size()) sample(true);
+  if (!are_few) sample(true);
 
   record::attempt([&] { note_oom_kills(); });
   meter_.read_totals();
