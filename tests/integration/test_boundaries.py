@@ -99,3 +99,24 @@ def test_an_adopted_process_is_asked_to_stop_before_it_is_killed(jobhook, spawn,
 def test_shared_memory_goes_even_if_the_workload_has_locked_it(engine, way):
     engine.run("cd $JOBHOOK_SHM && mkdir locked && : >locked/file && chmod 0 locked", {"job.shm": "1M"})
     assert list((way.user.state / "runs").iterdir()) == []
+
+
+@ways("host rootless no-cgroup")
+@pytest.mark.parametrize("victim", ["task", "stranger"])
+def test_a_kill_in_a_shared_cgroup_is_the_task_s_only_if_it_was_the_victim(engine, jobhook, spawn, cleanup, victim):
+    group = host.CGROUPS / "memory" / f"shared{jobhook.job}"
+    group.mkdir()
+    cleanup.callback(host.remove_cgroup, group.name)
+    (group / "memory.limit_in_bytes").write_text("48M")
+    (group / "cgroup.procs").chmod(0o666)
+    enter = ["sh", "-c", f'echo 0 >{group}/cgroup.procs && exec "$@"', "sh"]
+    script = until("go") + "; exec hog 200" * (victim == "task")
+    command = spawn(*enter, *engine.command(": >ready; " + script, None))
+    engine.wait_for_file("ready")
+    jobhook.report_when(lambda report: report["process_peak"], "the first sample")
+    if victim == "stranger":
+        engine.user.run(*enter, "hog", 200, status=-9)
+    engine.signal("go")
+    command.wait(host.PATIENCE)
+    kills = [(kill["limit_level"], kill["killed_by"]) for kill in jobhook.ended()["oom_kills"]]
+    assert kills == [("outside", "kernel")] * (victim == "task")

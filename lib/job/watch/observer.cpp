@@ -26,7 +26,8 @@ Observer::Observer(Run& run, TaskState task, bool has_gap)
       members_{run, task_},
       meter_{task_, progress_},
       next_sample_{sys::now() + kShortestInterval} {
-  if (task_.placement != Placement::kNoCgroup) witness_.emplace(run, task_, progress_.oom_kills);
+  if (task_.placement != Placement::kNoCgroup || (task_.marks && task_.surroundings))
+    witness_.emplace(run, task_, progress_.oom_kills);
   // A kill is counted here first and recorded second, so the last observer may have died between the two.
   progress_.may_have_missed |= has_gap && progress_.oom_kills > 0;
   if (!progress_.samples.points.empty()) run_.record(take_lines());

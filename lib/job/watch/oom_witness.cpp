@@ -1,5 +1,6 @@
 #include "lib/job/watch/oom_witness.h"
 
+#include "lib/cgroup/counters.h"
 #include "lib/job/state/levels.h"
 #include "lib/job/watch/leaf_keeper.h"
 #include "lib/process/meter.h"
@@ -24,6 +25,10 @@ std::vector<OomWitness::Level> OomWitness::levels_of(const Run& run, const TaskS
     levels.push_back({name, group, cgroup::read_limits(group).memory});
   };
   const std::string leaf = task.leaf.path().value_or("");
+  if (task.placement == Placement::kNoCgroup) {
+    add("outside", task.surroundings.path().value());
+    return levels;
+  }
   if (task.placement == Placement::kElsewhere) {
     add("outside", sys::parent_of(leaf));
     add("container", leaf);
@@ -53,11 +58,11 @@ std::vector<cgroup::Group> OomWitness::groups_of(const std::vector<Level>& level
 OomWitness::OomWitness(const Run& run, const TaskState& task, uint64_t recorded)
     : task_{task},
       levels_{levels_of(run, task)},
-      victims_{metered_group(task).only({"memory"})},
+      victims_{is_shared() ? task.surroundings : metered_group(task).only({"memory"})},
       counter_{levels_.back().group},
       monitor_{victims_, groups_of(levels_)},
       suspects_{task.has_own_pids && task.init ? std::optional{task.init->pid} : std::nullopt},
-      recorded_{recorded} {}
+      recorded_{is_shared() ? cgroup::read_oom_kills(victims_).value_or(0) : recorded} {}
 
 void OomWitness::note_shortages(Members& members) {
   const std::vector<uint64_t> shortages = monitor_.new_shortages();
@@ -103,8 +108,28 @@ void OomWitness::name_level(const Run& run, size_t level, record::OomKill& kill)
   }
 }
 
+// The counter proves a kill in the cgroup, and only a member's death by SIGKILL makes it this task's.
+std::vector<record::OomKill> OomWitness::look_among_strangers(const Run& run) {
+  if (cgroup::host_version() == cgroup::Version::kV2) monitor_.count_kills();  // Which quiets its descriptor.
+  std::vector<record::OomKill> kills;
+  for (const uint64_t counted = cgroup::read_oom_kills(victims_).value_or(0); recorded_ < counted;
+       ++recorded_) {
+    const auto victim = suspects_.take_victim(std::nullopt, Suspects::Proof::kSigkill);
+    if (!victim && is_alert()) break;  // The signal follows the count.
+    if (!victim) continue;
+    kills.push_back({.step = task_.step,
+                     .task = task_.number,
+                     .pid = victim->pid,
+                     .name = victim->name,
+                     .killed_by = "kernel"});
+    name_level(run, 0, kills.back());
+  }
+  return kills;
+}
+
 std::vector<record::OomKill> OomWitness::look(const Run& run, Members& members) {
   note_shortages(members);
+  if (is_shared()) return look_among_strangers(run);
   // A kill is logged before it is counted, so in this order none is counted without its line.
   const uint64_t counted = monitor_.count_kills();
   const std::vector<cgroup::LoggedKill> logged = log_.kills_within(*victims_.path());
@@ -123,7 +148,7 @@ std::vector<record::OomKill> OomWitness::look(const Run& run, Members& members) 
       kill.name = logged[i].name;
     }
     if (level) name_level(run, *level, kill);
-    const auto victim = suspects_.take_victim(kill.name);
+    const auto victim = suspects_.take_victim(kill.name, Suspects::Proof::kAnyEnd);
     if (victim && !(kill.pid && in_first_pid_namespace())) kill.pid = victim->pid;
     if (victim && !kill.name) kill.name = victim->name;
   }

@@ -23,8 +23,8 @@ class OomWitness {
   std::vector<record::OomKill> look(const Run& run, Members& members);
 
   // Whether no kill can have been missed up to the last look.
-  [[nodiscard]] bool has_seen_all() const { return unexplained_ == 0 || monitor_.counted(counter_); }
-  [[nodiscard]] bool has_counter() const { return monitor_.counted(counter_); }
+  [[nodiscard]] bool has_seen_all() const { return !is_shared() && (unexplained_ == 0 || has_counter()); }
+  [[nodiscard]] bool has_counter() const { return !is_shared() && monitor_.counted(counter_); }
 
  private:
   struct Level {
@@ -34,6 +34,9 @@ class OomWitness {
   };
   static std::vector<Level> levels_of(const Run& run, const TaskState& task);
   static std::vector<cgroup::Group> groups_of(const std::vector<Level>& levels);
+  // Whether the task has only its caller's cgroup, where strangers are killed too.
+  [[nodiscard]] bool is_shared() const { return task_.placement == Placement::kNoCgroup; }
+  std::vector<record::OomKill> look_among_strangers(const Run& run);
   void note_shortages(Members& members);
   [[nodiscard]] size_t level_in(const cgroup::LoggedKill& logged) const;
   void name_level(const Run& run, size_t level, record::OomKill& kill) const;

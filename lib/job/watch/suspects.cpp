@@ -52,13 +52,14 @@ Suspects::Fate Suspects::fate_of(Suspect& suspect) {
   return suspect.saw_shortage && suspect.stat.wait_status == 0 ? Fate::kVanished : Fate::kInnocent;
 }
 
-std::optional<Suspects::Victim> Suspects::take_victim(const std::optional<std::string>& name) {
+std::optional<Suspects::Victim> Suspects::take_victim(const std::optional<std::string>& name, Proof proof) {
   std::map<Fate, std::vector<pid_t>> by_fate;
   for (auto& [pid, suspect] : suspects_) {
     const Fate fate = fate_of(suspect);
     if (suspect.stat.name == name.value_or(suspect.stat.name)) by_fate[fate].push_back(pid);
   }
-  std::vector<pid_t> candidates = by_fate[by_fate[Fate::kKilled].empty() ? Fate::kVanished : Fate::kKilled];
+  std::vector<pid_t> candidates =
+      by_fate[by_fate[Fate::kKilled].empty() && proof == Proof::kAnyEnd ? Fate::kVanished : Fate::kKilled];
   if (fatal_init_ && std::ranges::count(by_fate[Fate::kKilled], *fatal_init_) > 0)
     candidates = {*fatal_init_};
   if (candidates.size() != 1) return std::nullopt;

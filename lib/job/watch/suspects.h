@@ -20,8 +20,10 @@ class Suspects {
   // `in_shortage`: the kernel has just said that memory ran out, so the victim is dying or about to.
   void watch(std::vector<process::Stat> processes, bool in_shortage);
 
+  // Whether a process that vanished during the shortage, with no status to show, can be the victim.
+  enum class Proof { kSigkill, kAnyEnd };
   // The victim, if only one process can be it. With a name, only those that have it are considered.
-  std::optional<Victim> take_victim(const std::optional<std::string>& name);
+  std::optional<Victim> take_victim(const std::optional<std::string>& name, Proof proof);
 
  private:
   struct Suspect {
