@@ -8,6 +8,6 @@
 # /etc/jobhook/config.json or ~/.config/jobhook/config.json.
 set -eu
 
-srun podman run --rm --network=none "${IMAGE:-docker.io/library/busybox}" echo hello
+srun podman run --rm --network=none "${IMAGE:-busybox}" echo hello
 jobhook report "slurm-$SLURM_JOB_ID"
 jobhook check "slurm-$SLURM_JOB_ID"

@@ -19,7 +19,7 @@ def test_the_integration_test_passes_and_stops_its_database(engine, jobhook, sha
     for name, program in programs.items():
         shutil.copy(program, image / "bin" / name)
         ROOT.run("cp", "-L", "--parents", *re.findall(r"/\S+", ROOT.run("ldd", program).stdout), image)
-    engine.import_image(image, "docker.io/library/redis:7")
+    engine.import_image(image, "redis:7")
 
     assert "OK" in engine.user.run(EXAMPLES / "integration-test").stdout
     (run,) = jobhook.json("list")

@@ -104,7 +104,7 @@ def test_the_wrapper_runs_from_oci_conf(engine_for, jobhook):
 
 
 def test_the_example_batch_script_runs(engine, jobhook, share):
-    engine.import_image(host.rootfs(TESTER), "docker.io/library/busybox")
+    engine.import_image(host.rootfs(TESTER), "busybox")
     script = host.STAGE / "examples/slurm/job.sbatch"
     TESTER.run("sbatch", "--wait", "--output=output", script, cwd=share, timeout=PATIENCE * 3)
     assert "completed" in host.read(share / "output")
