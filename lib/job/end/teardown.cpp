@@ -43,7 +43,8 @@ bool close_step(const Run& run, const std::string& name) {
 void remove_task(Run& run, const TaskState& task) {
   std::optional<Levels> levels;
   if (run.state.tree) levels.emplace(run);
-  if (levels && !task.cgroup.empty()) levels->remove(task.cgroup);
+  // The last task's level goes with the job's.
+  if (levels && !task.cgroup.empty() && run.task_ids().size() > 1) levels->remove(task.cgroup);
   const sys::Lock lock = run.lock();
   if (!run.task(task.id)) return;
   const std::vector<std::string> ids = run.task_ids();

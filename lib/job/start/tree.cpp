@@ -135,7 +135,8 @@ void make_task_level(Run& run, TaskState& task) {
   Levels levels{run};
   const auto limits = limits_of(run.step(task.step).value_or(StepState{}));
   if (limits.any()) levels.make(step, limits);
-  levels.make(task.cgroup, {});
+  // systemd makes a slice unasked for the scope that a command is about to get.
+  if (task.kind != Kind::kCommand || tree.manager != cgroup::Manager::kSystemd) levels.make(task.cgroup, {});
 }
 
 }  // namespace jobhook::job

@@ -15,6 +15,12 @@ cgroup::Limits memory_limits(std::optional<uint64_t> memory, std::optional<uint6
   return {.memory = memory, .swap = memory ? std::optional{swap.value_or(0)} : std::nullopt};
 }
 
+bool is_only_child(const std::string& path) {
+  const auto siblings = sys::list_directory(cgroup::Group::at(sys::parent_of(path)).directory().value());
+  return cgroup::Group::at(path).exists() &&
+         std::ranges::count(siblings, true, &sys::DirectoryEntry::is_directory) == 1;
+}
+
 }  // namespace
 
 cgroup::Limits limits_of(const RunState& run) {
@@ -82,8 +88,17 @@ bool Levels::remove(const std::string& path) {
 
 bool remove_tree(const StateDir& home, const Tree& tree) {
   Levels levels{tree, home.user()};
-  if (!levels.remove(tree.job)) return false;
+  const bool by_systemd = tree.manager == cgroup::Manager::kSystemd;
+  if (!by_systemd && !levels.remove(tree.job)) return false;
   const sys::Lock lock = home.lock_shared();
+  if (by_systemd) {
+    // Each request takes systemd long, and stopping a slice stops all beneath it.
+    std::string highest = tree.job;
+    while (sys::parent_of(highest) != tree.anchor && is_only_child(highest))
+      highest = sys::parent_of(highest);
+    if (!levels.remove(highest)) return false;
+    if (sys::parent_of(highest) == tree.anchor) return true;
+  }
   return record::attempt([&] { levels.prune_shared_levels(); });
 }
 
