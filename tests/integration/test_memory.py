@@ -155,13 +155,16 @@ def test_the_victim_is_named_from_the_kernel_log(engine, jobhook):
 
 @pytest.mark.brief
 @ways("placed")
-def test_a_victim_that_the_watcher_had_seen_is_named(engine, jobhook):
+def test_a_victim_that_the_watcher_had_seen_is_named(engine, jobhook, way):
     db = engine.start_holding(70, {"step": "db", "job.memory": "96M"})
     wait_for(lambda: (jobhook.report()["memory"]["peak_without_cache"] or 0) > 70 * MIB, "a sample")
     engine.run("hog 40", {"step": "test"})
     db.wait()
     (kill,) = jobhook.ended()["oom_kills"]
-    assert (kill["step"], kill["pid"], kill["name"]) == ("db", db.pid, "hog")
+    # With no kernel log, and no status in the pidfd, a victim that was reaped first can't be known.
+    may_be_unknown = "rootless" in way and host.KERNEL < (6, 15)
+    answers = [("db", db.pid, "hog")] + [("db", None, None)] * may_be_unknown
+    assert (kill["step"], kill["pid"], kill["name"]) in answers
 
 
 @pytest.mark.brief
