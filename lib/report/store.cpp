@@ -5,12 +5,14 @@
 
 #include "lib/report/fold.h"
 #include "lib/sys/error.h"
+#include "lib/sys/file.h"
 
 namespace jobhook::report {
 namespace {
 
 // The longest real line, an end with 1,000 leftovers, is a hundredth of this.
 constexpr size_t kLongestLine = size_t{16} << 20;
+constexpr std::string_view kEnding = ".jsonl";
 
 // Holds one line at a time, since a record may be far larger than what is kept of it.
 class LineReader {
@@ -48,7 +50,6 @@ class LineReader {
 // 20261225T100000120Z-RUN@HOST.jsonl
 std::optional<Entry> parse_entry(const std::string& folder, const std::string& file) {
   constexpr size_t kRunAt = 20;
-  constexpr std::string_view kEnding = ".jsonl";
   const size_t at = file.find('@', kRunAt);
   if (at == std::string::npos || !file.ends_with(kEnding)) return std::nullopt;
   std::string stamp = file.substr(0, kRunAt - 1);
@@ -69,6 +70,19 @@ sys::WallTime modified(const struct stat& status) {
   constexpr time_t kLatest = time_t{1} << 32;  // The clock's nanoseconds overflow soon after twice this.
   return sys::WallTime{std::chrono::seconds{std::clamp<time_t>(status.st_mtim.tv_sec, 0, kLatest)} +
                        std::chrono::nanoseconds{status.st_mtim.tv_nsec}};
+}
+
+// Of the files at or beneath `name`.
+uint64_t bytes_in(int parent, const std::string& name, int levels = 16) {
+  struct stat status {};
+  if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return 0;
+  if (S_ISREG(status.st_mode)) return status.st_size;
+  const sys::Fd directory{::openat(parent, name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+  if (!directory || levels == 0) return 0;
+  uint64_t bytes = 0;
+  for (const auto& entry : sys::list_directory(directory.get(), "."))
+    bytes += bytes_in(directory.get(), entry.name, levels - 1);
+  return bytes;
 }
 
 }  // namespace
@@ -167,7 +181,10 @@ std::optional<record::Launcher> Store::launcher(const Entry& entry) const {
 uint64_t Store::remove(const Entry& entry) const {
   const auto parent = folder(entry.folder);
   if (!directory_ || !parent) return 0;
-  const uint64_t size = status_of(parent, entry.file).st_size;
+  const std::string trace = entry.file.substr(0, entry.file.size() - kEnding.size()) + ".trace";
+  const uint64_t size = bytes_in(parent->fd(), entry.file) + bytes_in(parent->fd(), trace);
+  // First, since nothing would find a trace that had lost its record.
+  parent->remove_tree(trace);
   parent->remove(entry.file);
   std::ignore = directory_->remove_if_empty(entry.folder);
   return size;

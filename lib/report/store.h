@@ -51,7 +51,7 @@ class Store {
   // Reads only the first line.
   [[nodiscard]] std::optional<record::Launcher> launcher(const Entry& entry) const;
 
-  // Returns the bytes freed. A folder goes with its last record.
+  // Removes its trace too, and returns the bytes freed. A folder goes with its last record.
   [[nodiscard]] uint64_t remove(const Entry& entry) const;
 
  private:

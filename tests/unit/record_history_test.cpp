@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "lib/report/retention.h"
 #include "tests/unit/recording.h"
 
@@ -123,6 +125,42 @@ TEST_F(Runs, ExpireByTheirEndAndNeverWhileTheyMayBeRunning) {
   EXPECT_THAT(listed(), UnorderedElementsAre("long", "live", "cut-off"));
   EXPECT_TRUE(sys::exists(newer));
   EXPECT_FALSE(sys::exists(sys::parent_of(expired)));
+}
+
+std::string trace_of(const std::string& record) {
+  return std::filesystem::path{record}.replace_extension(".trace");
+}
+
+TEST_F(Runs, TakeTheirTracesWithThemWhenTheyExpire) {
+  const std::string old = start({}, 50h).end().path();
+  const std::string recent = start({.run = "recent"}).end().path();
+  for (const std::string& record : {old, recent}) {
+    std::filesystem::create_directories(trace_of(record) + "/kernel");
+    std::ofstream{trace_of(record) + "/metadata"} << "123";
+    std::ofstream{trace_of(record) + "/kernel/cpu0"} << "4567";
+  }
+  EXPECT_THAT(store().entries("j"), testing::SizeIs(2));
+  EXPECT_EQ(latest().id, "recent");
+
+  const uint64_t bytes = std::filesystem::file_size(old) + 7;
+  EXPECT_EQ(report::remove_older(store(), live.as_of - 24h, complain).bytes, bytes);
+  EXPECT_FALSE(sys::exists(trace_of(old)));
+  EXPECT_TRUE(sys::exists(trace_of(recent) + "/kernel/cpu0"));
+}
+
+TEST_F(Runs, ExpireWithoutWhatTheirTracesLinkTo) {
+  const Scratch elsewhere;
+  std::ofstream{elsewhere.path() + "/kept"} << "123";
+  const std::string linked = start({}, 50h).end().path();
+  const std::string holding = start({}, 51h).end().path();
+  std::filesystem::create_directory_symlink(elsewhere.path(), trace_of(linked));
+  std::filesystem::create_directory(trace_of(holding));
+  std::filesystem::create_directory_symlink(elsewhere.path(), trace_of(holding) + "/link");
+
+  const uint64_t bytes = std::filesystem::file_size(linked) + std::filesystem::file_size(holding);
+  EXPECT_EQ(report::remove_older(store(), live.as_of - 24h, complain).bytes, bytes);
+  EXPECT_FALSE(sys::exists(sys::parent_of(linked)));
+  EXPECT_TRUE(sys::exists(elsewhere.path() + "/kept"));
 }
 
 }  // namespace
