@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "hook/command.h"
+#include "lib/engine/wrapper.h"
 #include "lib/job/end/recovery.h"
 #include "lib/job/start/container.h"
 #include "lib/job/start/filter.h"
@@ -16,21 +17,6 @@
 
 namespace jobhook::hook {
 namespace {
-
-// An engine may give its runtime a short PATH, or none.
-std::string find_runtime(const std::string& setting) {
-  const char* given = std::getenv("PATH");
-  const std::string search_path =
-      fmt::format("{}{}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-                  given != nullptr ? given : "", given != nullptr && *given != 0 ? ":" : "");
-  for (const std::string& name :
-       setting.empty() ? std::vector<std::string>{"runc", "crun"} : std::vector{setting}) {
-    const auto path = sys::find_program(name, search_path);
-    if (path && !std::filesystem::equivalent(*path, "/proc/self/exe")) return *path;
-  }
-  sys::refuse("cannot find the runtime {}; install it, or give its path in the `runtime` setting",
-              setting.empty() ? "runc or crun" : sys::quote(setting));
-}
 
 void filter_bundle(const job::ContextSource& source, const oci::Invocation& call) {
   const std::string bundle = std::filesystem::absolute(call.bundle);
@@ -90,7 +76,7 @@ int wrap_runtime(int argc, char** argv) {
     // A mistake in the settings must not stop containers that have no job, nor any from being removed.
     std::optional<job::Context> context;
     record::attempt([&] { context = job::Context::load("", ""); });
-    std::string runtime = find_runtime(context ? context->settings.runtime : "");
+    std::string runtime = engine::find_runtime(context ? context->settings.runtime : "");
     if (call.makes_container())
       filter_bundle([&] { return context ? *context : job::Context::load("", ""); }, call);
     // Once init is dead, these kill its leftovers and remove its counters, which the watcher may not have

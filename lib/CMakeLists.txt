@@ -12,6 +12,7 @@ jobhook_headers(jobhook_shm lib/segment)
 list(TRANSFORM features PREPEND jobhook_)
 jobhook_library(job ${features})
 jobhook_library(report jobhook_record)
+jobhook_library(doctor jobhook_job jobhook_report)
 
 # In one unit it would keep a core busy while the others wait.
 set_target_properties(jobhook_job PROPERTIES UNITY_BUILD_BATCH_SIZE 20)

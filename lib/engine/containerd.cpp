@@ -1,3 +1,5 @@
+#include <fnmatch.h>
+
 #include <array>
 
 #include "lib/engine/toml_edit.h"
@@ -124,6 +126,14 @@ Plan uninstall_containerd(const std::string& file) {
 std::string containerd_runtime(const std::string& file) {
   const Json config = parse_toml(read_engine_file(file).value_or(""), file).values;
   return config.empty() ? "" : string_at(config, binary_name(default_handler(config, file)), file);
+}
+
+bool containerd_passes_pod_annotations(const std::string& file) {
+  const Json config = parse_toml(read_engine_file(file).value_or(""), file).values;
+  return std::ranges::any_of(
+      value_at(config, default_handler(config, file) / "pod_annotations"), [](const Json& pattern) {
+        return pattern.is_string() && ::fnmatch(pattern.get<std::string>().c_str(), "io.jobhook.job", 0) == 0;
+      });
 }
 
 }  // namespace jobhook::engine

@@ -1,3 +1,4 @@
+#include "lib/engine/definitions.h"
 #include "lib/engine/drop_in.h"
 #include "lib/engine/toml.h"
 #include "lib/engine/wrapper.h"
@@ -84,6 +85,19 @@ std::string crio_runtime(const std::string& file) {
   CrioHandlers handlers;
   for (const std::string& other : files_around(file, "")) handlers.read(other);
   return handlers.program(file);
+}
+
+std::vector<std::string> crio_hook_directories(const std::string& file) {
+  std::vector<std::string> directories{kDefaultHooksDirectory};
+  for (const std::string& other : files_around(file, "")) {
+    const Json list = value_at(parse_toml(read_engine_file(other).value_or(""), other).values,
+                               {"crio", "runtime", "hooks_dir"});
+    if (list.is_null()) continue;
+    if (!list.is_array() || !std::ranges::all_of(list, &Json::is_string))
+      sys::refuse("{}: hooks_dir must be a list of directories; correct it and try again", other);
+    directories = list.get<std::vector<std::string>>();
+  }
+  return directories;
 }
 
 }  // namespace jobhook::engine

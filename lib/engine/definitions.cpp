@@ -2,8 +2,9 @@
 
 #include <array>
 
+#include "lib/engine/toml.h"
 #include "lib/sys/error.h"
-#include "lib/sys/json.h"
+#include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::engine {
@@ -30,16 +31,29 @@ std::string definition_text(std::string_view stage, const HookCall& call) {
                      sys::to_text(call.program), sys::to_text(arguments), kTimeoutSeconds, stage);
 }
 
-HookCall parse_definition(const std::string& text, const std::string& file) {
-  const Json definition = sys::parse_json(text, file);
-  try {
-    const Json& hook = definition.at("hook");
-    auto words = hook.at("args").get<std::vector<std::string>>();
-    words.erase(words.begin(), words.begin() + std::min<ptrdiff_t>(2, std::ssize(words)));
-    return {hook.at("path").get<std::string>(), words};
-  } catch (const Json::exception&) {
+// Nothing if it is another program's.
+std::optional<Definition> read_definition(const std::string& file) {
+  const FileText text = read_engine_file(file);
+  if (!text) return std::nullopt;
+  const Json hook = value_at(sys::parse_json(*text, file), {"hook"});
+  const Json path = value_at(hook, {"path"});
+  const Json words = value_at(hook, {"args"});
+  const bool is_own = sys::base_name(file).starts_with("jobhook-") ||
+                      (path.is_string() && sys::base_name(path.get<std::string>()) == "jobhook");
+  if (!is_own) return std::nullopt;
+  if (!path.is_string() || !words.is_array() || words.size() < 2 ||
+      !std::ranges::all_of(words, &Json::is_string))
     sys::refuse("{} does not give a hook's path and args; install jobhook's hooks again", file);
+  Definition definition{.file = file, .call = {.program = path.get<std::string>()}};
+  for (size_t i = 1; i < words.size(); ++i) {
+    auto word = words[i].get<std::string>();
+    if (sys::has(kStages, word)) {
+      definition.command = std::move(word);
+    } else {
+      definition.call.options.push_back(std::move(word));
+    }
   }
+  return definition;
 }
 
 }  // namespace
@@ -58,15 +72,13 @@ void remove_definitions(Plan& plan, const std::string& directory) {
 }
 
 std::vector<Definition> find_definitions(const std::vector<std::string>& directories) {
+  std::map<std::string, std::string> files_by_name;
+  for (const std::string& directory : directories) {
+    for (const std::string& file : drop_ins(directory, ".json")) files_by_name[sys::base_name(file)] = file;
+  }
   std::vector<Definition> found;
-  for (const std::string_view stage : kStages) {
-    for (auto directory = directories.rbegin(); directory != directories.rend(); ++directory) {
-      const std::string file = definition_file(*directory, stage);
-      if (const FileText text = read_engine_file(file)) {
-        found.push_back({std::string{stage}, file, parse_definition(*text, file)});
-        break;
-      }
-    }
+  for (const auto& [name, file] : files_by_name) {
+    if (auto definition = read_definition(file)) found.push_back(std::move(*definition));
   }
   return found;
 }

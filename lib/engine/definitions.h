@@ -5,6 +5,8 @@
 // The files in a hooks directory that make an engine call jobhook. Their format is oci-hooks(5).
 namespace jobhook::engine {
 
+inline constexpr const char* kDefaultHooksDirectory = "/usr/share/containers/oci/hooks.d";
+
 struct HookCall {
   std::string program;
   std::vector<std::string> options;  // They follow the stage's name.
@@ -17,11 +19,12 @@ void add_definitions(Plan& plan, const std::string& directory, const HookCall& c
 void remove_definitions(Plan& plan, const std::string& directory);
 
 struct Definition {
-  std::string stage;
+  std::string command;  // jobhook's, such as "prestart".
   std::string file;
   HookCall call;
 };
-// Those of jobhook that are in force: a file hides one of the same name in an earlier directory.
+// Those in force that call jobhook, whoever wrote them: a file hides one of the same name in an earlier
+// directory. Refuses any file there that is malformed, as engines do.
 std::vector<Definition> find_definitions(const std::vector<std::string>& directories);
 
 }  // namespace jobhook::engine

@@ -41,7 +41,7 @@ class HooksDirSetting {
     sys::refuse("{}: hooks_dir must be a list of directories; correct it and try again", file);
   }
 
-  std::vector<std::string> directories_{"/usr/share/containers/oci/hooks.d"};
+  std::vector<std::string> directories_{kDefaultHooksDirectory};
   bool appends_ = false;
 };
 

@@ -12,24 +12,37 @@ namespace {
 
 constexpr std::string_view kWrapperName = "jobhook-runtime";
 
-// The file that `program` stands for, or `program` itself if PATH has none.
+// The file that `program` stands for, or `program` itself if there is none.
 std::string locate(const std::string& program) {
-  if (sys::contains(program, "/")) return std::filesystem::weakly_canonical(program);
-  const char* path = std::getenv("PATH");
-  for (const std::string_view directory : sys::split(path != nullptr ? path : "/usr/sbin:/usr/bin", ":")) {
-    const std::string candidate = fmt::format("{}/{}", directory, program);
-    if (::access(candidate.c_str(), X_OK) == 0) return locate(candidate);
-  }
-  return program;
+  const auto path = find_engine_program(program);
+  return path ? std::filesystem::weakly_canonical(*path).string() : program;
 }
 
 }  // namespace
+
+std::optional<std::string> find_engine_program(const std::string& name) {
+  const char* given = std::getenv("PATH");
+  const bool has_path = given != nullptr && *given != 0;
+  return sys::find_program(name,
+                           fmt::format("{}{}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+                                       has_path ? given : "", has_path ? ":" : ""));
+}
+
+std::string find_runtime(const std::string& setting) {
+  for (const std::string& name :
+       setting.empty() ? std::vector<std::string>{"runc", "crun"} : std::vector{setting}) {
+    const auto path = find_engine_program(name);
+    if (path && !std::filesystem::equivalent(*path, "/proc/self/exe")) return *path;
+  }
+  sys::refuse("cannot find the runtime {}; install it, or give its path in the `runtime` setting",
+              setting.empty() ? "runc or crun" : sys::quote(setting));
+}
 
 Wrapper Wrapper::beside(const std::string& program, const std::string& setting) {
   const std::string path = fmt::format("{}/{}", sys::parent_of(program), kWrapperName);
   if (!sys::exists(path)) sys::fail("{} is missing; make it a link to {}", path, program);
   if (!setting.empty()) return {path, setting};
-  return {path, locate("runc") == "runc" && locate("crun") != "crun" ? "crun" : "runc"};
+  return {path, !find_engine_program("runc") && find_engine_program("crun") ? "crun" : "runc"};
 }
 
 bool Wrapper::is_named_by(const std::string& program) { return sys::base_name(program) == kWrapperName; }

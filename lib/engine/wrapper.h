@@ -5,6 +5,12 @@
 // The engines that call jobhook-runtime in place of runc or crun. `file` is the one that is changed.
 namespace jobhook::engine {
 
+// Looks on PATH, then in the usual places: an engine may give its runtime a short PATH, or none.
+std::optional<std::string> find_engine_program(const std::string& name);
+
+// The path of the runtime that jobhook-runtime runs. `setting` is the `runtime` setting, which may be empty.
+std::string find_runtime(const std::string& setting);
+
 struct Wrapper {
   std::string path;     // Of jobhook-runtime.
   std::string runtime;  // What it will run: a path, or a name to look up.
@@ -30,5 +36,10 @@ Plan uninstall_crio(const std::string& file);
 std::string containerd_runtime(const std::string& file);
 std::string docker_runtime(const std::string& file);
 std::string crio_runtime(const std::string& file);
+
+// Whether the annotation that names a pod's job reaches its containers.
+bool containerd_passes_pod_annotations(const std::string& file);
+
+std::vector<std::string> crio_hook_directories(const std::string& file);
 
 }  // namespace jobhook::engine

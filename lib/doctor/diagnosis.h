@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/job/context.h"
+#include "lib/record/event.h"
+
+// What `jobhook doctor` learns. schemas/doctor.schema.json lists the ids and levels, which never change.
+namespace jobhook::doctor {
+
+// Something that is wrong, and that someone can put right.
+struct Finding {
+  std::string id;
+  std::string problem;
+  std::string remedy;
+
+  bool operator==(const Finding&) const = default;
+  // From an error's message, which has the form "CAUSE; REMEDY".
+  static Finding from_message(std::string id, const std::string& message);
+};
+
+// How far one promise holds here. A low level is no finding: some hosts can do no better.
+struct Guarantee {
+  std::string id;
+  std::string level;
+  std::string detail;
+};
+
+// What the trial job's record says.
+struct Proof {
+  double seconds = 0;
+  uint64_t limit = 0;
+  std::optional<record::OomKill> oom_kill;
+  std::vector<record::NamedProcess> leftovers;
+};
+
+// How an engine calls jobhook.
+struct Engine {
+  std::string name;
+  std::string entry;  // "filter", "wrapper", "hooks", "none" or "unknown".
+  std::string detail;
+};
+
+struct Diagnosis {
+  job::Context context;  // Without any settings file that has a mistake.
+  std::vector<Guarantee> guarantees;
+  std::optional<Proof> proof;
+  std::vector<Engine> engines;
+  std::vector<Finding> findings;
+
+  void add(Finding finding);  // Unless it is there already.
+  [[nodiscard]] bool kernel_holds_memory() const;
+};
+
+}  // namespace jobhook::doctor

@@ -1,0 +1,73 @@
+#include "lib/doctor/hooks.h"
+
+#include "lib/cgroup/group.h"
+#include "lib/doctor/settings.h"
+#include "lib/engine/definitions.h"
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+
+namespace jobhook::doctor {
+namespace {
+
+std::string option_value(const engine::HookCall& call, std::string_view option) {
+  const auto found = std::ranges::find(call.options, option);
+  return std::distance(found, call.options.end()) > 1 ? *std::next(found) : "";
+}
+
+std::string reinstall_remedy(const std::string& name, const engine::Definition& definition) {
+  std::string command =
+      fmt::format("jobhook install {} --hooks-dir {}", name, sys::parent_of(definition.file));
+  for (const std::string& word : definition.call.options) command += " " + word;
+  return fmt::format("run `{}`{}", command,
+                     ::access(sys::parent_of(definition.file).c_str(), W_OK) == 0 ? "" : " as root");
+}
+
+std::string hooks_alone_detail(const Diagnosis& diagnosis) {
+  if (cgroup::host_version() == cgroup::Version::kV1 && diagnosis.kernel_holds_memory()) {
+    return "containers are moved into their job, so the engine's memory figures go stale, and job.pids and "
+           "job.cpus do not hold";
+  }
+  return "containers stay outside their job's cgroup, so its memory is sampled, and job.pids and job.cpus do "
+         "not hold";
+}
+
+}  // namespace
+
+std::optional<std::string> why_not_runnable(const std::string& path) {
+  if (::access(path.c_str(), X_OK) == 0) return std::nullopt;
+  return errno == ENOENT ? "is not there" : fmt::format("this user can't run ({})", std::strerror(errno));
+}
+
+Engine check_hooks(Diagnosis& diagnosis, const std::string& name,
+                   const std::vector<std::string>& directories) {
+  const std::vector<engine::Definition> definitions = engine::find_definitions(directories);
+  if (definitions.empty()) return {name, "none"};
+  bool is_broken = false;
+  for (const engine::Definition& definition : definitions) {
+    if (const auto why = why_not_runnable(definition.call.program)) {
+      is_broken = true;
+      diagnosis.add({"program-moved",
+                     fmt::format("{}'s hooks in {} call {}, which {}", name, sys::parent_of(definition.file),
+                                 definition.call.program, *why),
+                     reinstall_remedy(name, definition)});
+    }
+    const std::string config = option_value(definition.call, "--config");
+    const std::string records = option_value(definition.call, "--records");
+    if (!config.empty() || !records.empty()) check_settings(diagnosis, config, records);
+  }
+
+  const auto has = [&](std::string_view command) {
+    return std::ranges::count(definitions, command, &engine::Definition::command) > 0;
+  };
+  for (const char* command : {"prestart", "poststop"}) {
+    if (has(command)) continue;
+    is_broken = true;
+    diagnosis.add({"hook-missing", fmt::format("{} has some of jobhook's hooks, but not {}", name, command),
+                   reinstall_remedy(name, definitions.front())});
+  }
+  if (is_broken) return {name, "none", "its hooks are broken"};
+  if (!has("precreate")) return {name, "hooks", hooks_alone_detail(diagnosis)};
+  return {name, "filter", "by the hooks in " + sys::parent_of(definitions.front().file)};
+}
+
+}  // namespace jobhook::doctor

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lib/doctor/diagnosis.h"
+
+namespace jobhook::doctor {
+
+std::string diagnosis_text(const Diagnosis& diagnosis);
+
+// As schemas/doctor.schema.json describes it.
+Json diagnosis_document(const Diagnosis& diagnosis);
+
+}  // namespace jobhook::doctor

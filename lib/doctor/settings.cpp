@@ -1,0 +1,35 @@
+#include "lib/doctor/settings.h"
+
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+
+namespace jobhook::doctor {
+namespace {
+
+void check_records(Diagnosis& diagnosis, const job::Context& context) {
+  std::string nearest = fmt::format("{}/uid_{}", context.records, context.user.uid);
+  while (!nearest.empty() && !sys::exists(nearest)) nearest = sys::parent_of(nearest);
+  if (::access((nearest + "/").c_str(), W_OK | X_OK) == 0) return;
+  const std::string cause = std::strerror(errno);
+  diagnosis.add({"records-not-writable",
+                 fmt::format("jobs will leave no record in {}: cannot write to {}/ ({})", context.records,
+                             nearest, cause),
+                 "let this user write there, or name another directory in the `records` setting"});
+}
+
+}  // namespace
+
+job::Context check_settings(Diagnosis& diagnosis, const std::string& config, const std::string& records) {
+  job::Context context{.user = sys::current_user(), .records = records, .config = config};
+  try {
+    context.settings = config::load_settings(context.user, config);
+  } catch (const sys::Error& error) {
+    diagnosis.add(Finding::from_message("bad-settings", error.what()));
+  }
+  if (context.records.empty()) context.records = context.settings.records;
+  if (context.records.empty()) context.records = job::log_directory(context.user);
+  check_records(diagnosis, context);
+  return context;
+}
+
+}  // namespace jobhook::doctor

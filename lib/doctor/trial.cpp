@@ -1,0 +1,53 @@
+#include "lib/doctor/trial.h"
+
+#include "lib/job/start/host_command.h"
+#include "lib/record/log.h"
+#include "lib/report/history.h"
+#include "lib/sys/error.h"
+#include "lib/sys/names.h"
+
+namespace jobhook::doctor {
+namespace {
+
+std::string new_job_name() { return "doctor-" + sys::random_id(8); }
+
+Output run_self_as_job(job::Context context, const Scratch& scratch, const config::Request& request,
+                       const std::vector<std::string>& arguments) {
+  context.records = scratch.path("records");
+  context.settings.syslog = false;
+  // Defaults could end the job in another way, and a refusal would hide what sampling can do.
+  context.settings.defaults.clear();
+  context.settings.require_kernel_limits = false;
+  return scratch.capture([&] {
+    record::open_log(context.records, "doctor");
+    const int status = job::run_host_command(context, request, sys::own_executable(), arguments).wait_status;
+    if (status != 0) fmt::print(stderr, "its task ended with status {}", process::exit_code(status));
+    return status == 0;
+  });
+}
+
+}  // namespace
+
+Trial run_trial(const job::Context& context, const Scratch& scratch) {
+  constexpr uint64_t kSegmentSize = uint64_t{64} << 10;
+  config::Request request{.job = new_job_name(), .segments = {{.name = kTrialSegment, .size = kSegmentSize}}};
+  request.job_options.memory = kTrialLimit;
+  const Output output = run_self_as_job(context, scratch, request, {"jobhook", "doctor", kWorkloadOption});
+  if (!output.succeeded) throw sys::Error{output.errors};
+
+  const report::Store store{
+      scratch.path("records"), context.user.uid, {.host = sys::host_name(), .as_of = sys::wall_time()}};
+  auto record = report::find_run(store, *request.job, std::nullopt);
+  if (!record || record->tasks().size() != 1 || !record->tasks().front()->end)
+    sys::fail("its record is not whole; see `jobhook log`, and check that {} has room", scratch.path());
+  return {sys::parse_json(output.text, "its output").get<Testimony>(), std::move(*record)};
+}
+
+std::optional<std::string> why_job_fails(const job::Context& context, const Scratch& scratch,
+                                         const config::JobOptions& options) {
+  const Output output = run_self_as_job(context, scratch, {.job = new_job_name(), .job_options = options},
+                                        {"jobhook", "--version"});
+  return output.succeeded ? std::nullopt : std::optional{output.errors};
+}
+
+}  // namespace jobhook::doctor

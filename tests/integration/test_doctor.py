@@ -1,0 +1,137 @@
+"""What `doctor` says of the host and the settings. Each finding is caused, and then cured."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import MIB, OTHER, ROOT, host, wait_for, ways
+from harness.doctor import examine_host, without_engines
+from harness.host import TESTER
+from harness.jobhook import PROGRAM, SETTINGS
+
+
+@pytest.mark.main
+@ways("host")
+def test_a_real_job_proves_the_guarantees_and_leaves_nothing(jobhook, way, share):
+    jobhook.configure(defaults={"job.on-oom": "kill-job"})
+    (temporary := share / "tmp").mkdir()
+    temporary.chmod(0o777)
+    moved = shutil.copy(PROGRAM, share / "renamed")
+    found = examine_host(way.user, program=moved, env={"TMPDIR": str(temporary)})
+
+    assert (found.ids, found["engines"]) == ([], {})
+    assert found.level("memory") == way.enforcement
+    assert found.level("pids") == found.level("cpus") == ("kernel" if "kernel" in way else "none")
+    assert found.level("leftovers") == "killed"
+    assert found.level("shared-memory") == ("tmpfs" if "root" in way else "directory")
+    proof = found["proof"]
+    assert proof["limit"] == 32 * MIB
+    assert proof["oom_kill"]["killed_by"] == ("kernel" if "kernel" in way else "jobhook")
+    assert proof["oom_kill"]["name"] == "jobhook-hog" or found.level("victim-names") == "mostly"
+    assert [leftover["name"] for leftover in proof["leftovers"]] == ["jobhook-stray"]
+    assert host.pids_named("jobhook-hog", "jobhook-stray", "renamed") == []
+    assert list(temporary.iterdir()) == []
+    assert jobhook.record_files() == []
+
+
+@pytest.mark.sandbox
+def test_the_text_gives_guarantees_proof_and_remedies():
+    SETTINGS.write_text('{"grace\\u001b": 1}')
+    text = ROOT.run(*without_engines(ROOT, PROGRAM, "doctor"), status=3).stdout
+    words = " ".join(text.split())
+    for part in ("Memory limits kernel", "The kernel killed jobhook-hog", "1 finding bad-settings", "Remedy:"):
+        assert part in words
+    assert "\x1b" not in text
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("whole_group", [False, True])
+def test_an_interrupted_doctor_leaves_nothing(share, whole_group):
+    command = without_engines(TESTER, PROGRAM, "doctor")
+    doctor = ROOT.spawn(*command, env={"TMPDIR": str(share)}, start_new_session=True)
+    wait_for(lambda: doctor.poll() is not None or list(share.iterdir()), "the trial to begin")
+    (os.killpg if whole_group else os.kill)(doctor.pid, signal.SIGINT)
+    assert doctor.wait(host.PATIENCE) == -signal.SIGINT
+    assert list(share.iterdir()) == []
+    assert host.pids_named("jobhook-hog", "jobhook-stray") == []
+
+
+@pytest.mark.sandbox
+def test_inside_a_job_the_trial_is_not_held_against_that_job(jobhook):
+    jobhook("run", "--job", jobhook.job, "--check", "--", *without_engines(ROOT, PROGRAM, "doctor"))
+    assert [run["job"] for run in jobhook.json("list")] == [jobhook.job]
+
+
+@pytest.mark.sandbox
+def test_a_mistake_in_the_settings_is_named_and_the_rest_is_still_checked(jobhook):
+    jobhook.configure(user_memory="4 parsecs")
+    found = examine_host(ROOT)
+    assert f"{SETTINGS}: user_memory" in found.only("bad-settings")["problem"]
+    assert found.level("memory") == "kernel"
+    jobhook.configure(user_memory="4G")
+    assert examine_host(ROOT).ids == []
+
+
+@pytest.mark.sandbox
+def test_records_that_cannot_be_written_are_found(jobhook, share):
+    (share / "closed").mkdir(mode=0o755)
+    jobhook.configure(records=str(share / "closed/records"))
+    assert "Permission denied" in examine_host(TESTER).only("records-not-writable")["problem"]
+    (share / "closed").chmod(0o777)
+    assert examine_host(TESTER).ids == []
+    assert list((share / "closed").iterdir()) == []
+
+
+@pytest.mark.sandbox
+def test_sampling_is_a_finding_only_where_the_settings_ask_for_more(jobhook, cleanup):
+    jobhook.configure(require_kernel_limits=True)
+    found = examine_host(TESTER)
+    assert "cgroup_parent" in found.only("no-kernel-limits")["remedy"]
+    assert found.level("memory") == "sampled"
+
+    cleanup.callback(host.remove_cgroup, "/lent")
+    for controller in ("memory", "cpu", "pids"):
+        if controller == "pids":
+            jobhook.configure(cgroup_parent="/lent")
+            found = examine_host(TESTER)
+            assert "job.pids" in found.only("controller-not-delegated")["problem"]
+            assert [found.level(name) for name in ("memory", "pids", "cpus")] == ["kernel", "none", "kernel"]
+        top = next(path for path in host.CGROUPS.iterdir() if controller in path.name.split(","))
+        TESTER.make_directory(top / "lent")
+    assert examine_host(TESTER).ids == []
+
+
+@pytest.mark.sandbox
+def test_a_host_on_which_no_job_can_start_is_found(cleanup):
+    OTHER.state.mkdir(exist_ok=True)
+    cleanup.callback(os.chown, OTHER.state, OTHER.uid, OTHER.uid)
+    os.chown(OTHER.state, 0, 0)
+    found = examine_host(OTHER)
+    assert str(OTHER.state) in found.only("trial-failed")["problem"]
+    assert (found["proof"], found.level("memory")) == (None, "unknown")
+
+
+@pytest.mark.guest
+def test_no_user_bus_and_then_a_controller_that_isn_t_delegated(cleanup):
+    found = examine_host(OTHER)
+    assert "loginctl enable-linger 1001" in found.only("no-user-bus")["remedy"]
+    assert found.level("memory") == "sampled"
+
+    drop_in = Path("/run/systemd/system/user@1001.service.d/delegate.conf")
+    drop_in.parent.mkdir(exist_ok=True)
+    cleanup.callback(ROOT.run, "install", "-d", "-m700", "-o1001", "-g1001", "/run/user/1001")
+    cleanup.callback(ROOT.run, "systemctl", "stop", "user@1001.service", "user-runtime-dir@1001.service")
+    cleanup.callback(drop_in.unlink)
+
+    def delegate(lines):
+        drop_in.write_text(f"[Service]\nDelegate=\n{lines}\n")
+        ROOT.run("systemctl", "daemon-reload")
+        ROOT.run("systemctl", "restart", "user@1001.service")
+        return examine_host(OTHER)
+
+    finding = delegate("Delegate=pids\nDisableControllers=memory").only("controller-not-delegated")
+    assert "add memory to Delegate=" in finding["remedy"]
+    found = delegate("Delegate=pids memory cpu")
+    assert (found.ids, found.level("memory")) == ([], "kernel")
