@@ -1,5 +1,6 @@
 """What `doctor` says of the host and the settings. Each finding is caused, and then cured."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -49,11 +50,14 @@ def test_the_text_gives_guarantees_proof_and_remedies():
 @pytest.mark.sandbox
 @pytest.mark.parametrize("whole_group", [False, True])
 def test_an_interrupted_doctor_leaves_nothing(share, whole_group):
-    command = without_engines(TESTER, PROGRAM, "doctor")
-    doctor = ROOT.spawn(*command, env={"TMPDIR": str(share)}, start_new_session=True)
-    wait_for(lambda: doctor.poll() is not None or list(share.iterdir()), "the trial to begin")
-    (os.killpg if whole_group else os.kill)(doctor.pid, signal.SIGINT)
-    assert doctor.wait(host.PATIENCE) == -signal.SIGINT
+    # The trial job can't get its cgroup while this lock is held.
+    with open(ROOT.make_directory(ROOT.state / "locks") / "shared", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        command = without_engines(ROOT, PROGRAM, "doctor")
+        doctor = ROOT.spawn(*command, env={"TMPDIR": str(share)}, start_new_session=True)
+        wait_for(lambda: list(ROOT.state.glob("runs/doctor-*")), "the trial to begin")
+        (os.killpg if whole_group else os.kill)(doctor.pid, signal.SIGTERM)
+    assert doctor.wait(host.PATIENCE) == -signal.SIGTERM
     assert list(share.iterdir()) == []
     assert host.pids_named("jobhook-hog", "jobhook-stray") == []
 
