@@ -4,7 +4,7 @@
 # shellcheck disable=SC2034 # the scripts that source this use them
 {
     build_packages=(g++ cmake ninja-build pkg-config nlohmann-json3-dev libspdlog-dev libcli11-dev
-        libseccomp-dev libsystemd-dev libtomlplusplus-dev)
+        libseccomp-dev libsystemd-dev libtomlplusplus-dev libtraceevent-dev liblttng-ctl-dev)
     unit_packages=(libgtest-dev libgmock-dev)
     podman_packages=(podman crun catatonit busybox-static iproute2)
 }

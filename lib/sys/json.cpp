@@ -1,5 +1,6 @@
 #include "lib/sys/json.h"
 
+#include "lib/sys/dir.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 
@@ -38,6 +39,14 @@ Json parse_json(std::string_view text, std::string_view subject, bool allow_comm
     refuse("{} is not valid JSON ({}); check that it is whole and well formed", subject,
            printable(cause.substr(0, kLongestCause)));
   }
+}
+
+std::optional<Json> load_object(const Dir& dir, const std::string& name) {
+  const auto text = dir.read(name);
+  if (!text) return std::nullopt;
+  Json json = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object()) return std::nullopt;
+  return std::optional<Json>{std::in_place, std::move(json)};
 }
 
 std::string to_text(const Json& json, int indent) {

@@ -26,10 +26,22 @@ using Json = nlohmann::json;
 
 namespace jobhook::sys {
 
+class Dir;
+
 inline constexpr int kDeepestJson = 64;
 
 // Refuses text that is malformed or nested too deeply. `subject` names it in the message.
 Json parse_json(std::string_view text, std::string_view subject, bool allow_comments = false);
+
+// A file of jobhook's own live state. Nothing if it is missing or damaged: only a power cut, with the state
+// on a disk, damages one, and nothing that it told of is left then.
+std::optional<Json> load_object(const Dir& dir, const std::string& name);
+
+template <typename Value>
+std::optional<Value> load_json(const Dir& dir, const std::string& name) {
+  const auto json = load_object(dir, name);
+  return json ? std::optional{json->get<Value>()} : std::nullopt;
+}
 
 // Never fails: bytes that are not UTF-8 become U+FFFD.
 std::string to_text(const Json& json, int indent = -1);

@@ -35,9 +35,12 @@ constexpr const char* kAllowed =
     // Shared memory.
     "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl "
     // systemd.
-    "bind connect sendmsg recvmsg sendto getsockopt setsockopt getsockname getpeername";
+    "bind connect sendmsg recvmsg sendto getsockopt setsockopt getsockname getpeername "
+    // Tracing.
+    "perf_event_open fsopen fsconfig fsmount pwrite64 listen accept4";
 
-// The families of requests on namespace descriptors and pidfds.
+// The families of requests on perf events, namespace descriptors and pidfds.
+constexpr unsigned kPerfIoctls = 0x2400;
 constexpr unsigned kNamespaceIoctls = 0xb700;
 constexpr unsigned kPidfdIoctls = 0xff00;
 constexpr unsigned kIoctlFamilyMask = 0xff00;
@@ -60,6 +63,7 @@ bool add_rules(scmp_filter_ctx filter) {
   return allow(filter, "socket", {{0, SCMP_CMP_EQ, AF_UNIX, 0}}) &&
          allow(filter, "unshare", {{0, SCMP_CMP_EQ, CLONE_NEWIPC, 0}}) &&
          allow(filter, "clone", {{0, SCMP_CMP_MASKED_EQ, kNewNamespaces, 0}}) &&
+         allow(filter, "ioctl", {{1, SCMP_CMP_MASKED_EQ, kIoctlFamilyMask, kPerfIoctls}}) &&
          allow(filter, "ioctl", {{1, SCMP_CMP_MASKED_EQ, kIoctlFamilyMask, kNamespaceIoctls}}) &&
          allow(filter, "ioctl", {{1, SCMP_CMP_MASKED_EQ, kIoctlFamilyMask, kPidfdIoctls}});
 }

@@ -1,0 +1,71 @@
+#include "lib/sys/socket.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstdio>
+
+#include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/names.h"
+#include "lib/sys/poll.h"
+
+namespace jobhook::sys {
+namespace {
+
+constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+// Returns whether `call`, which is bind or connect, has worked.
+template <typename Call>
+bool call_with_address(Call call, const Fd& socket, const Dir& dir, const std::string& name) {
+  // An address has room for 107 bytes, which the directory's own path may exceed.
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format("/proc/self/fd/{}/{}", dir.fd(), name).copy(address.sun_path, sizeof address.sun_path - 1);
+  return socket && call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+}  // namespace
+
+Fd listen_at(const Dir& dir, const std::string& name) {
+  if (dir.has(name)) return {};
+  Fd socket{::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)};
+  const std::string draft = "." + random_id(12);
+  if (!call_with_address(::bind, socket, dir, draft) || ::listen(socket.get(), SOMAXCONN) != 0)
+    fail_errno("listen at {}", dir.path(name));
+  if (::renameat2(dir.fd(), draft.c_str(), dir.fd(), name.c_str(), RENAME_NOREPLACE) == 0) return socket;
+  if (errno != EEXIST) fail_errno("listen at {}", dir.path(name));
+  dir.remove(draft);
+  return {};
+}
+
+Fd accept_client(const Fd& listener) { return Fd{::accept4(listener.get(), nullptr, nullptr, kSocketFlags)}; }
+
+Fd connect_to(const Dir& dir, const std::string& name) {
+  Fd socket{::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)};
+  return call_with_address(::connect, socket, dir, name) ? std::move(socket) : Fd{};
+}
+
+bool send_message(const Fd& socket, std::string_view message, Instant deadline) {
+  const std::string framed = std::string{message} + '\0';
+  for (std::string_view rest = framed; !rest.empty();) {
+    const ssize_t sent = ::send(socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent < 0 && (errno != EAGAIN || !poll_until(socket.get(), POLLOUT, deadline))) return false;
+    rest.remove_prefix(std::max<ssize_t>(sent, 0));
+  }
+  return true;
+}
+
+std::string receive_message(const Fd& socket, Instant deadline) {
+  std::string message;
+  while (!message.ends_with('\0')) {
+    std::array<char, 4096> chunk{};
+    const bool is_ready = message.size() < kLargestFile && poll_until(socket.get(), POLLIN, deadline);
+    const ssize_t count = is_ready ? ::read(socket.get(), chunk.data(), chunk.size()) : 0;
+    if (count <= 0) return {};
+    message.append(chunk.data(), count);
+  }
+  message.pop_back();
+  return message;
+}
+
+}  // namespace jobhook::sys

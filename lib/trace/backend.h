@@ -1,0 +1,53 @@
+// What a trace module must supply. All else is common to the modules.
+#pragma once
+
+#include <memory>
+
+#include "lib/trace/protocol.h"
+
+namespace jobhook::trace {
+
+// Records one job into one CTF directory.
+class Recorder {
+ public:
+  Recorder() = default;
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  virtual ~Recorder() = default;
+
+  // Records these processes too, in all channels. One that is followed already, or gone, is no error.
+  virtual void follow(const Scope& scope) = 0;
+  // Makes a new channel, or an earlier one of that name, as described. Buffer and mode never change.
+  virtual void apply(const Channel& channel) = 0;
+  virtual void set_active(bool is_active) = 0;
+
+  [[nodiscard]] virtual std::vector<int> descriptors() const { return {}; }
+  virtual void drain() {}
+  virtual void tick() = 0;
+  // Afterwards the trace has every event so far, but for those of overwrite channels.
+  virtual void flush() = 0;
+  // Writes what the overwrite channels hold as a CTF trace of its own, in a new directory with this name.
+  virtual Counts snapshot(const std::string& name) = 0;
+  virtual void close() = 0;
+  // Of the trace, without its snapshots.
+  [[nodiscard]] virtual Counts counts() const = 0;
+};
+
+// The name of the CTF directory within Terms::directory.
+inline constexpr const char* kTraceName = "kernel";
+
+namespace backend {
+
+// Refuses, with the remedy, unless this process can trace.
+void check();
+// As system:name, sorted.
+std::vector<std::string> offered_events();
+std::map<std::string, std::string> versions();
+Calibration calibrate();
+// It starts inactive.
+std::unique_ptr<Recorder> open(const Terms& terms);
+// After the process that held the recorder was killed.
+Counts recover(const Terms& terms);
+
+}  // namespace backend
+}  // namespace jobhook::trace

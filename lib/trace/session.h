@@ -1,0 +1,36 @@
+#pragma once
+
+#include "lib/sys/clock.h"
+#include "lib/trace/backend.h"
+
+namespace jobhook::trace {
+
+// The events that the words select for one channel. Refuses too many.
+std::vector<std::string> select_for_channel(const std::vector<std::string>& words);
+
+// One job's channels and snapshots. It checks each request, and has the recorder carry it out.
+class Session {
+ public:
+  explicit Session(const Terms& terms);
+
+  void handle(const Request& request);
+  [[nodiscard]] Status status() const;
+  [[nodiscard]] std::vector<int> descriptors() const { return recorder_->descriptors(); }
+
+ private:
+  [[nodiscard]] Channel channel_named(const std::optional<std::string>& name) const;
+  void make_channel(const Request& request);
+  void enable(const Request& request);
+  void disable(const Request& request);
+  void add_contexts(const Request& request);
+  void store(const Channel& channel);
+  void set_active(bool is_active);
+  void take_snapshot(const std::optional<std::string>& reason);
+
+  std::string directory_;
+  std::unique_ptr<Recorder> recorder_;
+  Status status_;
+  std::map<std::string, std::vector<sys::Instant>> unasked_snapshots_;  // By reason.
+};
+
+}  // namespace jobhook::trace
