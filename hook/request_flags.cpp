@@ -25,6 +25,9 @@ void RequestFlags::declare_for_job(CLI::App& arguments) {
   declare(arguments, "job.shm", "SIZE", "A /dev/shm that the job's containers share");
   declare(arguments, "job.ipc", "shared", "One IPC namespace for the job's containers");
   declare(arguments, "extern-pids", "PIDS", "Processes to adopt");
+  declare(arguments, "trace", "EVENTS", "Record these kernel events, such as process or sched:*");
+  declare(arguments, "trace.flight", "EVENTS",
+          "Keep the latest of these, to save at an OOM kill or a timeout");
   const auto add_segments = [this](const std::vector<std::string>& segments) {
     for (const std::string& segment : segments) {
       const size_t equals = segment.rfind('=');

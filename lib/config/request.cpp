@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kLongestName = 128;
 constexpr size_t kMostSegments = 256;
 constexpr size_t kMostExternPids = 4096;
+constexpr size_t kMostTraceWords = 1024;
 constexpr uint64_t kHighestPid = 4194304;
 constexpr std::string_view kSegmentPrefix = "segment.";
 
@@ -85,6 +86,8 @@ constexpr auto kKeys = std::to_array<Key>({
     {"step.swap", [](Request& r, Text v, Text s) { r.step_options.swap = parse_size(v, s); }},
     {"step.time", [](Request& r, Text v, Text s) { r.step_options.time = parse_time_limit(v, s); }},
     {"extern-pids", [](Request& r, Text v, Text s) { r.extern_pids = parse_pids(v, s); }},
+    {"trace", [](Request& r, Text v, Text s) { r.trace.events = parse_trace_words(v, s); }},
+    {"trace.flight", [](Request& r, Text v, Text s) { r.trace.flight = parse_trace_words(v, s); }},
     {"reservation", [](Request& r, Text v, Text /*subject*/) { r.reservation = v; }},
 });
 
@@ -130,6 +133,19 @@ Segment parse_segment(std::string_view name, std::string_view value) {
   return {.name = parse_name(name, subject),
           .size = parse_room(value.substr(0, colon), subject),
           .backend = backend};
+}
+
+std::vector<std::string> parse_trace_words(std::string_view value, std::string_view subject) {
+  const auto words = sys::split(value, " \t\r\n,");
+  if (words.size() > kMostTraceWords)
+    sys::refuse("{}: give at most {} names; a wildcard can stand for many", subject, kMostTraceWords);
+  for (const Text word : words) {
+    const auto is_plain = [](char c) { return c > ' ' && c <= '~'; };
+    if (word.size() > kLongestName || !std::ranges::all_of(word, is_plain))
+      sys::refuse("{}: {} can't be an event's name; `jobhook trace list` shows them", subject,
+                  sys::quote(word));
+  }
+  return {words.begin(), words.end()};
 }
 
 Keys own_keys(const std::map<std::string, std::string>& annotations) {

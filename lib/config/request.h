@@ -45,6 +45,15 @@ struct Segment {
 };
 JOBHOOK_JSON(Segment, name, size, backend)
 
+// Sets of events, or tracepoints: those to keep, and those for the flight recorder.
+struct TraceRequest {
+  std::vector<std::string> events;
+  std::vector<std::string> flight;
+
+  [[nodiscard]] bool empty() const { return events.empty() && flight.empty(); }
+};
+JOBHOOK_JSON(TraceRequest, events, flight)
+
 // What one container or command asks for.
 struct Request {
   std::optional<std::string> job;
@@ -54,6 +63,7 @@ struct Request {
   StepOptions step_options;
   std::vector<Segment> segments;
   std::vector<pid_t> extern_pids;
+  TraceRequest trace;
   // What the filter hands on to prestart.
   std::optional<std::string> reservation;
 };
@@ -71,5 +81,7 @@ Request parse_request(const Keys& keys);
 std::string parse_name(std::string_view text, std::string_view subject);
 
 Segment parse_segment(std::string_view name, std::string_view value);
+// Only splits them: what the words name depends on the kernel.
+std::vector<std::string> parse_trace_words(std::string_view value, std::string_view subject);
 
 }  // namespace jobhook::config

@@ -99,6 +99,18 @@ GidRange gid_range(const Json& value, Subject subject) {
   return {*first, *last};
 }
 
+std::string trace_backend(const Json& value, Subject subject) {
+  const auto names = words(value, subject, "builtin lttng");
+  if (names.size() != 1) sys::refuse("{}: give builtin or lttng", subject);
+  return names.front();
+}
+
+uint64_t trace_size(const Json& value, Subject subject) {
+  const uint64_t size = parse_size(scalar(value, subject), subject);
+  if (size < uint64_t{1} << 20) sys::refuse("{}: that is {} bytes; give 1M or more", subject, size);
+  return size;
+}
+
 Keys default_keys(const Json& value, Subject subject) {
   if (!value.is_object()) sys::refuse("{}: give an object, such as {{\"job.memory\": \"4G\"}}", subject);
   std::map<std::string, std::string> annotations;
@@ -141,6 +153,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      }},
     {"runtime", [](Settings& s, const Json& v, Subject n) { s.runtime = sys::trim(scalar(v, n)); }},
     {"syslog", [](Settings& s, const Json& v, Subject n) { s.syslog = flag(v, n); }},
+    {"trace_backend", [](Settings& s, const Json& v, Subject n) { s.trace_backend = trace_backend(v, n); }},
+    {"trace_size", [](Settings& s, const Json& v, Subject n) { s.trace_size = trace_size(v, n); }},
 });
 
 template <typename T>

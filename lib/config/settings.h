@@ -29,8 +29,14 @@ struct Settings {
   std::optional<std::chrono::milliseconds> retention;
   std::string runtime;
   bool syslog = false;
+  std::string trace_backend;
+  std::optional<uint64_t> trace_size;
 
   [[nodiscard]] bool allows(std::string_view permission) const;
+  [[nodiscard]] std::string trace_backend_name() const {
+    return trace_backend.empty() ? "builtin" : trace_backend;
+  }
+  [[nodiscard]] uint64_t trace_size_cap() const { return trace_size.value_or(uint64_t{1} << 30); }
   [[nodiscard]] std::chrono::milliseconds grace_time() const {
     return grace.value_or(std::chrono::seconds{10});
   }

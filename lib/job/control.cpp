@@ -9,6 +9,7 @@
 #include "lib/job/start/admission.h"
 #include "lib/job/start/extern_step.h"
 #include "lib/job/state/levels.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/watch/detach.h"
 #include "lib/job/watch/members.h"
 #include "lib/sys/error.h"
@@ -63,10 +64,11 @@ std::string create_job(const Context& context, config::Request request, std::opt
   ensure_tree(context, run, origin);
   refuse_unless_kernel_holds(context, run.state);
   provide_shared_memory(context, run, applicant, true, origin);
-  admission.hold();
+  admission.hold(applicant);
   const sys::Post post = admission.claim();
   admission.commit();
   spawn_watcher(run, kHoldId, post, false);
+  join_trace(context, run, admission.task());
   return run.state.id;
 }
 
@@ -108,11 +110,7 @@ void end_job(Run& run) {
 }
 
 std::vector<TaskState> running_tasks(const Run& run, const std::optional<std::string>& step) {
-  std::vector<TaskState> tasks = run.tasks();
-  if (auto adopted = run.task(kExternId)) tasks.push_back(std::move(*adopted));
-  std::erase_if(tasks,
-                [](const TaskState& task) { return task.kind == Kind::kHold || task.is_reservation(); });
-  std::ranges::sort(tasks, {}, &TaskState::since);
+  std::vector<TaskState> tasks = run.started_tasks();
   if (!step) return tasks;
   std::vector<std::string> names;
   names.reserve(tasks.size());
@@ -139,12 +137,15 @@ void kill_job(Run& run, const std::optional<std::string>& step, std::optional<in
 }
 
 void adopt_into_job(const Context& context, Run& run, const std::vector<pid_t>& pids) {
-  const sys::Lock lock = run.lock();
-  if (run.state.is_ending || !run.state.is_recorded) {
-    sys::refuse("job {} is starting or ending; hold it open with `jobhook create` to adopt into it",
-                sys::quote(run.state.job));
+  {
+    const sys::Lock lock = run.lock();
+    if (run.state.is_ending || !run.state.is_recorded) {
+      sys::refuse("job {} is starting or ending; hold it open with `jobhook create` to adopt into it",
+                  sys::quote(run.state.job));
+    }
+    adopt(context, run, find_adoptees(run, pids));
   }
-  adopt(context, run, find_adoptees(run, pids));
+  trace_extern_step(context, run);
 }
 
 }  // namespace jobhook::job

@@ -8,6 +8,7 @@
 #include "lib/job/state/levels.h"
 #include "lib/job/state/restarts.h"
 #include "lib/job/state/state_json.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/watch/level_usage.h"
 #include "lib/record/log.h"
 #include "lib/sys/file.h"
@@ -33,6 +34,7 @@ LiveRun describe(const Run& run) {
     sample_step(run, step, progress);
     add(record::UsageSoFar{step, std::nullopt, step_usage(run, step, progress)});
   }
+  if (const auto trace = trace_so_far(run)) add(*trace);
   sample_job(run, levels.job);
   add(record::UsageSoFar{.usage = job_usage(run, levels.job)});
   return live;
@@ -89,8 +91,8 @@ size_t collect_orphans(const Context& context) {
   prune_restart_notes(*home);
   const sys::Dir stuck = home->stuck();
   for (const std::string& name : stuck.names()) {
-    const Json tree = Json::parse(stuck.read(name).value_or(""), nullptr, /*allow_exceptions=*/false);
-    if (!tree.is_object() || remove_tree(*home, tree.get<Tree>())) stuck.remove(name);
+    const auto tree = sys::load_json<Tree>(stuck, name);
+    if (!tree || remove_tree(*home, *tree)) stuck.remove(name);
   }
   if (!cgroup::Group::own().path()) return 0;
   Tree tree = default_tree(context);

@@ -26,7 +26,8 @@ bool is_cleanup(const Stat& stat) {
 }
 
 bool keeps_others(const Stat& stat) {
-  return stat.name == kWatcherName || stat.name == "containerd-shim" || minds_container(stat);
+  return stat.name == kWatcherName || stat.name == kTracerName || stat.name == "containerd-shim" ||
+         minds_container(stat);
 }
 
 bool serves_containers(const Stat& stat) {

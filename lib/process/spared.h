@@ -5,6 +5,7 @@
 namespace jobhook::process {
 
 inline constexpr std::string_view kWatcherName = "jobhook-watch";
+inline constexpr std::string_view kTracerName = "jobhook-trace";
 
 // The first process, a kernel thread, or jobhook itself or one of its ancestors: never any job's.
 bool is_untouchable(const Stat& stat);

@@ -173,6 +173,29 @@ struct TaskEnd {
 JOBHOOK_JSON(TaskEnd, step, task, exit_code, stopped_by, lost, oom_kills_complete, leftovers_complete,
              leftover_count, leftovers, unkillable, usage)
 
+// A count that the back end can't give is null.
+struct TraceCounts {
+  std::string path;  // A CTF directory.
+  std::optional<uint64_t> events_written;
+  std::optional<uint64_t> events_lost;
+  uint64_t bytes = 0;
+  std::optional<std::string> problem;
+};
+
+struct TraceSnapshot : TraceCounts {
+  std::string reason;  // "out-of-memory", "timeout" or "request".
+  std::string time;
+};
+JOBHOOK_JSON(TraceSnapshot, path, events_written, events_lost, bytes, problem, reason, time)
+
+// The kernel trace so far. Unlike other events, the last counts.
+struct Trace : TraceCounts {
+  static constexpr const char* kName = "trace";
+  std::string backend;
+  std::vector<TraceSnapshot> snapshots;
+};
+JOBHOOK_JSON(Trace, path, events_written, events_lost, bytes, problem, backend, snapshots)
+
 struct JobEnd {
   static constexpr const char* kName = "job_end";
   bool lost = false;     // The machine restarted while it ran.

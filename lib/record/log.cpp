@@ -64,6 +64,8 @@ void open_log(std::string directory, std::string source) {
   log_target() = {std::move(directory), std::move(source)};
 }
 
+void name_log_source(std::string source) { log_target().source = std::move(source); }
+
 void write_log(Severity severity, std::string_view message) noexcept {
   constexpr std::array kLevels{spdlog::level::info, spdlog::level::warn, spdlog::level::err};
   if (log_target().directory.empty()) return;

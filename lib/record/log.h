@@ -13,6 +13,9 @@ inline constexpr const char* kOlderLogFile = "jobhook.log.1";
 // Until this is called, messages go nowhere. `source` names the command that writes them.
 void open_log(std::string directory, std::string source);
 
+// For a forked process that takes on another role.
+void name_log_source(std::string source);
+
 enum class Severity { kInfo, kWarning, kError };
 void write_log(Severity severity, std::string_view message) noexcept;
 

@@ -44,6 +44,11 @@ Location Location::of_new_run(const std::string& records, const JobStart& start,
 
 std::string Location::path() const { return fmt::format("{}/uid_{}/{}/{}", records, uid, folder, file); }
 
+std::string Location::trace_path() const {
+  const std::string record = path();
+  return record.substr(0, record.rfind('.')) + ".trace";
+}
+
 void append(const Location& location, const std::vector<Json>& lines) {
   const sys::Fd file = open_to_append(location);
   std::string text = ends_mid_line(file) ? "\n" : "";

@@ -14,6 +14,8 @@ struct Location {
 
   static Location of_new_run(const std::string& records, const JobStart& start, sys::WallTime time);
   [[nodiscard]] std::string path() const;
+  // The directory for the run's kernel trace and its snapshots.
+  [[nodiscard]] std::string trace_path() const;
 };
 JOBHOOK_JSON(Location, records, uid, folder, file)
 

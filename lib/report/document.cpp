@@ -86,7 +86,8 @@ Json document(const Run& run) {
   json["adopted"] = run.adopted;
   json["warnings"] = run.warnings;
   for (const char* list : {"hosts", "steps", "oom_kills"}) json[list] = Json::array();
-  for (const Run& part : run.hosts()) json["hosts"].push_back(run_json(part));
+  json["trace"] = run.trace;
+  for (const Run& part : run.hosts()) json["hosts"].emplace_back(run_json(part))["trace"] = part.trace;
   for (const Step& step : run.steps) json["steps"].push_back(step_json(step));
   for (const Kill& kill : run.oom_kills) json["oom_kills"].push_back(kill_json(kill));
   return json;

@@ -57,7 +57,7 @@ void Fold::add_event(const Json& event) {
   }
   const sys::WallTime time = time_in(event.at("time"));
   apply_one_of<JobStart, StepStart, TaskStart, Adopt, OomKill, Update, SegmentMade, UsageSoFar, Samples, Stop,
-               TaskEnd, JobEnd>(event, time);
+               TaskEnd, Trace, JobEnd>(event, time);
   run_.last_event_at = std::max(run_.last_event_at, time);
 }
 
@@ -153,6 +153,8 @@ void Fold::apply(const record::TaskEnd& event, sys::WallTime time) {
   ended.ended_at = time;
   record::raise(ended.usage, event.usage);
 }
+
+void Fold::apply(const record::Trace& event, sys::WallTime /*time*/) { run_.trace = event; }
 
 void Fold::apply(const record::JobEnd& event, sys::WallTime time) {
   if (run_.ended_at) return;

@@ -36,6 +36,7 @@ class Fold {
   void apply(const record::Samples& event, sys::WallTime time);
   void apply(const record::Stop& event, sys::WallTime time);
   void apply(const record::TaskEnd& event, sys::WallTime time);
+  void apply(const record::Trace& event, sys::WallTime time);
   void apply(const record::JobEnd& event, sys::WallTime time);
 
   template <typename... Events>

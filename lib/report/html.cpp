@@ -5,6 +5,7 @@
 #include "lib/report/advice.h"
 #include "lib/report/chart.h"
 #include "lib/report/summary.h"
+#include "lib/report/trace_lines.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::report {
@@ -100,6 +101,7 @@ std::string report_html(const Run& run) {
   html += element("h1", outcome ? name_of(*outcome) : "", headline(run)) + "\n";
   html += element("p", "note", byline(run)) + "\n";
   for (const std::string& sentence : explanation(run)) html += element("p", "", sentence) + "\n";
+  for (const std::string& line : trace_lines(run)) html += element("p", "note", line) + "\n";
   html += charts(run);
   if (const Sentences next_time = advice(run); !next_time.empty()) {
     html += "<h2>Next time</h2>\n<ul>\n";

@@ -4,6 +4,7 @@
 
 #include "lib/report/advice.h"
 #include "lib/report/summary.h"
+#include "lib/report/trace_lines.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::report {
@@ -51,6 +52,7 @@ std::string report_markdown(const Run& run) {
   for (const std::string& sentence : explanation(run))
     text += fmt::format("\n{}\n", markdown_escaped(sentence));
   for (const Table& table : overview_tables(run)) text += markdown_table(table);
+  for (const std::string& line : trace_lines(run)) text += fmt::format("\n{}\n", markdown_escaped(line));
   const Sentences next_time = advice(run);
   if (!next_time.empty()) text += "\n### Next time\n\n";
   for (const std::string& sentence : next_time) text += fmt::format("- {}\n", markdown_escaped(sentence));

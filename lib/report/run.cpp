@@ -131,6 +131,7 @@ Run merge(std::vector<Run> parts) {
     whole.last_event_at = std::max(whole.last_event_at, part.last_event_at);
     whole.ended_at = whole.ended_at && part.ended_at ? std::max(whole.ended_at, part.ended_at) : std::nullopt;
     whole.lost |= part.lost;
+    if (!whole.trace) whole.trace = part.trace;
     extend(whole.oom_kills, part.oom_kills);
     extend(whole.segments, part.segments);
     extend(whole.adopted, part.adopted);

@@ -72,8 +72,9 @@ struct Run : Level {
   std::vector<Kill> oom_kills;
   std::vector<record::SegmentMade> segments;
   std::vector<record::NamedProcess> adopted;
-  std::vector<std::string> warnings;  // Each tells of events that the record lacks.
-  std::vector<Run> parts;             // Empty unless it is merged from several hosts.
+  std::optional<record::Trace> trace;  // Of a merged run, the first traced host's.
+  std::vector<std::string> warnings;   // Each tells of events that the record lacks.
+  std::vector<Run> parts;              // Empty unless it is merged from several hosts.
 
   [[nodiscard]] std::span<const Run> hosts() const { return parts.empty() ? std::span{this, 1} : parts; }
   [[nodiscard]] std::vector<const Task*> tasks() const;

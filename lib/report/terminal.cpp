@@ -6,6 +6,7 @@
 
 #include "lib/report/advice.h"
 #include "lib/report/summary.h"
+#include "lib/report/trace_lines.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::report {
@@ -129,6 +130,9 @@ std::string report_text(const Run& run, bool with_colour) {
   if (with_colour) text.insert(text.size() - 1, "\033[0m").insert(0, colour_of(run));
   for (const std::string& sentence : explanation(run)) text += wrapped(sentence);
   for (const Table& table : overview_tables(run)) text += "\n" + table_text(table);
+  const Sentences traces = trace_lines(run);
+  if (!traces.empty()) text += "\n";
+  for (const std::string& line : traces) text += sys::printable(line) + "\n";
   const Sentences next_time = advice(run);
   if (!next_time.empty()) text += "\nNext time:\n";
   for (const std::string& sentence : next_time) text += wrapped(sentence, "- ");

@@ -4,6 +4,7 @@
 
 #include "lib/job/start/admission.h"
 #include "lib/job/state/restarts.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/watch/members.h"
 
 namespace jobhook::job {
@@ -46,6 +47,7 @@ void request_stop(Run& run, const std::optional<std::string>& step, record::Stop
   // A held job can run out of time with no task to stop.
   const bool is_news = stopped_any || (reason == record::StopReason::kTimeout && !step && !was_closed);
   if (is_news && run.state.is_recorded) run.record({record::to_line(record::Stop{step, reason})});
+  if (is_news && reason == record::StopReason::kTimeout) save_flight_record(run, "timeout");
   if (stopped_any || !was_closed) ring_watchers(run);
 }
 

@@ -7,6 +7,7 @@
 #include "lib/job/start/admission.h"
 #include "lib/job/state/levels.h"
 #include "lib/job/state/state_json.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/watch/level_usage.h"
 #include "lib/process/conmon.h"
 #include "lib/record/log.h"
@@ -102,6 +103,7 @@ void finish(Run& run) {
       observer.conclude(std::nullopt, [](record::TaskEnd&) {});
     });
   }
+  record::attempt([&] { end_trace(run); });
   if (run.state.is_recorded) {
     Progress progress = run.job_progress().job;
     sample_job(run, progress);

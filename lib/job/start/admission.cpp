@@ -183,11 +183,14 @@ void Admission::reserve(const Applicant& applicant, Kind kind, std::optional<pro
                     .secret = sys::random_id(16),
                     .asker = std::move(asker),
                     .since = sys::now(),
-                    .extern_pids = request.extern_pids};
+                    .extern_pids = request.extern_pids,
+                    .trace = request.trace};
   run().save(*task_);
 }
 
-void Admission::hold() { task_ = TaskState{.id = kHoldId, .kind = Kind::kHold}; }
+void Admission::hold(const Applicant& applicant) {
+  task_ = TaskState{.id = kHoldId, .kind = Kind::kHold, .trace = applicant.request.trace};
+}
 
 std::string Admission::token() { return fmt::format("{}~{}~{}", run().name(), task().id, task().secret); }
 

@@ -26,7 +26,7 @@ class Admission {
   // Adds the applicant's task, and its step if that is new. It lapses unless it is claimed while `asker`
   // lives.
   void reserve(const Applicant& applicant, Kind kind, std::optional<process::Identity> asker);
-  void hold();
+  void hold(const Applicant& applicant);
 
   // Turns the reservation into a task and records its start. The post is for its watcher.
   [[nodiscard]] sys::Post claim();

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "lib/job/state/restarts.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/process/spared.h"
 #include "lib/process/tree.h"
 #include "lib/record/log.h"
@@ -106,6 +107,13 @@ void inherit(const Context& context, Applicant& applicant) {
   if (!request.job) request.job = config::parse_request(context.settings.defaults).job;
 }
 
+void settle_trace_request(const Context& context, config::Request& request) {
+  // A site's default must not keep its users' jobs from starting.
+  if (request.trace.empty() && context.user.is_root())
+    request.trace = config::parse_request(context.settings.defaults).trace;
+  check_trace_request(context, request.trace);
+}
+
 void inherit_from_last_start(const RestartNote& note, Applicant& applicant) {
   if (note.is_refused) {
     sys::refuse("job {} was ended, so its container can't restart; make a new container",
@@ -157,6 +165,10 @@ std::optional<std::pair<Context, Applicant>> apply_for_container(const ContextSo
     sys::refuse("the annotation {}extern-pids is not allowed; add \"extern-pids\" to the `allow` setting",
                 config::kPrefix);
   }
+  if (!request.trace.empty() && !context->settings.allows("trace"))
+    sys::refuse("the annotation {}trace is not allowed; add \"trace\" to the `allow` setting",
+                config::kPrefix);
+  settle_trace_request(*context, request);
   applicant.may_join = applicant.is_inherited || applicant.only_run || context->settings.allows("join");
   return std::pair{std::move(*context), std::move(applicant)};
 }
@@ -164,6 +176,7 @@ std::optional<std::pair<Context, Applicant>> apply_for_container(const ContextSo
 Applicant apply_for_command(const Context& context, config::Request request) {
   Applicant applicant{.request = std::move(request)};
   inherit(context, applicant);
+  settle_trace_request(context, applicant.request);
   return applicant;
 }
 

@@ -7,6 +7,7 @@
 #include "lib/job/start/extern_step.h"
 #include "lib/job/start/filter.h"
 #include "lib/job/start/placement.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/watch/detach.h"
 #include "lib/job/watch/leader.h"
 #include "lib/process/conmon.h"
@@ -98,6 +99,7 @@ void start_task(const Context& context, Admission& admission, const oci::State& 
   if (task.launch) keep_to_cpus(init.pid(), task.launch->cpus);
   give_area(run, task, spec);
   place_container(context, run, task, init, spec);
+  refuse_unless_traceable(context, run, task);
   const sys::Post post = admission.claim();
   admission.commit();
   // From here on the task is in the record, and a failure ends it as any exit of init would.
@@ -106,6 +108,8 @@ void start_task(const Context& context, Admission& admission, const oci::State& 
     const sys::Lock lock = run.lock();
     adopt(context, run, adoptees);
   }
+  join_trace(context, run, task);
+  if (!adoptees.empty()) trace_extern_step(context, run);
   if (task.is_sampled()) ring_leader(run);
 }
 

@@ -25,9 +25,7 @@ std::map<pid_t, std::pair<RunState, std::string>> processes_in_jobs(const StateD
   for (const std::string& name : home->runs().names()) {
     const auto run = Run::open(home, name);
     if (!run) continue;
-    std::vector<TaskState> tasks = run->tasks();
-    if (auto adopted = run->task(kExternId)) tasks.push_back(std::move(*adopted));
-    for (const TaskState& task : tasks) {
+    for (const TaskState& task : run->started_tasks()) {
       for (const process::Stat& stat : Members{*run, task}.list()) found[stat.pid] = {run->state, task.id};
     }
   }

@@ -2,6 +2,7 @@
 // watcher is its child, and outlives it if it is killed. The command is the watcher's child, so that its
 // orphans are the watcher's too.
 #include "lib/job/start/host_command.h"
+#include "lib/job/trace/tracing.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -68,6 +69,7 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
     Admission admission{handover.context, token};
     admission.task().init = command.identity();
     place_command(handover.context, admission.run(), admission.task(), command);
+    refuse_unless_traceable(handover.context, admission.run(), admission.task());
     post = admission.claim();
     admission.commit();
     if (admission.task().is_sampled()) ring_leader(admission.run());
@@ -162,6 +164,8 @@ CommandResult run_host_command(const Context& context, config::Request request, 
   const auto command = task ? process::Process::open(task->init.value()) : std::nullopt;
   if (command && !task->extern_pids.empty()) adopt_into_job(context, run, task->extern_pids);
   if (command) {
+    run.reload();
+    join_trace(context, run, *task);
     sys::write_all(handover.go.write.get(), "!", "to the command");
     relay.relay_until_readable(*command, handover.status.read.get());
   }

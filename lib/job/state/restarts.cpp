@@ -14,11 +14,6 @@ namespace {
 
 constexpr std::string_view kSeenPrefix = "container.";
 
-std::optional<RestartNote> read_note(const sys::Dir& dir, const std::string& name) {
-  const Json json = Json::parse(dir.read(name).value_or(""), nullptr, /*allow_exceptions=*/false);
-  return json.is_object() ? std::optional{json.get<RestartNote>()} : std::nullopt;
-}
-
 void publish(const StateDir& home, const std::string& container, const RestartNote& note) {
   // Ids are random, so one start in 16 tidies up, and a host with no `gc` does not fill with notes.
   if (container.starts_with('0')) prune_restart_notes(home);
@@ -28,7 +23,8 @@ void publish(const StateDir& home, const std::string& container, const RestartNo
 }  // namespace
 
 std::optional<RestartNote> find_restart_note(const StateDir& home, const std::string& container) {
-  return oci::is_unique_id(container) ? read_note(home.restarts(), container) : std::nullopt;
+  return oci::is_unique_id(container) ? sys::load_json<RestartNote>(home.restarts(), container)
+                                      : std::nullopt;
 }
 
 void note_for_restart(const Run& run, const TaskState& task) {
@@ -44,7 +40,7 @@ void note_for_restart(const Run& run, const TaskState& task) {
 
 void refuse_restarts(const Run& run, const std::optional<std::string>& step) {
   for (const std::string& name : run.dir().names()) {
-    auto note = name.starts_with(kSeenPrefix) ? read_note(run.dir(), name) : std::nullopt;
+    auto note = name.starts_with(kSeenPrefix) ? sys::load_json<RestartNote>(run.dir(), name) : std::nullopt;
     if (!note || (step && note->step != *step)) continue;
     note->is_refused = true;
     publish(*run.home(), name.substr(kSeenPrefix.size()), *note);
@@ -60,7 +56,7 @@ void prune_restart_notes(const StateDir& home) {
     if (::fstatat(notes.fd(), name.c_str(), &status, 0) != 0 ||
         ::time(nullptr) - status.st_mtime < kLongestRestartDelay)
       continue;
-    const auto note = read_note(notes, name);
+    const auto note = sys::load_json<RestartNote>(notes, name);
     if (!note || (!sys::exists(note->bundle) && errno == ENOENT)) notes.remove(name);
   }
 }

@@ -14,15 +14,12 @@ constexpr std::string_view kStepFile = "step.";
 
 template <typename Value>
 std::optional<Value> load(const sys::Dir& dir, const std::string& name) {
-  const auto text = dir.read(name);
-  if (!text) return std::nullopt;
-  // Only a power cut, with the state on a disk, leaves a damaged file. Nothing that it told of is left.
-  const Json json = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) return std::nullopt;
-  if (json.value("format", kStateFormat) > kStateFormat) {
+  const auto json = sys::load_object(dir, name);
+  if (!json) return std::nullopt;
+  if (json->value("format", kStateFormat) > kStateFormat) {
     sys::fail("{} was written by a newer jobhook; use that one until its jobs have ended", dir.path(name));
   }
-  return json.get<Value>();
+  return json->get<Value>();
 }
 
 template <typename Value>
@@ -113,6 +110,15 @@ std::vector<TaskState> Run::tasks() const {
   for (const std::string& id : task_ids()) {
     if (auto loaded = task(id)) found.push_back(std::move(*loaded));
   }
+  return found;
+}
+
+std::vector<TaskState> Run::started_tasks() const {
+  std::vector<TaskState> found = tasks();
+  if (auto adopted = task(kExternId)) found.push_back(std::move(*adopted));
+  std::erase_if(found,
+                [](const TaskState& each) { return each.kind == Kind::kHold || each.is_reservation(); });
+  std::ranges::sort(found, {}, &TaskState::since);
   return found;
 }
 

@@ -43,6 +43,8 @@ class Run {
   // The extern step is read and saved like a task, but is not among these: it keeps no job alive.
   [[nodiscard]] std::vector<std::string> task_ids() const { return tasks_.names(); }
   [[nodiscard]] std::vector<TaskState> tasks() const;
+  // Those that have processes, the oldest first: no hold and no reservation, but the extern step.
+  [[nodiscard]] std::vector<TaskState> started_tasks() const;
   [[nodiscard]] std::optional<TaskState> task(const std::string& id) const;
   void save(const TaskState& task) const;
   void remove(const TaskState& task) const;

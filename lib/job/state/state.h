@@ -29,6 +29,11 @@ struct Area {
   bool has_huge_pages = false;
 };
 
+struct Tracing {
+  std::string backend;
+  uint64_t size_cap = 0;
+};
+
 struct RunState {
   int format = kStateFormat;
   std::string job;
@@ -49,6 +54,7 @@ struct RunState {
   bool has_ipc_namespace = false;
   std::vector<config::Segment> segments;  // As they were asked for.
   std::vector<record::SegmentMade> unrecorded_segments;
+  std::optional<Tracing> trace;
   int next_step = 0;
   // A run that no task ever started in leaves no record.
   bool is_recorded = false;
@@ -116,6 +122,7 @@ struct TaskState {
   std::optional<process::Identity> asker;
   sys::Instant since;
   std::vector<pid_t> extern_pids;
+  config::TraceRequest trace;
 
   std::optional<process::Identity> init;
   std::optional<std::string> container;
@@ -144,6 +151,7 @@ struct TaskState {
   std::optional<Signalled> signalled;
 
   [[nodiscard]] bool is_reservation() const { return !secret.empty(); }
+  [[nodiscard]] bool lasts_as_long_as_job() const { return kind == Kind::kHold || ends_job; }
   [[nodiscard]] bool is_sampled() const {
     return placement == Placement::kNoCgroup || placement == Placement::kElsewhere;
   }

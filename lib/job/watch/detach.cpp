@@ -29,15 +29,15 @@ bool is_in_harms_way() {
 
 }  // namespace
 
-void become_watcher(const sys::User& user, const std::vector<int>& keep) {
+void become_watcher(const sys::User& user, const std::vector<int>& keep, std::string_view name) {
   sys::detach_from_caller(keep);
-  ::prctl(PR_SET_NAME, process::kWatcherName.data());
+  ::prctl(PR_SET_NAME, name.data());
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ})
     static_cast<void>(std::signal(signal, SIG_IGN));
   sigset_t child{};
   ::sigaddset(&child, SIGCHLD);
   ::sigprocmask(SIG_SETMASK, &child, nullptr);
-  record::open_log(log_directory(user), "watcher");
+  record::name_log_source(name == process::kTracerName ? "tracer" : "watcher");
   sys::confine();
   if (is_in_harms_way()) move_to_safety(user, {::getpid()});
 }

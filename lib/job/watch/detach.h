@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/job/state/run.h"
+#include "lib/process/spared.h"
 
 // How a watcher comes to be a process of its own.
 namespace jobhook::job {
@@ -11,6 +12,7 @@ void spawn_watcher(const Run& run, const std::string& task_id, const sys::Post& 
 
 // Makes a forked process a watcher: it leaves its caller's streams, session and service, and is confined.
 // Every descriptor but `keep` is closed, so nothing that was opened before may be used again.
-void become_watcher(const sys::User& user, const std::vector<int>& keep);
+void become_watcher(const sys::User& user, const std::vector<int>& keep,
+                    std::string_view name = process::kWatcherName);
 
 }  // namespace jobhook::job

@@ -1,6 +1,7 @@
 #include "lib/job/watch/oom_record.h"
 
 #include "lib/job/end/stop.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/watch/gauge.h"
 #include "lib/record/log.h"
 #include "lib/sys/text.h"
@@ -11,11 +12,8 @@ namespace {
 constexpr size_t kMostStepsShown = 8;
 
 std::map<std::string, uint64_t> held_by_steps(const Run& run, const record::OomKill& kill) {
-  std::vector<TaskState> tasks = run.tasks();
-  if (auto adopted = run.task(kExternId)) tasks.push_back(std::move(*adopted));
   std::map<std::string, uint64_t> held;
-  for (const TaskState& task : tasks) {
-    if (task.kind == Kind::kHold || task.is_reservation()) continue;
+  for (const TaskState& task : run.started_tasks()) {
     const auto use = cgroup::read_memory(metered_group(task));
     const Progress progress = run.progress(task.id).value_or(Progress{});
     held[task.step] += use ? use->without_cache() : progress.last.held;
@@ -35,6 +33,7 @@ std::map<std::string, uint64_t> held_by_steps(const Run& run, const record::OomK
 }  // namespace
 
 void record_oom_kill(const Run& run, record::OomKill kill) {
+  save_flight_record(run, "out-of-memory");
   if (kill.held.empty()) kill.held = held_by_steps(run, kill);
   while (kill.held.size() > kMostStepsShown) {
     kill.held.erase(std::ranges::min_element(kill.held, {}, [](const auto& entry) { return entry.second; }));

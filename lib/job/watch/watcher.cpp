@@ -5,6 +5,7 @@
 #include "lib/job/end/stop.h"
 #include "lib/job/end/teardown.h"
 #include "lib/job/start/admission.h"
+#include "lib/job/trace/tracer.h"
 #include "lib/process/spared.h"
 #include "lib/process/tree.h"
 #include "lib/record/log.h"
@@ -64,6 +65,7 @@ void Watcher::refresh() {
   }
   run_.dir().remove(handover_of(task_.id));
   if (keeper_) keeper_->refresh(run_);
+  if (run_.state.trace && task_.lasts_as_long_as_job()) launch_tracer(run_);
   next_candidacy_ = {};
 }
 

@@ -1,0 +1,144 @@
+#include "lib/job/trace/tracer.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "lib/job/trace/module.h"
+#include "lib/job/watch/detach.h"
+#include "lib/process/spared.h"
+#include "lib/record/log.h"
+#include "lib/sys/child.h"
+#include "lib/sys/poll.h"
+#include "lib/sys/socket.h"
+
+namespace jobhook::job {
+
+JOBHOOK_JSON(TracerNote, process, trace, is_closed)
+
+namespace {
+
+constexpr const char* kTracerNote = "tracer";
+using trace::Operation;
+
+class Tracer {
+ public:
+  Tracer(Run run, const sys::Fd& listener) : run_{std::move(run)}, listener_{listener} {}
+
+  void serve() {
+    try {
+      // Step by step from the top, so that no link is followed and each level is known to be root's.
+      const record::Location& place = run_.state.record;
+      std::ignore = sys::Dir::make(place.records)
+                        .make_child(fmt::format("uid_{}", place.uid))
+                        .make_child(place.folder)
+                        .make_child(sys::base_name(place.trace_path()));
+      call({.operation = Operation::kOpen, .terms = trace_terms(run_)});
+      run_.record({record::to_line(note_.trace)});
+      while (!note_.is_closed) step();
+    } catch (const std::exception& error) {
+      record::warn("the trace of job {} has failed: {}", sys::quote(run_.state.job), error.what());
+      note_.trace.problem = error.what();
+      record::attempt([&] { save_note(); });
+    }
+  }
+
+ private:
+  void save_note() {
+    std::string text = sys::to_text(Json(note_));
+    if (text != saved_note_ && run_.exists()) run_.dir().write(kTracerNote, text);
+    saved_note_ = std::move(text);
+  }
+
+  trace::Answer call(const trace::Request& request) {
+    trace::Answer answer = call_trace_module(run_.state.trace->backend, request);
+    if (request.operation == Operation::kDrain) return answer;
+    descriptors_ = answer.descriptors;
+    const size_t snapshots = note_.trace.snapshots.size();
+    note_.trace = trace_event(run_, answer.status);
+    note_.is_closed = request.operation == Operation::kClose;
+    save_note();
+    if (note_.trace.snapshots.size() > snapshots) run_.record({record::to_line(note_.trace)});
+    return answer;
+  }
+
+  void answer_client() {
+    const sys::Fd client = sys::accept_client(listener_);
+    if (!client) return;
+    trace::Answer answer;
+    try {
+      answer = call(
+          sys::parse_json(sys::receive_message(client, sys::now() + 1s), "a request").get<trace::Request>());
+    } catch (const sys::Error& error) {
+      answer = {.error = error.what(), .is_refusal = dynamic_cast<const sys::Refusal*>(&error) != nullptr};
+    }
+    // Whoever reports an OOM kill or a timeout does not stay for the answer.
+    const bool is_heard = sys::send_message(client, sys::to_text(Json(answer)), sys::now() + 1s);
+    if (!is_heard && answer.error) record::warn("job {}: {}", sys::quote(run_.state.job), *answer.error);
+  }
+
+  void step() {
+    sys::PollSet set{{.fd = listener_.get(), .events = POLLIN}};
+    for (const int fd : descriptors_) set.push_back({.fd = fd, .events = POLLIN});
+    sys::poll_until(set, next_tick_);
+    if (sys::now() >= next_tick_) {
+      next_tick_ = sys::now() + 1s;
+      call({.operation = run_.exists() ? Operation::kTick : Operation::kClose});
+    } else {
+      call({.operation = Operation::kDrain});
+    }
+    if (set.front().revents != 0 && !note_.is_closed) answer_client();
+  }
+
+  Run run_;
+  const sys::Fd& listener_;
+  TracerNote note_{.process = process::own_identity()};
+  std::string saved_note_;
+  std::vector<int> descriptors_;
+  sys::Instant next_tick_ = sys::now() + 1s;
+};
+
+// It needs one for each event, step and CPU.
+void allow_many_descriptors() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t most = std::max<rlim_t>(limit.rlim_max, 1 << 20);
+  limit = {most, most};
+  ::setrlimit(RLIMIT_NOFILE, &limit);  // With CAP_SYS_RESOURCE.
+}
+
+}  // namespace
+
+std::optional<TracerNote> read_tracer_note(const Run& run) {
+  return sys::load_json<TracerNote>(run.dir(), kTracerNote);
+}
+
+trace::Terms trace_terms(const Run& run) {
+  return {
+      .name = run.name(), .directory = run.state.record.trace_path(), .size_cap = run.state.trace->size_cap};
+}
+
+record::Trace trace_event(const Run& run, const trace::Status& status) {
+  auto event = Json(status).get<record::Trace>();
+  event.backend = run.state.trace->backend;
+  return event;
+}
+
+void launch_tracer(const Run& run) {
+  // Whoever makes the socket starts the tracer. Requests wait in it until that is ready.
+  const sys::Fd listener = sys::listen_at(run.dir(), kTracerSocket);
+  if (!listener) return;
+  const sys::User& user = run.home()->user();
+  sys::spawn_background("start the tracer", [&](const sys::Ready& ready, int ready_fd) {
+    become_watcher(user, {listener.get(), ready_fd}, process::kTracerName);
+    allow_many_descriptors();
+    Tracer tracer{Run::open(StateDir::find(user), run.name()).value(), listener};
+    ready();
+    tracer.serve();
+    // Before the exit, which closes the perf events first and takes long over it.
+    ::close(listener.get());
+  });
+}
+
+}  // namespace jobhook::job

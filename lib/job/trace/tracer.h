@@ -1,0 +1,25 @@
+// The process that holds a traced run's session. It takes requests on a socket in the run's directory.
+#pragma once
+
+#include "lib/job/state/run.h"
+#include "lib/trace/protocol.h"
+
+namespace jobhook::job {
+
+inline constexpr const char* kTracerSocket = "tracer.socket";
+
+// What the tracer last knew, for those who can't ask it.
+struct TracerNote {
+  process::Identity process;
+  record::Trace trace;
+  bool is_closed = false;
+};
+
+std::optional<TracerNote> read_tracer_note(const Run& run);
+trace::Terms trace_terms(const Run& run);
+record::Trace trace_event(const Run& run, const trace::Status& status);
+
+// Does nothing if the run has, or has had, a tracer.
+void launch_tracer(const Run& run);
+
+}  // namespace jobhook::job

@@ -1,0 +1,204 @@
+#include "lib/job/trace/tracing.h"
+
+#include <csignal>
+
+#include "lib/job/trace/module.h"
+#include "lib/job/trace/scope.h"
+#include "lib/job/trace/tracer.h"
+#include "lib/record/log.h"
+#include "lib/sys/socket.h"
+
+namespace jobhook::job {
+namespace {
+
+// As long as a tracer that hangs can hold up a start or the job's end.
+constexpr sys::Duration kTracerPatience = 10s;
+constexpr sys::Duration kTraceCommandPatience = 120s;
+constexpr const char* kTraceGap = "trace-gap";
+constexpr const char* kTracerDied = "the tracer was killed";
+
+std::string backend_for(const Context& context, const Run& run) {
+  return run.state.trace ? run.state.trace->backend : context.settings.trace_backend_name();
+}
+
+void note_trace_gap(const Run& run, const std::string& why) {
+  record::warn("the trace of job {} has a gap: {}", sys::quote(run.state.job), why);
+  if (!run.dir().has(kTraceGap)) record::attempt([&] { run.dir().write(kTraceGap, why); });
+}
+
+trace::Status ask_tracer(const Run& run, const trace::Request& request, sys::Duration patience) {
+  const sys::Instant deadline = sys::now() + patience;
+  sys::wait_until(sys::now() + kTracerPatience,
+                  [&] { return run.dir().has(kTracerSocket) || !run.exists(); });
+  const sys::Fd tracer = sys::connect_to(run.dir(), kTracerSocket);
+  const bool is_sent = tracer && sys::send_message(tracer, sys::to_text(Json(request)), deadline);
+  const std::string answer = is_sent ? sys::receive_message(tracer, deadline) : "";
+  if (!answer.empty()) return parse_trace_answer(answer).status;
+  if (sys::now() >= deadline) sys::fail("the tracer has not answered in {:.0f} s", sys::seconds(patience));
+  const auto note = read_tracer_note(run);
+  sys::fail("the trace has ended: {}", note ? note->trace.problem.value_or(kTracerDied) : kTracerDied);
+}
+
+std::vector<trace::Scope> scopes_of(const Run& run, const std::vector<TaskState>& tasks) {
+  std::vector<trace::Scope> scopes;
+  for (const TaskState& task : tasks) {
+    if (task.kind == Kind::kHold) continue;
+    if (const auto why = why_untraceable(run.state.trace->backend, run, task)) {
+      note_trace_gap(run, fmt::format("a task of step {} is left out: {}", sys::quote(task.step), *why));
+    } else if (trace::Scope scope = prepare_scope(run, task); !scope.step.empty()) {
+      scopes.push_back(std::move(scope));
+    }
+  }
+  return scopes;
+}
+
+// `crun run` waits for all that its hooks leave running. So where a watcher lasts as long as the job, the
+// tracer is its child.
+bool have_watcher_launch_tracer(const Run& run) {
+  return std::ranges::any_of(run.tasks(), [&](const TaskState& task) {
+    return task.lasts_as_long_as_job() && sys::Post::ring(run.dir(), post_of(task.id));
+  });
+}
+
+// Returns the tasks that were there before the trace. Any later one sees for itself that there is a trace.
+std::vector<TaskState> begin_trace(const Context& context, Run& run) {
+  std::vector<TaskState> earlier;
+  {
+    const sys::Lock lock = run.lock();
+    if (run.state.trace) return {};
+    if (run.state.is_ending)
+      sys::refuse("job {} is ending, so it is too late to trace it", sys::quote(run.state.job));
+    run.state.trace = {context.settings.trace_backend_name(), context.settings.trace_size_cap()};
+    run.save();
+    earlier = run.started_tasks();
+  }
+  if (!have_watcher_launch_tracer(run)) launch_tracer(run);
+  return earlier;
+}
+
+record::Trace with_gap(const Run& run, record::Trace trace) {
+  if (!trace.problem) trace.problem = run.dir().read(kTraceGap);
+  return trace;
+}
+
+record::Trace recover_trace(const Run& run, const TracerNote& note) {
+  if (const auto tracer = process::Process::open(note.process); tracer && tracer->signal(SIGKILL))
+    std::ignore = tracer->wait_for_exit(sys::now() + 1s);
+  record::Trace trace = trace_event(run, {});
+  record::attempt([&] {
+    const trace::Request request{.operation = trace::Operation::kRecover, .terms = trace_terms(run)};
+    trace = trace_event(run, call_trace_module(run.state.trace->backend, request).status);
+  });
+  trace.snapshots = note.trace.snapshots;
+  trace.problem = note.trace.problem.value_or(kTracerDied);
+  return trace;
+}
+
+}  // namespace
+
+trace::Answer ask_trace_backend(const Context& context, const trace::Request& request) {
+  if (!context.user.is_root()) sys::refuse("the kernel lets only root trace; run the job, and this, as root");
+  return call_trace_module(context.settings.trace_backend_name(), request);
+}
+
+std::optional<std::string> why_no_tracing(const Context& context) {
+  try {
+    ask_trace_backend(context, {.operation = trace::Operation::kCheck});
+    return std::nullopt;
+  } catch (const sys::Error& error) {
+    return error.what();
+  }
+}
+
+void check_trace_request(const Context& context, const config::TraceRequest& request) {
+  for (const auto* words : {&request.events, &request.flight}) {
+    if (!words->empty()) ask_trace_backend(context, {.operation = trace::Operation::kCheck, .words = *words});
+  }
+}
+
+void refuse_unless_traceable(const Context& context, const Run& run, const TaskState& task) {
+  if (task.trace.empty()) return;
+  if (const auto why = why_untraceable(backend_for(context, run), run, task))
+    sys::refuse("this task can't be traced: {}", *why);
+}
+
+void join_trace(const Context& context, Run& run, const TaskState& task) {
+  if (!run.state.trace && task.trace.empty()) return;
+  try {
+    std::vector<TaskState> tasks = run.state.trace ? std::vector<TaskState>{} : begin_trace(context, run);
+    if (tasks.empty()) tasks.push_back(task);
+    const auto ask = [&](const trace::Request& request) { ask_tracer(run, request, kTracerPatience); };
+    ask({.operation = trace::Operation::kFollow, .scopes = scopes_of(run, tasks)});
+    for (const auto& [channel, words] : {std::pair{trace::kDefaultChannel, task.trace.events},
+                                         std::pair{trace::kFlightChannel, task.trace.flight}}) {
+      if (!words.empty()) ask({.operation = trace::Operation::kEnable, .channel = channel, .words = words});
+    }
+    if (!task.trace.empty()) ask({.operation = trace::Operation::kStart});
+  } catch (const sys::Error& error) {
+    note_trace_gap(
+        run, fmt::format("a task of step {} started untraced: {}", sys::quote(task.step), error.what()));
+  }
+}
+
+void trace_extern_step(const Context& context, Run& run) {
+  if (const auto adopted = run.state.trace ? run.task(kExternId) : std::nullopt)
+    join_trace(context, run, *adopted);
+}
+
+trace::Status control_trace(const Context& context, Run& run, const trace::Request& request) {
+  using trace::Operation;
+  if (!run.state.trace) {
+    const bool names_events = request.operation == Operation::kEnable && !request.words.empty();
+    ask_trace_backend(context, {.operation = Operation::kCheck,
+                                .words = names_events ? request.words : std::vector<std::string>{}});
+    if (!names_events && request.operation != Operation::kMakeChannel &&
+        request.operation != Operation::kAddContexts) {
+      sys::refuse("job {} is not traced; choose events with `jobhook trace enable`",
+                  sys::quote(run.state.job));
+    }
+    std::vector<std::string> obstacles;
+    const std::vector<TaskState> tasks = run.started_tasks();
+    for (const TaskState& task : tasks) {
+      if (auto why = why_untraceable(backend_for(context, run), run, task))
+        obstacles.push_back(std::move(*why));
+    }
+    if (!tasks.empty() && obstacles.size() == tasks.size())
+      sys::refuse("job {} can't be traced: {}", sys::quote(run.state.job), obstacles.front());
+    const std::vector<TaskState> earlier = begin_trace(context, run);
+    ask_tracer(run, {.operation = Operation::kFollow, .scopes = scopes_of(run, earlier)},
+               kTraceCommandPatience);
+  }
+  trace::Status status = ask_tracer(run, request, kTraceCommandPatience);
+  if (!status.problem) status.problem = run.dir().read(kTraceGap);
+  return status;
+}
+
+void save_flight_record(const Run& run, std::string_view reason) {
+  record::attempt([&] {
+    const trace::Request request{.operation = trace::Operation::kSnapshot, .reason = std::string{reason}};
+    if (const sys::Fd tracer = sys::connect_to(run.dir(), kTracerSocket))
+      sys::send_message(tracer, sys::to_text(Json(request)), sys::now());
+  });
+}
+
+std::optional<record::Trace> trace_so_far(const Run& run) {
+  auto note = run.state.trace ? read_tracer_note(run) : std::nullopt;
+  if (!note) return std::nullopt;
+  if (!note->is_closed && !note->trace.problem && !process::is_running(note->process))
+    note->trace.problem = kTracerDied;
+  return with_gap(run, note->trace);
+}
+
+void end_trace(const Run& run) {
+  if (!run.state.trace) return;
+  try {
+    if (run.dir().has(kTracerSocket))
+      ask_tracer(run, {.operation = trace::Operation::kClose}, kTracerPatience);
+  } catch (const sys::Error& error) {
+    record::warn("job {}: {}", sys::quote(run.state.job), error.what());
+  }
+  const TracerNote note = read_tracer_note(run).value_or(TracerNote{});
+  run.record({record::to_line(with_gap(run, note.is_closed ? note.trace : recover_trace(run, note)))});
+}
+
+}  // namespace jobhook::job

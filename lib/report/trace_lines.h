@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lib/report/findings.h"
+
+namespace jobhook::report {
+
+// Where the kernel trace and its snapshots are, and what they lack. A line ends with any path, to be copied.
+Sentences trace_lines(const Run& run);
+
+}  // namespace jobhook::report
