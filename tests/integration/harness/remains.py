@@ -33,7 +33,7 @@ def mounts():
 
 
 def processes():
-    return (f"process {pid}" for pid in host.pids_named("jobhook", "jobhook-watch", "jobhook-runtime"))
+    return (f"process {pid}" for pid in host.pids_named("jobhook", "jobhook-watch", "jobhook-trace", "jobhook-runtime"))
 
 
 def live_state():
