@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(jobhook VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Batch-job guarantees for OCI containers")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -19,7 +19,9 @@ find_package(CLI11 REQUIRED)
 
 add_subdirectory(lib)
 add_subdirectory(hook)
+add_subdirectory(packaging)
 install(DIRECTORY schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/jobhook)
+include(cmake/package.cmake)
 
 if(BUILD_TESTING)
   enable_testing()
