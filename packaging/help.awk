@@ -30,6 +30,7 @@ function read_help(path, help,    COLUMN, command, lines, total, i, heading, lef
             help[n, "name"] = words[1]
             help[n, "type"] = words[2] ~ /^(Excludes:|Needs:|REQUIRED)$/ ? "" : words[2]
             sub(/:[A-Z]+$/, "", help[n, "type"])
+            if (sub(/^TEXT:[{]/, "", help[n, "type"]) && sub(/[}]$/, "", help[n, "type"])) gsub(/,/, "|", help[n, "type"])
             help[n, "repeats"] = left ~ / \.\.\./
             help[n, "text"] = trim(text)
         }

@@ -46,10 +46,10 @@ function print_values(entry,    type, text) {
     print "words"
     text = help[entry, "text"]
     gsub(/ \([^)]*\)/, "", text)
-    if (type == "JOB" && path ~ /^ (report|check|list|trace)/) print_names("job", "list --json --limit 500")
+    if (type == "JOB" && path ~ /^ (report|check|list)/) print_names("job", "list --json --limit 500")
     else if (type == "JOB" && path != " create") print_names("job", "list --json --state running")
     else if (type == "STEP" && job != "") print_names("step", "ps --json -- " shell_word(job))
-    else if (type ~ /^[a-z]+$/) print type
+    else if (type ~ /^[a-z|]+$/ && gsub(/[|]|$/, "\n", type)) printf "%s", type
     else if (text ~ /^([a-z-]+, )*[a-z-]+ or [a-z-]+$/ && gsub(/, | or /, "\n", text)) print text
 }
 

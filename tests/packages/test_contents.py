@@ -22,7 +22,7 @@ def test_the_tarball_runs_two_containers_from_a_directory_with_spaces(tarball, s
     assert "Step test left 1 process running: sleep" in output
 
 
-def test_the_tarball_runs_a_job_where_there_is_only_glibc(tarball, scratch):
+def test_the_tarball_runs_and_traces_a_job_where_there_is_only_glibc(tarball, scratch):
     unpack(tarball, scratch / "any where")
     for directory in ("bin", "etc", "var/log"):
         (scratch / directory).mkdir(parents=True)
@@ -31,9 +31,11 @@ def test_the_tarball_runs_a_job_where_there_is_only_glibc(tarball, scratch):
     libraries = re.findall(r"/\S+", run("ldd", "/usr/bin/awk"))
     run("cp", "-L", "--parents", *(path for path in libraries if GLIBC.fullmatch(Path(path).name)), scratch)
     script = """PATH="/any where/bin:$PATH"
-        jobhook run --job alone --job-memory 32M -- dd if=/dev/zero of=/dev/null bs=64M count=1 || true
+        jobhook run --job alone --job-memory 32M --trace process -- dd if=/dev/zero of=/dev/null bs=64M count=1 || true
         jobhook report alone --json"""
-    assert json.loads(inside(scratch, script))["outcome"] == "out-of-memory"
+    report = json.loads(inside(scratch, script))
+    assert report["outcome"] == "out-of-memory"
+    assert report["trace"]["events_written"] > 0
 
 
 def test_the_programs_need_only_glibc_2_34_and_search_no_directory(tarball, scratch):
@@ -54,7 +56,7 @@ def test_both_carry_the_notices_of_what_is_linked(deb, tarball, scratch):
     for prefix in (scratch / "deb/usr", unpack(tarball, scratch / "tarball")):
         doc = prefix / "share/doc/jobhook"
         listed = re.findall(r"^  (\S+) \d\S+$", (doc / "copyright").read_text(), re.MULTILINE)
-        assert {"cli11", "fmtlib", "nlohmann-json3", "spdlog", "tomlplusplus"} < set(listed)
+        assert {"cli11", "fmtlib", "libtraceevent", "nlohmann-json3", "spdlog", "tomlplusplus"} < set(listed)
         for name in listed:
             assert "Copyright" in (doc / "third-party" / name).read_text()
     assert "Apache License" in (doc / "LICENSE").read_text()
