@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/report/fold.h"
+#include "lib/report/folder_index.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 
@@ -13,6 +14,8 @@ namespace {
 // The longest real line, an end with 1,000 leftovers, is a hundredth of this.
 constexpr size_t kLongestLine = size_t{16} << 20;
 constexpr std::string_view kEnding = ".jsonl";
+// Listing this many older records adds less than a tenth to a report.
+constexpr size_t kWorthAnIndex = 256;
 
 // Holds one line at a time, since a record may be far larger than what is kept of it.
 class LineReader {
@@ -58,6 +61,29 @@ std::optional<Entry> parse_entry(const std::string& folder, const std::string& f
   if (!time) return std::nullopt;
   return Entry{folder, file, *time, file.substr(kRunAt, at - kRunAt),
                file.substr(at + 1, file.size() - kEnding.size() - at - 1)};
+}
+
+std::vector<Entry> parse_entries(const std::string& folder, const std::vector<std::string>& files) {
+  std::vector<Entry> found;
+  for (const std::string& file : files) {
+    if (auto entry = parse_entry(folder, file)) found.push_back(std::move(*entry));
+  }
+  return found;
+}
+
+// Names sort by time, so few need to be parsed.
+std::vector<std::string> newest_of_each_host(const std::vector<std::string>& files) {
+  std::map<std::string_view, std::string_view> by_ending;
+  for (const std::string& file : files) {
+    if (!file.ends_with(kEnding)) continue;
+    std::string_view& newest = by_ending[std::string_view{file}.substr(file.rfind('@') + 1)];
+    if (file > newest && parse_entry({}, file)) newest = file;
+  }
+  std::vector<std::string> found;
+  for (const auto& [ending, file] : by_ending) {
+    if (!file.empty()) found.emplace_back(file);
+  }
+  return found;
 }
 
 struct stat status_of(const std::optional<sys::Dir>& parent, const std::string& name) {
@@ -109,29 +135,19 @@ std::vector<std::string> Store::folders() const {
 }
 
 std::vector<Entry> Store::entries(const std::string& folder_name) const {
-  std::vector<Entry> found;
   const auto parent = folder(folder_name);
-  if (!parent) return found;
-  for (const std::string& file : parent->names()) {
-    if (auto entry = parse_entry(folder_name, file)) found.push_back(std::move(*entry));
-  }
-  return found;
+  return parent ? parse_entries(folder_name, parent->names()) : std::vector<Entry>{};
 }
 
 std::vector<Entry> Store::newest_entries(const std::string& folder_name) const {
   const auto parent = folder(folder_name);
-  if (!parent) return {};
+  if (!directory_ || !parent) return {};
+  const FolderIndex index{*directory_, *parent};
+  if (const auto known = index.load()) return parse_entries(folder_name, *known);
   const std::vector<std::string> files = parent->names();
-  std::map<std::string_view, Entry> by_ending;
-  for (const std::string& file : files) {
-    Entry& newest = by_ending[std::string_view{file}.substr(file.rfind('@') + 1)];
-    if (file > newest.file) newest = parse_entry(folder_name, file).value_or(newest);
-  }
-  std::vector<Entry> found;
-  for (auto& [ending, entry] : by_ending) {
-    if (!entry.file.empty()) found.push_back(std::move(entry));
-  }
-  return found;
+  const std::vector<std::string> newest = newest_of_each_host(files);
+  if (files.size() >= newest.size() + kWorthAnIndex) index.save(newest);
+  return parse_entries(folder_name, newest);
 }
 
 sys::WallTime Store::changed_at(const std::string& folder_name) const {
@@ -186,7 +202,7 @@ uint64_t Store::remove(const Entry& entry) const {
   // First, since nothing would find a trace that had lost its record.
   parent->remove_tree(trace);
   parent->remove(entry.file);
-  std::ignore = directory_->remove_if_empty(entry.folder);
+  if (directory_->remove_if_empty(entry.folder)) directory_->remove(FolderIndex::file_name(entry.folder));
   return size;
 }
 

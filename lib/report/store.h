@@ -38,7 +38,7 @@ class Store {
   [[nodiscard]] std::vector<std::string> folders() const;
   // In no order.
   [[nodiscard]] std::vector<Entry> entries(const std::string& folder) const;
-  // The newest of each host, at little more than the cost of reading the names.
+  // The newest of each host, from an index if the folder is large and has not changed since the last call.
   [[nodiscard]] std::vector<Entry> newest_entries(const std::string& folder) const;
   // When a folder last gained or lost a record, and when a record last grew. The epoch if it is gone.
   [[nodiscard]] sys::WallTime changed_at(const std::string& folder) const;

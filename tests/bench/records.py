@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 STORED = 100_000
@@ -24,16 +25,19 @@ def run(command: Command) -> None:
     subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True)
 
 
-def compare(what: str, base: Command, other: Command, rounds: int, goal: float | None = None) -> None:
+def compare(
+    what: str, base: Command, other: Command, rounds: int, goal: float, before: Callable[[], None] = lambda: None
+) -> None:
     """Takes turns, so that a busy machine slows both alike."""
     seconds: tuple[list[float], list[float]] = [], []
     for _ in range(rounds):
+        before()
         for command, times in zip((base, other), seconds):
             start = time.perf_counter()
             run(command)
             times.append(time.perf_counter() - start)
     first, second = (statistics.median(times) * 1000 for times in seconds)
-    verdict = "" if goal is None else f"goal {goal}: {'met' if second / first <= goal else 'MISSED'}"
+    verdict = f"goal {goal}: {'met' if second / first <= goal else 'MISSED'}"
     print(f"{what:58}{first:9.1f} ms{second:9.1f} ms{second / first:7.2f}  {verdict}", flush=True)
 
 
@@ -80,7 +84,7 @@ def measure(program: Path, work: Path) -> None:
     def jobhook(records: str, *arguments: str) -> Command:
         return [program, *arguments, "--records", work / records]
 
-    in_empty, in_full = (container(program, work, work / name) for name in ("empty", "full"))
+    in_empty, in_full, in_same = (container(program, work, work / name) for name in ("empty", "full", "same"))
     run(in_empty)
     run(jobhook("empty", "check", JOB))
     model = next((work / "empty").rglob("*.jsonl")).read_text().splitlines()
@@ -101,11 +105,14 @@ def measure(program: Path, work: Path) -> None:
     report = ("report", JOB)
     alone = jobhook("empty", *report)
     compare("report JOB: no other runs, 100,000 of other jobs", alone, jobhook("full", *report), 200, 1.2)
-    compare("report JOB: no other runs, 100,000 of this job", alone, jobhook("same", *report), 10, 1.2)
+    among_many = jobhook("same", *report)
+    compare("report JOB: no other runs, 100,000 of this job", alone, among_many, 200, 1.2)
+    compare("the same, for the first report after a new run", alone, among_many, 10, 1.2, lambda: run(in_same))
     compare("crun run with the hooks: no stored runs, 100,000", in_empty, in_full, 100, 1.2)
+    compare("the same, with 100,000 of this job", in_empty, in_same, 100, 1.2)
     compare("list: 10,000 runs, 100,000", jobhook("tenth", "list"), jobhook("full", "list"), 1, 12)
     newest = ("list", "--limit", "20")
-    compare("list --limit 20: of 10,000 jobs, of 100,000", jobhook("tenth", *newest), jobhook("full", *newest), 5)
+    compare("list --limit 20: of 10,000 jobs, of 100,000", jobhook("tenth", *newest), jobhook("full", *newest), 5, 1)
     merged = ("report", JOB, "--json")
     compare("report --json: 100 hosts, 1,000", jobhook("hosts-100", *merged), jobhook("hosts-1000", *merged), 10, 12)
 
