@@ -23,7 +23,7 @@ double seconds_of_ticks(uint64_t ticks) {
 }
 
 std::optional<Io> read_io(pid_t pid, std::string_view file) {
-  const std::string text = sys::read_kernel_file(proc_path(pid, file)).value_or("");
+  const std::string text = read_summary(proc_path(pid, file));
   const auto read = sys::keyed_number(text, "rchar:");
   const auto written = sys::keyed_number(text, "wchar:");
   if (!read || !written) return std::nullopt;
@@ -31,7 +31,7 @@ std::optional<Io> read_io(pid_t pid, std::string_view file) {
 }
 
 Resident read_resident(const Stat& stat) {
-  const std::string text = sys::read_kernel_file(live_path(stat, "status")).value_or("");
+  const std::string text = read_summary(live_path(stat, "status"));
   return {{.anonymous = kibibytes(text, "RssAnon:"),
            .shared = kibibytes(text, "RssShmem:"),
            .file = kibibytes(text, "RssFile:"),
@@ -57,7 +57,7 @@ uint64_t mapped_from(std::string_view smaps, dev_t device) {
 }
 
 std::optional<Memory> read_proportional(const Stat& stat, std::optional<dev_t> counted_apart) {
-  const std::string text = sys::read_kernel_file(live_path(stat, "smaps_rollup")).value_or("");
+  const std::string text = read_summary(live_path(stat, "smaps_rollup"));
   if (!sys::keyed_line(text, "Pss_Anon:")) return std::nullopt;
   Memory memory{.anonymous = kibibytes(text, "Pss_Anon:"),
                 .shared = kibibytes(text, "Pss_Shmem:"),

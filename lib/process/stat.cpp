@@ -1,7 +1,9 @@
 #include "lib/process/stat.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
+#include <array>
 #include <csignal>
 
 #include "lib/sys/file.h"
@@ -21,7 +23,7 @@ std::vector<std::string> read_strings(pid_t pid, std::string_view file) {
 }
 
 std::vector<id_t> read_ids(pid_t pid, std::string_view key) {
-  const std::string status = sys::read_kernel_file(proc_path(pid, "status")).value_or("");
+  const std::string status = read_summary(proc_path(pid, "status"));
   std::vector<id_t> ids;
   for (const std::string_view word : sys::split(sys::keyed_line(status, key).value_or(""))) {
     if (const auto id = sys::to_number<id_t>(word)) ids.push_back(*id);
@@ -44,11 +46,19 @@ std::optional<Stat> parse_stat(std::string_view text) {
   const size_t close = text.rfind(')');
   if (close == std::string_view::npos || open > close) return std::nullopt;
   const auto pid = sys::to_number<pid_t>(text.substr(0, open));
-  const auto fields = sys::split(text.substr(close + 1));
   // Fields are numbered as in proc(5).
   constexpr size_t kFirstField = 3;
   constexpr size_t kLastField = 52;
-  if (!pid || fields.size() <= kLastField - kFirstField) return std::nullopt;
+  // Not sys::split, which allocates: thousands of leftovers wait for this before they are killed.
+  std::array<std::string_view, kLastField - kFirstField + 1> fields;
+  size_t at = close + 1;
+  for (std::string_view& field : fields) {
+    while (at < text.size() && text[at] <= ' ') ++at;
+    const size_t start = at;
+    while (at < text.size() && text[at] > ' ') ++at;
+    field = text.substr(start, at - start);
+  }
+  if (!pid || fields.back().empty()) return std::nullopt;
   const auto number = [&](size_t field) {
     return sys::to_number<uint64_t>(fields[field - kFirstField]).value_or(0);
   };
@@ -71,9 +81,14 @@ std::optional<Stat> parse_stat(std::string_view text) {
               .wait_status = integer(kLastField)};
 }
 
-std::optional<Stat> read_stat(pid_t pid) {
-  const auto text = sys::read_kernel_file(proc_path(pid, "stat"));
-  return text ? parse_stat(*text) : std::nullopt;
+std::optional<Stat> read_stat(pid_t pid) { return parse_stat(read_summary(proc_path(pid, "stat"))); }
+
+std::string read_summary(const std::string& path) {
+  const sys::Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::array<char, 4096> buffer;  // NOLINT(*-member-init): filled by read.
+  const ssize_t count = fd ? TEMP_FAILURE_RETRY(::read(fd.get(), buffer.data(), buffer.size())) : -1;
+  if (count == std::ssize(buffer)) return sys::read_kernel_file(path).value_or("");
+  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
 }
 
 std::string proc_path(pid_t pid, std::string_view file) { return fmt::format("/proc/{}/{}", pid, file); }
@@ -112,7 +127,7 @@ bool is_namespace_init(pid_t pid) {
 }
 
 pid_t newest_pid() {
-  const std::string text = sys::read_kernel_file("/proc/loadavg").value_or("");
+  const std::string text = read_summary("/proc/loadavg");
   return sys::to_number<pid_t>(text.substr(text.rfind(' ') + 1)).value_or(0);
 }
 

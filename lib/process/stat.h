@@ -41,6 +41,10 @@ struct Stat {
 std::optional<Stat> parse_stat(std::string_view text);
 std::optional<Stat> read_stat(pid_t pid);
 
+// For a file that the kernel makes in one piece, such as `stat`, `status` or `io`, so that a short read has
+// it all. Empty on any failure.
+std::string read_summary(const std::string& path);
+
 std::string proc_path(pid_t pid, std::string_view file);
 // The same through a thread that still runs, since a dead first thread shows no memory or namespaces.
 std::string live_path(const Stat& stat, std::string_view file);
