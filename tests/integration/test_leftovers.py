@@ -61,6 +61,18 @@ def test_nothing_survives_and_no_bystander_dies_in_1000_trials(engine, jobhook, 
     assert [bystander.poll() for bystander in bystanders] == [None] * 50
 
 
+@pytest.mark.sandbox
+@ways("bare|host crun|host lists")
+def test_many_leftovers_are_all_named_though_the_first_s_death_ends_the_rest(engine, jobhook):
+    script = host.Lifeline.HOLD + (
+        "mkfifo pipe; sleep 600 <>pipe >/dev/null 2>&1 & exec 7<pipe; "
+        "for i in $(seq 150); do (: >up$i; read _ <&7) >/dev/null 2>&1 & done; "
+        "for i in $(seq 150); do while [ ! -e up$i ]; do :; done; done"
+    )
+    report = end_before_delete(engine, jobhook, host.Lifeline(engine.share), script)
+    assert report["leftover_count"] == len(only_task(report)["leftovers"]) == 151
+
+
 @pytest.mark.brief
 @ways("lists")
 def test_a_leftover_is_listed_by_its_pid(engine, jobhook):

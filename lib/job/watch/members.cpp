@@ -109,21 +109,23 @@ bool Members::evict_spared() {
   return origin_ || move_to_safety(user_, spared);
 }
 
-Members::Census Members::take_census() {
-  holds_spared_ = !evict_spared();
-  return tracker_ ? count_marked() : count_in_group();
-}
+Members::Census Members::take_census() { return tracker_ ? count_marked() : count_in_group(); }
 
 // Stopping each as it is found makes one that forks and exits count once, though it may have forked just
 // before.
 Members::Census Members::count_marked() {
   std::map<pid_t, process::Stat> found;
+  std::vector<process::Process> stopped;
   std::optional<process::Process> last_killed;
   const auto halt = [&](const process::Stat& stat) {
     if (!lives_on(stat) || is_spared(stat) || !found.emplace(stat.pid, stat).second) return;
     auto process = process::Process::open(stat);
-    const bool is_many = found.size() > Census::kFew;
-    if (process && process->signal(is_many ? SIGKILL : SIGSTOP) && is_many) last_killed = std::move(process);
+    if (found.size() <= Census::kFew) {
+      if (process && process->signal(SIGSTOP)) stopped.push_back(std::move(*process));
+      return;
+    }
+    for (const process::Process& earlier : std::exchange(stopped, {})) earlier.signal(SIGKILL);
+    if (process && process->signal(SIGKILL)) last_killed = std::move(process);
   };
   tracker_->chase(halt, sys::now() + 1s);
   if (last_killed) static_cast<void>(last_killed->wait_for_exit(sys::now() + 100ms));
@@ -141,10 +143,11 @@ Members::Census Members::count_marked() {
 Members::Census Members::count_in_group() {
   std::vector<pid_t> pids = cgroup::members(group_);
   // Freezing many takes as long as killing them, and among so many a few more or less don't matter.
-  if (!pids.empty() && pids.size() <= Census::kFew && !holds_spared_) {
+  if (!pids.empty() && pids.size() <= Census::kFew && evict_spared() && !cgroup::is_empty(group_)) {
     cgroup::freeze(group_);
     pids = cgroup::members(group_);
   }
+  // None is killed until all are named: one death can bring on others, and a name goes with its process.
   Census census;
   for (const pid_t pid : pids) {
     if (census.count >= kMostNamed) {
@@ -158,9 +161,8 @@ Members::Census Members::count_in_group() {
 }
 
 // A pid that is listed both before and after its pidfd is opened proves that pidfd to be a member's, or dead.
-void Members::kill_each_in_group() {
+void Members::kill_each_in_group(const std::vector<pid_t>& pids) {
   constexpr size_t kMostOpen = 500;
-  const std::vector<pid_t> pids = cgroup::members(group_);
   for (size_t first = 0; first < pids.size(); first += kMostOpen) {
     std::vector<std::pair<pid_t, sys::Fd>> opened;
     for (size_t i = first; i < std::min(first + kMostOpen, pids.size()); ++i)
@@ -182,10 +184,13 @@ bool Members::kill_group_once() {
     return left.empty();
   }
   if (!cgroup::kill_members(group_)) {
-    const size_t count = cgroup::members(group_).size();
-    if (count == 0) return true;
-    if (count <= Census::kFew || std::exchange(has_tried_unfrozen_, true)) cgroup::freeze(group_);
-    kill_each_in_group();
+    std::vector<pid_t> pids = cgroup::members(group_);
+    if (pids.empty()) return true;
+    if (pids.size() <= Census::kFew || std::exchange(has_tried_unfrozen_, true)) {
+      cgroup::freeze(group_);
+      pids = cgroup::members(group_);
+    }
+    kill_each_in_group(pids);
   }
   cgroup::thaw(group_);
   return false;

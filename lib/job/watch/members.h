@@ -39,7 +39,7 @@ class Members {
   bool evict_spared();
   Census count_marked();
   Census count_in_group();
-  void kill_each_in_group();
+  void kill_each_in_group(const std::vector<pid_t>& pids);
   bool kill_group_once();
   bool kill_marked_once(sys::Instant deadline);
 

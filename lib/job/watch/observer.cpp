@@ -1,6 +1,7 @@
 #include "lib/job/watch/observer.h"
 
 #include <csignal>
+#include <ctime>
 
 #include "lib/job/watch/oom_record.h"
 #include "lib/record/log.h"
@@ -14,6 +15,10 @@ constexpr sys::Duration kLongestInterval = 950ms;
 constexpr sys::Duration kAlertInterval = 2ms;
 constexpr sys::Duration kKillPatience = 10s;
 constexpr size_t kPointsPerLine = 60;
+constexpr int kRestPerSample = 10;
+
+// Unlike the time that has passed, it does not grow when the host is busy.
+sys::Duration processor_time() { return std::chrono::microseconds{std::clock()}; }
 
 }  // namespace
 
@@ -66,10 +71,14 @@ std::vector<Json> Observer::take_lines() {
 sys::Instant Observer::tick() {
   note_oom_kills();
   if (sys::now() >= next_sample_) {
+    const sys::Duration used = processor_time();
     sample(false);
-    // Short tasks are sampled often, or there would be nothing to say of them.
+    // Short tasks are sampled often, or there would be nothing to say of them. But with no cgroup each sample
+    // reads every process, and leftovers live on until it is over.
     const sys::Duration age = sys::now() - task_.since;
-    next_sample_ = sys::now() + std::clamp(age / 8, kShortestInterval, kLongestInterval);
+    const sys::Duration rest =
+        task_.placement == Placement::kNoCgroup ? (processor_time() - used) * kRestPerSample : 0ms;
+    next_sample_ = sys::now() + std::clamp(std::max(age / 8, rest), kShortestInterval, kLongestInterval);
     const bool line_is_full = progress_.samples.points.size() >= kPointsPerLine;
     if (line_is_full || sys::now() >= next_save_) meter_.read_totals();
     if (line_is_full) {
