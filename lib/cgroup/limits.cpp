@@ -5,6 +5,7 @@
 #include "lib/cgroup/counters.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
+#include "lib/sys/optional.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::cgroup {
@@ -13,12 +14,6 @@ namespace {
 constexpr uint64_t kCpuPeriodMicroseconds = 100'000;
 constexpr const char* kV1Memory = "memory.limit_in_bytes";
 constexpr const char* kV1MemoryAndSwap = "memory.memsw.limit_in_bytes";
-
-template <typename T>
-std::optional<T> least(std::optional<T> first, std::optional<T> second) {
-  if (first && second) return std::min(*first, *second);
-  return first ? first : second;
-}
 
 // v1 shows no limit as the largest number of pages.
 std::optional<uint64_t> read_v1_bytes(const Group& group, const char* name) {
@@ -95,10 +90,10 @@ bool restricts_cpuset(const Group& group) {
 }  // namespace
 
 Limits tighter(const Limits& first, const Limits& second) {
-  return {.memory = least(first.memory, second.memory),
-          .swap = least(first.swap, second.swap),
-          .pids = least(first.pids, second.pids),
-          .cpus = least(first.cpus, second.cpus)};
+  return {.memory = sys::lesser(first.memory, second.memory),
+          .swap = sys::lesser(first.swap, second.swap),
+          .pids = sys::lesser(first.pids, second.pids),
+          .cpus = sys::lesser(first.cpus, second.cpus)};
 }
 
 Limits read_limits(const Group& group) {
@@ -147,8 +142,8 @@ Confinement left_behind(const Group& from, const std::string& base) {
     for (std::string path = start; !sys::is_within(base, path); path = sys::parent_of(path)) {
       const Group level{{{hierarchy, path}}};
       Limits limits = read_limits(level);
-      limits.memory = least(limits.memory,
-                            host_version() == Version::kV2 ? level.read_number("memory.high") : std::nullopt);
+      limits.memory = sys::lesser(
+          limits.memory, host_version() == Version::kV2 ? level.read_number("memory.high") : std::nullopt);
       const bool has_cpuset = restricts_cpuset(level);
       found.limits = tighter(found.limits, limits);
       found.has_cpuset |= has_cpuset;

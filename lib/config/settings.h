@@ -1,11 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "lib/config/request.h"
+#include "lib/sys/error.h"
 #include "lib/sys/user.h"
 
 namespace jobhook::config {
@@ -32,6 +34,7 @@ struct Settings {
   std::string trace_backend;
   std::optional<uint64_t> trace_size;
 
+  [[nodiscard]] std::vector<std::string> permissions() const;
   [[nodiscard]] bool allows(std::string_view permission) const;
   [[nodiscard]] std::string trace_backend_name() const {
     return trace_backend.empty() ? "builtin" : trace_backend;
@@ -44,13 +47,19 @@ struct Settings {
 
 std::vector<std::string> known_settings();
 
-// Refuses a mistake, naming `file` and the key.
-Settings parse_settings(std::string_view text, const std::string& file);
+// Is told of each mistake, whose key or whole file is then left out. Without one, the first is thrown.
+using OnMistake = std::function<void(const sys::Error&)>;
+
+// A mistake is named with `file` and the key.
+Settings parse_settings(std::string_view text, const std::string& file, const OnMistake& on_mistake = {});
+
+// A settings file that means the same, with the defaults written out.
+Json settings_document(const Settings& settings);
 
 // The site's settings, tightened by the user's.
 Settings tighten(Settings site, const Settings& user);
 
 // For root, `named` stands in for the site's file; for any other user, for the user's own.
-Settings load_settings(const sys::User& user, const std::string& named);
+Settings load_settings(const sys::User& user, const std::string& named, const OnMistake& on_mistake = {});
 
 }  // namespace jobhook::config

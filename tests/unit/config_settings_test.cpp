@@ -1,5 +1,7 @@
 #include "lib/config/settings.h"
+#include "lib/config/settings_text.h"
 #include "lib/sys/clock.h"
+#include "lib/sys/text.h"
 #include "tests/unit/property.h"
 
 namespace jobhook::config {
@@ -47,6 +49,60 @@ TEST(SettingsFile, IsReadAsPeopleTypeIt) {
   EXPECT_EQ(settings.defaults, (Keys{{"job.pids", "9"}}));
 }
 
+TEST(SettingsFile, MayHaveItsLastMembersOrAllOfThemCommentedOut) {
+  const Settings settings = settings_from(R"({
+    "allow": ["trace", /* "join" */ ],  # Ours
+    "records": "/a//b/*#\",}",
+    // "grace": "1s"
+  })");
+  EXPECT_THAT(settings.permissions(), ElementsAre("trace"));
+  EXPECT_EQ(settings.records, "/a//b/*#\",}");
+  EXPECT_FALSE(settings.grace);
+  EXPECT_FALSE(settings_from("// {\"grace\": 1}\n/* Later */").grace);
+}
+
+TEST(SettingsFile, MayBePastedFromAWebPage) {
+  EXPECT_EQ(settings_from("{\n\u00A0\u00A0\"grace\":\u00A0\"2s\"\n}").grace, 2s);
+}
+
+TEST(SettingsFile, TakesListsWithBlanksAsAnnotationsDo) {
+  EXPECT_THAT(settings_from(R"({"detect": "slurm pbs, Grid Engine, "})").detect,
+              ElementsAre("slurm", "pbs", "grid-engine"));
+}
+
+TEST(SettingsFile, EveryMistakeCanBeToldAndTheRestKept) {
+  std::vector<std::string> told;
+  const Settings settings =
+      parse_settings(R"({"allow": 1, "grace": 2, "syslog": 3})", "site.json",
+                     [&](const sys::Error& mistake) { told.emplace_back(mistake.what()); });
+  EXPECT_THAT(told, ElementsAre(HasSubstr("site.json: allow"), HasSubstr("site.json: syslog")));
+  EXPECT_EQ(settings.grace, 2s);
+}
+
+TEST(SettingsFile, WhatIsInForceCanBeSavedAndReadAgain) {
+  const Json schema = Json::parse(source_file("schemas/settings.schema.json"));
+  const Json defaults = settings_document({});
+  for (const std::string& name : known_settings()) {
+    for (const Json& example : schema.at("properties").at(name).at("examples")) {
+      const Json shown = settings_document(settings_from(Json{{name, example}}.dump()));
+      EXPECT_NE(shown.value(name, Json{}), defaults.value(name, Json{})) << name;
+      EXPECT_EQ(settings_document(settings_from(shown.dump())), shown);
+    }
+  }
+}
+
+TEST(SettingsFile, StrictJsonIsLeftAsItIs) {
+  Inputs inputs;
+  const std::string example = R"({"a": ["//", "/*", "#", ",]", "\\", "\",}"], "b": {"c": [1, [], {}]}})";
+  for (int i = 0; i < 2000; ++i) {
+    const std::string text = inputs.damaged(example);
+    const std::string strict = strict_json(text);
+    ASSERT_EQ(strict.size(), text.size());
+    if (!Json::accept(text) || sys::contains(text, {"", 1})) continue;
+    ASSERT_EQ(Json::parse(strict), Json::parse(text)) << text;
+  }
+}
+
 TEST(SettingsFile, AMistakeIsRefusedWithTheFileAndTheCause) {
   for (const auto& [text, cause] : std::map<std::string, std::string>{
            {"[]", "must hold an object"},
@@ -58,6 +114,11 @@ TEST(SettingsFile, AMistakeIsRefusedWithTheFileAndTheCause) {
            {R"({"records": "logs"})", "absolute"},
            {R"({"records": "/srv\u0000/x"})", "NUL"},
            {R"({"cgroup_parent": "a/../b"})", "dots"},
+           {R"({"cgroup_parent": "/sys/fs/cgroup/batch"})", "is a directory"},
+           {R"({"runtime": "~/bin/crun"})", "runtime: \"~/bin/crun\" is not an absolute path"},
+           {R"({"allow": [,]})", "line 1, column 12"},
+           {"{ /* One\ntwo */\n\"grace\": 1,,}", "line 3, column 12"},
+           {R"({"grace": 1} /* "syslog": true)", "missing closing '*/'"},
            {R"({"retention": 30})", "no unit"},
            {R"({"grace": [1]})", "found array"},
            {R"({"user_memory": "1G", "userMemory": "9G"})", "twice"},
@@ -102,6 +163,14 @@ TEST(UsersSettings, CannotUndoTheSitesChoices) {
   EXPECT_THAT(*both.allow, ElementsAre("trace"));
   EXPECT_TRUE(both.require_kernel_limits);
   EXPECT_EQ(both.records, "/site");
+}
+
+TEST(UsersSettings, HoldForTracingToo) {
+  const Settings user = settings_from(R"({"trace_backend": "lttng", "trace_size": "2M", "detect": "pbs"})");
+  const Settings both = tighten(settings_from(R"({"trace_size": "9M", "detect": "pbs"})"), user);
+  EXPECT_EQ(both.trace_backend_name(), "lttng");
+  EXPECT_EQ(both.trace_size_cap(), 2U << 20);
+  EXPECT_THAT(both.detect, ElementsAre("pbs"));
 }
 
 TEST(UsersSettings, TheLowerOfTwoLimitsHolds) {

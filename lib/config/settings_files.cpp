@@ -1,0 +1,34 @@
+#include "lib/config/settings.h"
+#include "lib/sys/file.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::config {
+namespace {
+
+constexpr const char* kSiteFile = "/etc/jobhook/config.json";
+constexpr size_t kLargestSettings = size_t{1} << 20;
+
+Settings read_settings(const std::string& file, bool required, const OnMistake& on_mistake) {
+  try {
+    const auto text = sys::read_file(file, kLargestSettings);
+    if (!text && required)
+      sys::refuse("the settings file {} does not exist; check --config", sys::quote(file));
+    return text ? parse_settings(*text, file, on_mistake) : Settings{};
+  } catch (const sys::Error& error) {
+    if (!on_mistake) throw;
+    on_mistake(error);
+    return {};
+  }
+}
+
+}  // namespace
+
+Settings load_settings(const sys::User& user, const std::string& named, const OnMistake& on_mistake) {
+  const bool is_named = !named.empty();
+  if (user.is_root()) return read_settings(is_named ? named : kSiteFile, is_named, on_mistake);
+  Settings site = read_settings(kSiteFile, false, on_mistake);
+  return tighten(std::move(site), read_settings(is_named ? named : user.home + "/.config/jobhook/config.json",
+                                                is_named, on_mistake));
+}
+
+}  // namespace jobhook::config

@@ -1,0 +1,48 @@
+#include "lib/config/settings.h"
+#include "lib/sys/optional.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::config {
+namespace {
+
+// Whether a user's default is a lower limit than the site's for the same key.
+bool is_tighter(const std::string& key, const std::string& user, const std::string& site) {
+  const auto limits = [&](const std::string& value) {
+    const Request request = parse_request({{key, value}});
+    const JobOptions& job = request.job_options;
+    const StepOptions& step = request.step_options;
+    return std::tuple{job.memory, job.swap,    job.time,  job.pids, job.cpus,
+                      job.shm,    step.memory, step.swap, step.time};
+  };
+  return limits(user) < limits(site);
+}
+
+}  // namespace
+
+Settings tighten(Settings site, const Settings& user) {
+  if (site.allow && user.allow)
+    std::erase_if(*site.allow, [&](const std::string& word) { return !user.allows(word); });
+  if (!site.allow) site.allow = user.allow;
+  for (const std::string& system : user.detect) {
+    if (!sys::has(site.detect, system)) site.detect.push_back(system);
+  }
+  for (const auto& [key, value] : user.defaults) {
+    const auto [at, added] = site.defaults.emplace(key, value);
+    if (!added && is_tighter(key, value, at->second)) at->second = value;
+  }
+  site.user_memory = sys::lesser(site.user_memory, user.user_memory);
+  site.grace = sys::lesser(site.grace, user.grace);
+  site.trace_size = sys::lesser(site.trace_size, user.trace_size);
+  site.require_kernel_limits |= user.require_kernel_limits;
+  site.syslog |= user.syslog;
+  // These have no tighter direction, so the site's choice stands.
+  if (!site.gid_range) site.gid_range = user.gid_range;
+  if (!site.retention) site.retention = user.retention;
+  for (const auto member :
+       {&Settings::cgroup_parent, &Settings::records, &Settings::runtime, &Settings::trace_backend}) {
+    if ((site.*member).empty()) site.*member = user.*member;
+  }
+  return site;
+}
+
+}  // namespace jobhook::config
