@@ -44,7 +44,7 @@ struct Engine {
 };
 
 struct Diagnosis {
-  job::Context context;  // Without any settings file that has a mistake.
+  job::Context context;  // Without the settings that have a mistake.
   std::vector<Guarantee> guarantees;
   std::optional<Proof> proof;
   std::vector<Engine> engines;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "lib/doctor/trial.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/sys/error.h"
 #include "lib/sys/fd.h"
 #include "lib/sys/text.h"
@@ -63,8 +64,8 @@ void judge_victim_names(Diagnosis& diagnosis) {
     return promise(diagnosis, "victim-names", "yes", "jobhook picks the victim itself");
   if (sys::Fd{::open("/dev/kmsg", O_RDONLY | O_CLOEXEC)})
     return promise(diagnosis, "victim-names", "yes", "from the kernel log");
-  promise(diagnosis, "victim-names", "mostly",
-          "this user can't read the kernel log, so a victim that lived very briefly may go unnamed");
+  promise(diagnosis, "victim-names", "best-effort",
+          "this user can't read the kernel log, so a victim that is gone too soon has no name");
 }
 
 void judge_leftovers(Diagnosis& diagnosis, const Trial& trial) {
@@ -98,6 +99,15 @@ void judge_shared_memory(Diagnosis& diagnosis, const Testimony& seen) {
           seen.has_huge_pages ? "with huge pages" : "the host offers no huge pages");
 }
 
+void judge_tracing(Diagnosis& diagnosis) {
+  const job::Context& context = diagnosis.context;
+  if (const auto cause = job::why_no_tracing(context)) return promise(diagnosis, "tracing", "none", *cause);
+  promise(diagnosis, "tracing", "yes",
+          fmt::format(
+              "by the {} backend{}", context.settings.trace_backend_name(),
+              context.settings.allows("trace") ? "" : "; annotations need \"trace\" in the allow setting"));
+}
+
 Proof proof_in(const report::Run& run) {
   Proof proof{.seconds = run.seconds(),
               .limit = kTrialLimit,
@@ -129,6 +139,7 @@ void check_guarantees(Diagnosis& diagnosis, const Scratch& scratch) {
     for (const char* id : {"memory", "pids", "cpus", "victim-names", "leftovers", "shared-memory"})
       promise(diagnosis, id, "unknown", "");
   }
+  judge_tracing(diagnosis);
 }
 
 }  // namespace jobhook::doctor

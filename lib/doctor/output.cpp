@@ -41,7 +41,7 @@ std::string_view title_of(const Guarantee& guarantee) {
 
 std::string row(std::string_view title, const std::string& level, const std::string& detail) {
   if (detail.empty()) return fmt::format("  {:14} {}\n", title, level);
-  return report::wrapped(detail, fmt::format("  {:14} {:10} ", title, level));
+  return report::wrapped(detail, fmt::format("  {:14} {:11} ", title, level));
 }
 
 std::string proof_text(const Proof& proof) {
@@ -99,8 +99,10 @@ Json diagnosis_document(const Diagnosis& diagnosis) {
                 {"cgroup", cgroup_version()},
                 {"systemd", cgroup::systemd_manages_host()},
                 {"proof", diagnosis.proof ? proof_document(*diagnosis.proof) : Json{}},
+                {"settings", config::settings_document(diagnosis.context.settings)},
                 {"engines", Json::object()},
                 {"findings", Json::array()}};
+  document["settings"]["records"] = diagnosis.context.records;
   for (const auto& [id, level, detail] : diagnosis.guarantees)
     document["guarantees"][id] = {{"level", level}, {"detail", detail}};
   for (const auto& [name, entry, detail] : diagnosis.engines)

@@ -61,7 +61,7 @@ bool find_unread_hooks(Diagnosis& diagnosis, const std::string& podman,
 
 void check_image_annotations(Diagnosis& diagnosis, const Scratch& scratch, const std::string& podman,
                              Engine& status) {
-  const auto allowed = diagnosis.context.settings.allow.value_or(std::vector<std::string>{"join"});
+  const auto allowed = diagnosis.context.settings.permissions();
   if (allowed.empty()) return;
   try {
     if (!passes_image_annotations(podman, scratch)) return;

@@ -21,11 +21,9 @@ void check_records(Diagnosis& diagnosis, const job::Context& context) {
 
 job::Context check_settings(Diagnosis& diagnosis, const std::string& config, const std::string& records) {
   job::Context context{.user = sys::current_user(), .records = records, .config = config};
-  try {
-    context.settings = config::load_settings(context.user, config);
-  } catch (const sys::Error& error) {
-    diagnosis.add(Finding::from_message("bad-settings", error.what()));
-  }
+  context.settings = config::load_settings(context.user, config, [&](const sys::Error& mistake) {
+    diagnosis.add(Finding::from_message("bad-settings", mistake.what()));
+  });
   if (context.records.empty()) context.records = context.settings.records;
   if (context.records.empty()) context.records = job::log_directory(context.user);
   check_records(diagnosis, context);

@@ -13,13 +13,12 @@ from harness.host import TESTER
 from harness.jobhook import PROGRAM, SETTINGS
 
 
-@pytest.mark.main
 @ways("host")
 def test_a_real_job_proves_the_guarantees_and_leaves_nothing(jobhook, way, share):
     jobhook.configure(defaults={"job.on-oom": "kill-job"})
     (temporary := share / "tmp").mkdir()
     temporary.chmod(0o777)
-    moved = shutil.copy(PROGRAM, share / "renamed")
+    moved = shutil.copytree(host.STAGE / "prefix", share / "moved", symlinks=True) / "bin/jobhook"
     found = examine_host(way.user, program=moved, env={"TMPDIR": str(temporary)})
 
     assert (found.ids, found["engines"]) == ([], {})
@@ -27,14 +26,15 @@ def test_a_real_job_proves_the_guarantees_and_leaves_nothing(jobhook, way, share
     assert found.level("pids") == found.level("cpus") == ("kernel" if "kernel" in way else "none")
     assert found.level("leftovers") == "killed"
     assert found.level("shared-memory") == ("tmpfs" if "root" in way else "directory")
+    assert found.level("tracing") == ("yes" if "root" in way else "none")
     proof = found["proof"]
     assert proof["limit"] == 32 * MIB
     assert proof["oom_kill"]["killed_by"] == ("kernel" if "kernel" in way else "jobhook")
-    assert proof["oom_kill"]["name"] == "jobhook-hog" or found.level("victim-names") == "mostly"
+    assert proof["oom_kill"]["name"] == "jobhook-hog" or found.level("victim-names") == "best-effort"
     assert [leftover["name"] for leftover in proof["leftovers"]] == ["jobhook-stray"]
-    assert host.pids_named("jobhook-hog", "jobhook-stray", "renamed") == []
+    assert host.pids_named("jobhook-hog", "jobhook-stray") == []
     assert list(temporary.iterdir()) == []
-    assert jobhook.record_files() == []
+    assert not way.user.records.exists()
 
 
 @pytest.mark.sandbox
@@ -70,12 +70,18 @@ def test_inside_a_job_the_trial_is_not_held_against_that_job(jobhook):
 
 @pytest.mark.sandbox
 def test_a_mistake_in_the_settings_is_named_and_the_rest_is_still_checked(jobhook):
-    jobhook.configure(user_memory="4 parsecs")
-    found = examine_host(ROOT)
-    assert f"{SETTINGS}: user_memory" in found.only("bad-settings")["problem"]
-    assert found.level("memory") == "kernel"
-    jobhook.configure(user_memory="4G")
-    assert examine_host(ROOT).ids == []
+    jobhook.configure(user_memory="4 parsecs", retention=30)
+    own = TESTER.make_directory(TESTER.home / ".config/jobhook") / "config.json"
+    own.write_text('{\n"grace": }')
+    found = examine_host(TESTER)
+    assert found.ids == ["bad-settings"] * 3
+    places = (f"{SETTINGS}: retention", f"{SETTINGS}: user_memory", f"{own} is not valid JSON (parse error at line 2")
+    assert all(finding["problem"].startswith(place) for finding, place in zip(found["findings"], places))
+    assert (found["settings"]["grace"], found.level("leftovers")) == ("1s", "killed")
+    jobhook.configure(user_memory="4G", retention=None)
+    own.write_text('{"user_memory": "1G"}')
+    found = examine_host(TESTER)
+    assert (found.ids, found["settings"]["user_memory"]) == ([], 1024 * MIB)
 
 
 @pytest.mark.sandbox
@@ -117,25 +123,37 @@ def test_a_host_on_which_no_job_can_start_is_found(cleanup):
     assert (found["proof"], found.level("memory")) == (None, "unknown")
 
 
+def start_user_manager(cleanup, unit, settings):
+    """Starts, or starts again, the other user's manager, with a drop-in for one of its units."""
+    drop_in = Path(f"/run/systemd/system/{unit}.d/doctor.conf")
+    if not drop_in.exists():
+        drop_in.parent.mkdir(exist_ok=True)
+        cleanup.callback(ROOT.run, "install", "-d", "-m700", "-o1001", "-g1001", "/run/user/1001")
+        cleanup.callback(ROOT.run, "systemctl", "stop", "user-1001.slice", "user-runtime-dir@1001.service")
+        cleanup.callback(drop_in.unlink)
+    drop_in.write_text(settings)
+    ROOT.run("systemctl", "daemon-reload")
+    ROOT.run("systemctl", "restart", "user@1001.service")
+
+
 @pytest.mark.guest
 def test_no_user_bus_and_then_a_controller_that_isn_t_delegated(cleanup):
     found = examine_host(OTHER)
     assert "loginctl enable-linger 1001" in found.only("no-user-bus")["remedy"]
     assert found.level("memory") == "sampled"
 
-    drop_in = Path("/run/systemd/system/user@1001.service.d/delegate.conf")
-    drop_in.parent.mkdir(exist_ok=True)
-    cleanup.callback(ROOT.run, "install", "-d", "-m700", "-o1001", "-g1001", "/run/user/1001")
-    cleanup.callback(ROOT.run, "systemctl", "stop", "user@1001.service", "user-runtime-dir@1001.service")
-    cleanup.callback(drop_in.unlink)
+    start_user_manager(cleanup, "user@1001.service", "[Service]\nDelegate=\nDelegate=pids memory\n")
+    found = examine_host(OTHER)
+    assert "add cpu to Delegate=" in found.only("controller-not-delegated")["remedy"]
+    assert [found.level(name) for name in ("memory", "pids", "cpus")] == ["kernel", "kernel", "none"]
+    start_user_manager(cleanup, "user@1001.service", "[Service]\nDelegate=cpu\n")
+    assert examine_host(OTHER).ids == []
 
-    def delegate(lines):
-        drop_in.write_text(f"[Service]\nDelegate=\n{lines}\n")
-        ROOT.run("systemctl", "daemon-reload")
-        ROOT.run("systemctl", "restart", "user@1001.service")
-        return examine_host(OTHER)
 
-    finding = delegate("Delegate=pids\nDisableControllers=memory").only("controller-not-delegated")
-    assert "add memory to Delegate=" in finding["remedy"]
-    found = delegate("Delegate=pids memory cpu")
-    assert (found.ids, found.level("memory")) == ([], "kernel")
+@pytest.mark.guest
+@pytest.mark.brief
+def test_without_the_memory_controller_limits_are_sampled(cleanup):
+    start_user_manager(cleanup, "user-1001.slice", "[Slice]\nDisableControllers=memory\n")
+    found = examine_host(OTHER)
+    assert "the memory controller" in found.only("controller-not-delegated")["problem"]
+    assert found.level("memory") == "sampled"
