@@ -90,6 +90,10 @@ void show_status(const job::Context& context, const TraceArguments& given) {
 }
 
 void control(const job::Context& context, const TraceArguments& given, Operation operation) {
+  if (operation == Operation::kStart && given.channel && given.words.empty())
+    sys::refuse(
+        "all channels start together; name events for --channel, or switch one on with `jobhook trace "
+        "enable`");
   if (operation == Operation::kStart && !given.words.empty())
     std::ignore = given.send(context, given.request(Operation::kEnable));
   const trace::Status status = given.send(context, given.request(operation));

@@ -11,7 +11,8 @@ if(JOBHOOK_UNIT_TESTS)
   jobhook_headers(unit_tests tests/unit)
   target_compile_definitions(unit_tests PRIVATE JOBHOOK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(unit_tests PRIVATE jobhook_cgroup jobhook_config jobhook_engine jobhook_launcher jobhook_oci
-                                           jobhook_process jobhook_report GTest::gmock_main)
+                                           jobhook_process jobhook_report GTest::gmock_main
+                                           jobhook_trace jobhook_trace_builtin)
   add_test(NAME unit_tests COMMAND unit_tests)
 endif()
 

@@ -9,6 +9,11 @@ namespace {
 Answer answer_to(const Request& request) {
   // Never destroyed: the process that holds it only exits.
   static Session* session = nullptr;
+  if (request.is_trial) {
+    backend::check();
+    Session{}.handle(request);
+    return {};
+  }
   switch (request.operation) {
     case Operation::kList:
       return {.events = select_events(request.words.empty() ? std::vector<std::string>{"*"} : request.words,

@@ -84,7 +84,8 @@ enum class Operation {
   kRecover,  // Makes what a dead session has left readable.
   // These make up a session's life.
   kOpen,
-  kFollow,  // Nothing but the `scopes`, which any of these may bring.
+
+  kJoin,  // Follows the `scopes`, and records what their task names in `words` and `flight_words`.
   kMakeChannel,
   kEnable,  // The events that `words` select or, with none, the channel.
   kDisable,
@@ -99,16 +100,19 @@ enum class Operation {
 };
 
 struct Request {
-  Operation operation = Operation::kFollow;
+  Operation operation = Operation::kTick;
   Terms terms;
   std::vector<Scope> scopes;
   std::optional<std::string> channel;
   std::vector<std::string> words;
+  std::vector<std::string> flight_words;
   std::optional<uint64_t> buffer;
   bool overwrite = false;
+  bool is_trial = false;              // Only checks it, as a new session would.
   std::optional<std::string> reason;  // Of a snapshot that no person asked for.
 };
-JOBHOOK_JSON(Request, operation, terms, scopes, channel, words, buffer, overwrite, reason)
+JOBHOOK_JSON(Request, operation, terms, scopes, channel, words, flight_words, buffer, overwrite, is_trial,
+             reason)
 
 struct Answer {
   std::optional<std::string> error;

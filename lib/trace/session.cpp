@@ -73,8 +73,30 @@ void Session::store(const Channel& channel) {
   const bool is_new = earlier == status_.channels.end();
   if (is_new && status_.channels.size() == kMostChannels)
     sys::refuse("a job can have {} channels; use one that it has", kMostChannels);
-  recorder_->apply(channel);
+  if (recorder_) recorder_->apply(channel);
   (is_new ? status_.channels.emplace_back() : *earlier) = channel;
+}
+
+void Session::join(const Request& request) {
+  // One part's failure must not cost the others.
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& work) {
+    try {
+      work();
+    } catch (const sys::Error&) {
+      failure = std::current_exception();
+    }
+  };
+  for (const Scope& scope : request.scopes) attempt([&] { recorder_->follow(scope); });
+  const auto enable_new = [&](const char* channel, std::vector<std::string> words) {
+    std::erase_if(words,
+                  [&](const std::string& word) { return !tasks_words_.emplace(channel, word).second; });
+    if (!words.empty()) attempt([&] { enable({.channel = channel, .words = words}); });
+  };
+  enable_new(kDefaultChannel, request.words);
+  enable_new(kFlightChannel, request.flight_words);
+  if (!tasks_words_.empty() && !status_.active && !was_stopped_) set_active(true);
+  if (failure) std::rethrow_exception(failure);
 }
 
 void Session::make_channel(const Request& request) {
@@ -125,6 +147,7 @@ void Session::add_contexts(const Request& request) {
 void Session::set_active(bool is_active) {
   recorder_->set_active(is_active);
   status_.active = is_active;
+  was_stopped_ = !is_active;
   if (!is_active) recorder_->flush();
 }
 
@@ -149,8 +172,9 @@ void Session::take_snapshot(const std::optional<std::string>& reason) {
 }
 
 void Session::handle(const Request& request) {
-  for (const Scope& scope : request.scopes) recorder_->follow(scope);
   switch (request.operation) {
+    case Operation::kJoin:
+      return join(request);
     case Operation::kMakeChannel:
       return make_channel(request);
     case Operation::kEnable:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "lib/sys/clock.h"
 #include "lib/trace/backend.h"
 
@@ -11,6 +13,8 @@ std::vector<std::string> select_for_channel(const std::vector<std::string>& word
 // One job's channels and snapshots. It checks each request, and has the recorder carry it out.
 class Session {
  public:
+  // One that records nothing, to try out a request that sets a session up.
+  Session() = default;
   explicit Session(const Terms& terms);
 
   void handle(const Request& request);
@@ -19,6 +23,7 @@ class Session {
 
  private:
   [[nodiscard]] Channel channel_named(const std::optional<std::string>& name) const;
+  void join(const Request& request);
   void make_channel(const Request& request);
   void enable(const Request& request);
   void disable(const Request& request);
@@ -30,6 +35,9 @@ class Session {
   std::string directory_;
   std::unique_ptr<Recorder> recorder_;
   Status status_;
+  // What a command has switched off, the next task that is like the last must not switch on again.
+  std::set<std::pair<std::string, std::string>> tasks_words_;
+  bool was_stopped_ = false;
   std::map<std::string, std::vector<sys::Instant>> unasked_snapshots_;  // By reason.
 };
 

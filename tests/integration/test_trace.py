@@ -10,8 +10,6 @@ from harness import TESTER, host, only_task, ways
 from harness.engine import until
 from harness.traces import BYSTANDER, JOB, LSEEK, Trace
 
-TRACEABLE = "root cgroup"
-
 
 @pytest.fixture(autouse=True)
 def allow_tracing(jobhook):
@@ -27,7 +25,7 @@ def whole_trace(report):
 
 
 @pytest.mark.main
-@ways(TRACEABLE)
+@ways("root cgroup -runc" if host.SYSTEMD else "root cgroup")
 def test_a_trace_has_each_of_the_job_s_events_and_none_of_a_bystander_s(engine, jobhook, spawn):
     bystander = spawn("calls", BYSTANDER, 600 * 2000, 2000)
     began = time.time()
@@ -91,7 +89,7 @@ def test_the_fields_of_many_kinds_of_event_can_be_read(engine, jobhook):
     assert len(trace.named("sched:sched_stat_runtime")) < 5000
 
 
-@ways("bare crun filter root")
+@pytest.mark.brief
 def test_a_thread_has_the_name_that_it_had_at_the_time(engine, jobhook):
     engine.run(f"for i in 1 2 3 4 5; do calls {JOB} 1; done; true", {"trace": "process"})
     trace = whole_trace(jobhook.ended())
@@ -120,6 +118,7 @@ def test_a_held_job_is_traced_from_its_start_with_what_it_adopts(engine_for, job
     assert [event["step"] for event in whole_trace(jobhook.ended()).calls()] == ["extern"] * 7
 
 
+@pytest.mark.brief
 def test_crun_run_does_not_wait_for_the_trace_of_a_held_job(engine, jobhook):
     jobhook("create", jobhook.job)
     engine.run(f"calls {JOB} 5", {"trace": LSEEK})
@@ -168,6 +167,17 @@ def test_a_trace_stops_at_its_size_cap_and_counts_the_rest_as_lost(engine, jobho
 
 
 @pytest.mark.brief
+def test_a_flight_record_that_the_cap_cuts_keeps_the_newest_and_says_so(engine, jobhook):
+    jobhook.configure(trace_size="1M")
+    engine.run(f"taskset 1 calls {JOB} 20000", {"trace.flight": LSEEK})
+    counts = jobhook.ended()["trace"]
+    trace = Trace(counts["path"])
+    kept = len(trace.calls())
+    assert trace.offsets() == list(range(20000 - kept, 20000)) and kept > 10000 and kept + trace.lost >= 20000
+    assert counts["events_lost"] == trace.lost > 0 and "trace_size" in counts["problem"]
+
+
+@pytest.mark.brief
 def test_a_full_disk_costs_events_and_leaves_a_trace_that_can_be_read(engine, jobhook, cleanup, share):
     (disk := share / "disk").mkdir()
     host.ROOT.run("mount", "-t", "tmpfs", "-o", "size=512k,mode=755", "tmpfs", disk)
@@ -195,6 +205,7 @@ def test_only_root_can_read_a_trace_and_it_goes_with_its_record(engine, jobhook)
     assert not top.parent.exists()
 
 
+@pytest.mark.brief
 @ways("bare|host root cgroup")
 def test_a_job_outlives_its_tracer_and_keeps_what_was_traced(engine, jobhook):
     task = engine.start(f"calls {JOB} 50; : >half; {until('go')}; calls {JOB} 50", {"trace": LSEEK})
@@ -211,14 +222,20 @@ def test_a_job_outlives_its_tracer_and_keeps_what_was_traced(engine, jobhook):
     task.remove()
     report = jobhook.ended()
     assert report["outcome"] in {"completed", "unknown"} and "killed" in report["trace"]["problem"]
+    assert report["trace"]["events_lost"] is None
     trace = Trace(path)
     assert trace.offsets() == list(range(50)) and report["trace"]["events_written"] == len(trace.events)
 
 
 @pytest.mark.brief
-def test_a_tracer_that_hangs_does_not_keep_the_job_from_ending(engine, jobhook):
+def test_a_tracer_that_hangs_keeps_no_task_from_starting_and_no_job_from_ending(engine, jobhook):
     task = engine.start(keys={"trace": LSEEK})
     (tracer,) = host.pids_named("jobhook-trace")
+    os.kill(tracer, 19)
+    engine.run("true", {"trace": "sched_switch", "trace.flight": "sched_wakeup"})
+    os.kill(tracer, 18)
+    status = jobhook.json("trace", "status", jobhook.job)
+    assert [len(channel["events"]) for channel in status["channels"]] == [2, 1] and "untraced" in status["problem"]
     os.kill(tracer, 19)
     task.remove()
     assert jobhook.ended()["trace"]["problem"] and not host.alive(tracer)

@@ -47,6 +47,18 @@ def test_only_what_happens_while_all_is_enabled_and_started_is_recorded(trace, c
     assert jobhook.report()["trace"]["events_written"] == len(recorded.events)
 
 
+@pytest.mark.brief
+def test_a_later_task_undoes_no_stop_and_no_disable(trace, engine, jobhook):
+    jobhook.configure(allow=["join", "trace"])
+    engine.start(keys={"trace": f"{LSEEK} sched_switch"})
+    trace("disable", "sched_switch")
+    trace("stop")
+    engine.run("true", {"trace": f"{LSEEK} sched_switch"})
+    status = status_of(jobhook)
+    assert not status["active"] and status["channels"][0]["events"] == [LSEEK]
+
+
+@pytest.mark.brief
 def test_contexts_are_in_the_events_that_follow_their_adding(trace, call, jobhook):
     trace("channel", "own")
     trace("start", LSEEK, "--channel", "own")
@@ -132,6 +144,7 @@ def test_calibrate_counts_the_events_that_it_timed(jobhook):
         (["channel", "huge", "--buffer", "64G"], "at most"),
         (["context", "colour"], "pid, tid, procname or step"),
         (["snapshot"], "--mode overwrite"),
+        (["start", "-c", "absent"], "start together"),
     ],
 )
 def test_a_bad_request_is_refused_and_changes_nothing(trace, call, jobhook, words, told):
@@ -143,7 +156,8 @@ def test_a_bad_request_is_refused_and_changes_nothing(trace, call, jobhook, word
 
 @pytest.mark.brief
 def test_a_refused_request_begins_no_trace(trace, call, jobhook):
-    trace("enable", "nothing", status=2)
+    for words in (["enable", "nothing"], ["channel", "../up"], ["enable", LSEEK, "-c", "absent"], ["context", "colour"]):
+        trace(*words, status=2)
     assert "trace enable" in trace("start", status=2).stderr
     assert jobhook.report()["trace"] is None and host.pids_named("jobhook-trace") == []
 

@@ -28,8 +28,10 @@ void note_trace_gap(const Run& run, const std::string& why) {
 
 trace::Status ask_tracer(const Run& run, const trace::Request& request, sys::Duration patience) {
   const sys::Instant deadline = sys::now() + patience;
-  sys::wait_until(sys::now() + kTracerPatience,
-                  [&] { return run.dir().has(kTracerSocket) || !run.exists(); });
+  // Whoever was to launch it may have been killed first.
+  if (!sys::wait_until(sys::now() + kTracerPatience / 2,
+                       [&] { return run.dir().has(kTracerSocket) || !run.exists(); }))
+    launch_tracer(run);
   const sys::Fd tracer = sys::connect_to(run.dir(), kTracerSocket);
   const bool is_sent = tracer && sys::send_message(tracer, sys::to_text(Json(request)), deadline);
   const std::string answer = is_sent ? sys::receive_message(tracer, deadline) : "";
@@ -76,6 +78,22 @@ std::vector<TaskState> begin_trace(const Context& context, Run& run) {
   return earlier;
 }
 
+void refuse_unless_it_begins_trace(const Context& context, const Run& run, trace::Request request) {
+  using trace::Operation;
+  const bool names_events = request.operation == Operation::kEnable && !request.words.empty();
+  if (!names_events && request.operation != Operation::kMakeChannel &&
+      request.operation != Operation::kAddContexts)
+    sys::refuse("job {} is not traced; choose events with `jobhook trace enable`", sys::quote(run.state.job));
+  request.is_trial = true;
+  ask_trace_backend(context, request);
+  std::optional<std::string> obstacle;
+  for (const TaskState& task : run.started_tasks()) {
+    obstacle = why_untraceable(backend_for(context, run), run, task);
+    if (!obstacle) return;
+  }
+  if (obstacle) sys::refuse("job {} can't be traced: {}", sys::quote(run.state.job), *obstacle);
+}
+
 record::Trace with_gap(const Run& run, record::Trace trace) {
   if (!trace.problem) trace.problem = run.dir().read(kTraceGap);
   return trace;
@@ -89,6 +107,7 @@ record::Trace recover_trace(const Run& run, const TracerNote& note) {
     const trace::Request request{.operation = trace::Operation::kRecover, .terms = trace_terms(run)};
     trace = trace_event(run, call_trace_module(run.state.trace->backend, request).status);
   });
+  trace.events_lost.reset();  // Nobody counted what came afterwards.
   trace.snapshots = note.trace.snapshots;
   trace.problem = note.trace.problem.value_or(kTracerDied);
   return trace;
@@ -127,13 +146,13 @@ void join_trace(const Context& context, Run& run, const TaskState& task) {
   try {
     std::vector<TaskState> tasks = run.state.trace ? std::vector<TaskState>{} : begin_trace(context, run);
     if (tasks.empty()) tasks.push_back(task);
-    const auto ask = [&](const trace::Request& request) { ask_tracer(run, request, kTracerPatience); };
-    ask({.operation = trace::Operation::kFollow, .scopes = scopes_of(run, tasks)});
-    for (const auto& [channel, words] : {std::pair{trace::kDefaultChannel, task.trace.events},
-                                         std::pair{trace::kFlightChannel, task.trace.flight}}) {
-      if (!words.empty()) ask({.operation = trace::Operation::kEnable, .channel = channel, .words = words});
-    }
-    if (!task.trace.empty()) ask({.operation = trace::Operation::kStart});
+    // In one request, so that a tracer that is late still carries all of it out.
+    ask_tracer(run,
+               {.operation = trace::Operation::kJoin,
+                .scopes = scopes_of(run, tasks),
+                .words = task.trace.events,
+                .flight_words = task.trace.flight},
+               kTracerPatience);
   } catch (const sys::Error& error) {
     note_trace_gap(
         run, fmt::format("a task of step {} started untraced: {}", sys::quote(task.step), error.what()));
@@ -146,26 +165,10 @@ void trace_extern_step(const Context& context, Run& run) {
 }
 
 trace::Status control_trace(const Context& context, Run& run, const trace::Request& request) {
-  using trace::Operation;
   if (!run.state.trace) {
-    const bool names_events = request.operation == Operation::kEnable && !request.words.empty();
-    ask_trace_backend(context, {.operation = Operation::kCheck,
-                                .words = names_events ? request.words : std::vector<std::string>{}});
-    if (!names_events && request.operation != Operation::kMakeChannel &&
-        request.operation != Operation::kAddContexts) {
-      sys::refuse("job {} is not traced; choose events with `jobhook trace enable`",
-                  sys::quote(run.state.job));
-    }
-    std::vector<std::string> obstacles;
-    const std::vector<TaskState> tasks = run.started_tasks();
-    for (const TaskState& task : tasks) {
-      if (auto why = why_untraceable(backend_for(context, run), run, task))
-        obstacles.push_back(std::move(*why));
-    }
-    if (!tasks.empty() && obstacles.size() == tasks.size())
-      sys::refuse("job {} can't be traced: {}", sys::quote(run.state.job), obstacles.front());
+    refuse_unless_it_begins_trace(context, run, request);
     const std::vector<TaskState> earlier = begin_trace(context, run);
-    ask_tracer(run, {.operation = Operation::kFollow, .scopes = scopes_of(run, earlier)},
+    ask_tracer(run, {.operation = trace::Operation::kJoin, .scopes = scopes_of(run, earlier)},
                kTraceCommandPatience);
   }
   trace::Status status = ask_tracer(run, request, kTraceCommandPatience);
@@ -184,8 +187,10 @@ void save_flight_record(const Run& run, std::string_view reason) {
 std::optional<record::Trace> trace_so_far(const Run& run) {
   auto note = run.state.trace ? read_tracer_note(run) : std::nullopt;
   if (!note) return std::nullopt;
-  if (!note->is_closed && !note->trace.problem && !process::is_running(note->process))
-    note->trace.problem = kTracerDied;
+  if (!note->is_closed && !process::is_running(note->process)) {
+    note->trace.events_lost.reset();
+    if (!note->trace.problem) note->trace.problem = kTracerDied;
+  }
   return with_gap(run, note->trace);
 }
 

@@ -90,7 +90,7 @@ void CtfTrace::note_problem(std::string problem) {
 
 bool CtfTrace::has_room_for(size_t bytes) {
   if (counts_.bytes + promised_ + bytes <= room_) return true;
-  note_problem("it reached its size cap, the `trace_size` setting");
+  note_problem(kReachedCap);
   return false;
 }
 

@@ -9,6 +9,8 @@
 
 namespace jobhook::trace {
 
+inline constexpr const char* kReachedCap = "it reached its size cap, the `trace_size` setting";
+
 // Which contexts come before an event's fields.
 enum Contexts : unsigned { kPid = 1, kTid = 2, kProcname = 4, kStep = 8 };
 unsigned contexts_of(const Channel& channel);

@@ -166,9 +166,9 @@ void Ring::consume(uint64_t mark, const Reader& read) {
 }
 
 // It is not paused for this, which would lose the job's events meanwhile.
-std::string Ring::copy_newest(uint64_t most) const {
+std::string Ring::copy() const {
   constexpr int kMostTries = 4;
-  std::string copy(std::min(most, size_), '\0');
+  std::string copy(size_, '\0');
   for (int tries = 1;; ++tries) {
     // The kernel writes downwards from zero, over the oldest records.
     const uint64_t head = mark();
@@ -184,8 +184,8 @@ std::string Ring::copy_newest(uint64_t most) const {
   }
 }
 
-void Ring::peek(uint64_t most, const Reader& read) const {
-  const std::string copy = copy_newest(most);
+void Ring::peek(uint64_t most, const Reader& skip, const Reader& read) const {
+  const std::string copy = this->copy();
   std::vector<size_t> starts;
   for (size_t at = 0;;) {
     const auto header = value_at<perf_event_header>(copy, at);
@@ -195,7 +195,8 @@ void Ring::peek(uint64_t most, const Reader& read) const {
   }
   for (auto at = starts.rbegin(); at != starts.rend(); ++at) {
     const auto header = value_at<perf_event_header>(copy, *at);
-    read(header.type, std::string_view{copy}.substr(*at + sizeof header, header.size - sizeof header));
+    (*at + header.size > most ? skip : read)(
+        header.type, std::string_view{copy}.substr(*at + sizeof header, header.size - sizeof header));
   }
 }
 

@@ -65,13 +65,15 @@ class Ring {
   // Whether it has dropped samples, for all that is known, and not yet said so.
   [[nodiscard]] bool may_hide_losses() const { return may_hide_losses_; }
 
-  // Of a ring that overwrites: reads the newest `most` bytes or fewer, oldest first.
-  void peek(uint64_t most, const Reader& read) const;
+  // Of a ring that overwrites: the bytes in it; and reads them, oldest first. Those beyond the newest `most`
+  // go to `skip`.
+  [[nodiscard]] uint64_t held() const { return std::min(size_, 0 - mark()); }
+  void peek(uint64_t most, const Reader& skip, const Reader& read) const;
 
  private:
   [[nodiscard]] perf_event_mmap_page& control() const { return *mapping_; }
   [[nodiscard]] std::string_view data() const;
-  [[nodiscard]] std::string copy_newest(uint64_t most) const;
+  [[nodiscard]] std::string copy() const;
 
   sys::Fd owner_;
   uint64_t size_;

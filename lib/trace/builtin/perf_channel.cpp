@@ -101,13 +101,25 @@ void PerfChannel::flush() {
   for (CtfStream& stream : streams_) stream.flush();
 }
 
-void PerfChannel::save(CtfTrace& trace, uint64_t room) {
+uint64_t PerfChannel::held() const {
+  uint64_t bytes = 0;
+  for (const Ring& ring : rings_) bytes += terms_.overwrite ? ring.held() : 0;
+  return bytes;
+}
+
+void PerfChannel::save(CtfTrace& trace, double part) {
   const unsigned contexts = contexts_of(terms_);
   for (size_t i = 0; i < rings_.size(); ++i) {
     std::optional<CtfStream> other;
     CtfStream& stream = &trace == &trace_ ? streams_[i] : other.emplace(trace, terms_.name, cpus_[i]);
+    const auto skip = [&](uint32_t type, std::string_view /*body*/) {
+      if (type == PERF_RECORD_SAMPLE) stream.add_lost(1);
+      trace.note_problem(kReachedCap);
+    };
     bool knows_names = false;
-    rings_[i].peek(room / rings_.size(), [&](uint32_t type, std::string_view body) {
+    const auto most =
+        part < 1 ? static_cast<uint64_t>(part * static_cast<double>(rings_[i].held())) : terms_.buffer;
+    rings_[i].peek(most, skip, [&](uint32_t type, std::string_view body) {
       if (!std::exchange(knows_names, true)) names_.catch_up();
       if (type == PERF_RECORD_SAMPLE) write(body, contexts, stream);
     });

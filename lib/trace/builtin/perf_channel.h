@@ -37,8 +37,9 @@ class PerfChannel {
   // Asks the kernel for the losses that it has not announced yet.
   void count_losses();
   void flush();
-  // Copies an overwrite channel's events, or the newest `room` bytes of them.
-  void save(CtfTrace& trace, uint64_t room);
+  // Of an overwrite channel: the bytes in its rings; and copies the newest `part` of them. The rest is lost.
+  [[nodiscard]] uint64_t held() const;
+  void save(CtfTrace& trace, double part);
 
  private:
   struct Losses {

@@ -132,11 +132,12 @@ void PerfRecorder::share_room() {
 }
 
 void PerfRecorder::save_overwrite_channels(CtfTrace& trace) {
-  const auto overwrites = [](const PerfChannel& channel) { return channel.terms().overwrite; };
+  uint64_t held = 1;
+  for (const PerfChannel& channel : channels_) held += channel.held();
   // An event is seldom larger in CTF than in the ring, so the newest are those that fit.
-  const uint64_t share = room_left() / std::max<uint64_t>(std::ranges::count_if(channels_, overwrites), 1);
+  const double part = static_cast<double>(room_left()) / static_cast<double>(held);
   for (PerfChannel& channel : channels_) {
-    if (overwrites(channel)) channel.save(trace, share);
+    if (channel.terms().overwrite) channel.save(trace, part);
     drain();
   }
 }
