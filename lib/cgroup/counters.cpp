@@ -22,9 +22,13 @@ std::optional<CpuTime> read_v1_cpu(const Group& group) {
 
 }  // namespace
 
+std::optional<uint64_t> read_memory_in_use(const Group& group) {
+  return group.read_number(host_version() == Version::kV2 ? "memory.current" : "memory.usage_in_bytes");
+}
+
 std::optional<MemoryUse> read_memory(const Group& group) {
   const bool is_v2 = host_version() == Version::kV2;
-  const auto current = group.read_number(is_v2 ? "memory.current" : "memory.usage_in_bytes");
+  const auto current = read_memory_in_use(group);
   const auto stat = current ? group.read("memory.stat") : std::nullopt;
   if (!stat) return std::nullopt;
   const auto field = [&](std::string_view key) { return sys::keyed_number(*stat, key).value_or(0); };

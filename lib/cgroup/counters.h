@@ -16,6 +16,8 @@ struct MemoryUse {
 };
 // Nothing if the cgroup is gone.
 std::optional<MemoryUse> read_memory(const Group& group);
+// Only its `current`, at a small part of the cost.
+std::optional<uint64_t> read_memory_in_use(const Group& group);
 std::optional<uint64_t> read_peak(const Group& group);
 
 // How often the group's own limits were reached.

@@ -18,6 +18,8 @@ struct MemoryUsage {
   std::optional<uint64_t> limit_hits;
   std::optional<uint64_t> swap_limit_hits;
   std::optional<double> byte_seconds;
+
+  bool operator==(const MemoryUsage&) const = default;
 };
 JOBHOOK_JSON(MemoryUsage, peak, peak_without_cache, virtual_peak, swap_peak, shm_peak, hugetlb_peak,
              limit_hits, swap_limit_hits, byte_seconds)
@@ -25,12 +27,16 @@ JOBHOOK_JSON(MemoryUsage, peak, peak_without_cache, virtual_peak, swap_peak, shm
 struct CpuUsage {
   std::optional<double> user_seconds;
   std::optional<double> system_seconds;
+
+  bool operator==(const CpuUsage&) const = default;
 };
 JOBHOOK_JSON(CpuUsage, user_seconds, system_seconds)
 
 struct IoUsage {
   std::optional<uint64_t> read_chars;
   std::optional<uint64_t> written_chars;
+
+  bool operator==(const IoUsage&) const = default;
 };
 JOBHOOK_JSON(IoUsage, read_chars, written_chars)
 
@@ -39,6 +45,8 @@ struct Pressure {
   std::optional<double> cpu_seconds;
   std::optional<double> memory_seconds;
   std::optional<double> io_seconds;
+
+  bool operator==(const Pressure&) const = default;
 };
 JOBHOOK_JSON(Pressure, cpu_seconds, memory_seconds, io_seconds)
 
@@ -48,6 +56,8 @@ struct Usage {
   IoUsage io;
   Pressure pressure;
   std::optional<uint64_t> process_peak;
+
+  bool operator==(const Usage&) const = default;
 };
 JOBHOOK_JSON(Usage, memory, cpu, io, pressure, process_peak)
 

@@ -8,6 +8,7 @@
 #include "lib/job/state/levels.h"
 #include "lib/job/watch/watcher.h"
 #include "lib/process/spared.h"
+#include "lib/process/tree.h"
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
 #include "lib/sys/seccomp.h"

@@ -5,6 +5,7 @@
 #include "lib/job/end/teardown.h"
 #include "lib/job/start/admission.h"
 #include "lib/job/watch/level_usage.h"
+#include "lib/job/watch/pace.h"
 
 namespace jobhook::job {
 namespace {
@@ -73,6 +74,7 @@ void Leader::sample_levels() {
     return true;
   });
   run_.record(lines);
+  const JobProgress before = progress_;
   // A level with one task has that task's figures.
   if (tasks_.size() > steps.size()) {
     for (const std::string& step : steps) sample_step(run_, step, progress_.steps[step]);
@@ -80,7 +82,13 @@ void Leader::sample_levels() {
   const uint64_t held = progress_.job.last.held;
   sample_job(run_, progress_.job);
   if (sampled_) progress_.job.last.held = held;  // The job's cgroup has only a part of it.
-  run_.save(progress_);
+  // The last samples matter to others only as the start of a next, which an older pair serves as well.
+  const auto has_same_usage = [](const auto& one, const auto& other) {
+    return one.first == other.first && one.second.usage == other.second.usage;
+  };
+  if (sampled_ || !lines.empty() || before.job.usage != progress_.job.usage ||
+      !std::ranges::equal(before.steps, progress_.steps, has_same_usage))
+    run_.save(progress_);
 }
 
 void Leader::record_levels(bool is_heartbeat) {
@@ -103,7 +111,7 @@ sys::Instant Leader::tick() {
     if (sys::now() - began_ < 5s) next_enforcement_ = std::min(next_enforcement_, next_sample_);
   }
   if (sys::now() >= next_sample_) {
-    next_sample_ = sys::now() + std::clamp<sys::Duration>((sys::now() - began_) / 4, 20ms, 950ms);
+    next_sample_ = due_in(std::max<sys::Duration>((sys::now() - began_) / 4, 20ms));
     sample_levels();
   }
   if (sys::now() >= next_heartbeat_) {

@@ -4,6 +4,7 @@
 
 #include "lib/cgroup/members.h"
 #include "lib/job/state/levels.h"
+#include "lib/job/watch/pace.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -13,7 +14,8 @@ namespace {
 
 // Closing an inotify descriptor takes longer than all else that jobhook does for a short task.
 constexpr sys::Duration kTimeBeforeNotify = 200ms;
-constexpr sys::Duration kPollInterval = 10ms;
+// A job of a thousand containers has most of them polling, which must leave the host some time.
+sys::Duration polling_interval(sys::Duration age) { return std::max<sys::Duration>(age / 20, 10ms); }
 
 }  // namespace
 
@@ -76,16 +78,20 @@ void LeafKeeper::tighten() {
 sys::Instant LeafKeeper::tend() {
   if (task_.placement == Placement::kElsewhere) {
     record::attempt([&] { tighten(); });
-    return sys::now() + 1s;
+    return next_beat();
   }
   if (!changes_ && sys::now() > task_.since + kTimeBeforeNotify) {
     // A user has only so many of these, so some tasks of a large job go on polling.
     changes_ = sys::Fd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
     if (changes_) ::inotify_add_watch(changes_.get(), leaf_.directory()->c_str(), IN_MODIFY);
+    next_look_ = {};
   }
-  sys::drain(changes_.get());
-  record::attempt([&] { bring_in(); });
-  return sys::now() + (changes_ ? 1s : kPollInterval);
+  // A write through another mount of the hierarchy is not announced.
+  if (sys::drain(changes_.get()) || sys::now() >= next_look_) {
+    next_look_ = changes_ ? next_beat() : due_in(polling_interval(sys::now() - task_.since));
+    record::attempt([&] { bring_in(); });
+  }
+  return next_look_;
 }
 
 }  // namespace jobhook::job

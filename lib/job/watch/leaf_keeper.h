@@ -34,6 +34,7 @@ class LeafKeeper {
   cgroup::Limits wanted_;
   std::optional<cgroup::Limits> written_;  // `wanted_` as the kernel rounded it.
   sys::Fd changes_;
+  sys::Instant next_look_;
 };
 
 }  // namespace jobhook::job

@@ -5,6 +5,8 @@ namespace {
 
 // Reading each process's files may take at most one part in this many of a CPU.
 constexpr int kScanShare = 200;
+// An idle task can still be given a process.
+constexpr sys::Duration kIdleScanDelay = 10s;
 // With points this far apart, a day of one task takes less than 1 MiB.
 constexpr sys::Duration kLongestBetweenPoints = 4s;
 
@@ -74,9 +76,16 @@ Holding Meter::measure(const std::vector<process::Stat>& processes, const Run& r
 std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members& members, bool is_last) {
   const sys::Instant start = sys::now();
   record::Usage& usage = progress_.usage;
-  Holding holding;
-  if (const auto use = sample_group(group_, progress_)) holding = holding_of(*use);
-  if (const auto cpu = cgroup::read_cpu(group_)) {
+  const auto cpu = cgroup::read_cpu(group_);
+  // What has not run can't have changed, but for memory that the kernel has taken back.
+  const double cpu_seconds = cpu ? cpu->user_seconds + cpu->system_seconds : -1;
+  const bool has_run = std::exchange(last_cpu_seconds_, cpu_seconds) != cpu_seconds || !cpu || is_last;
+  if (has_run || cgroup::read_memory_in_use(group_) != holding_.held + holding_.cache) {
+    const auto use = sample_group(group_, progress_);
+    holding_ = use ? holding_of(*use) : Holding{};
+  }
+  needs_scan_ |= has_run;
+  if (cpu) {
     group_has_cpu_ = true;
     record::raise(usage, {.cpu = {cpu->user_seconds, cpu->system_seconds}});
   } else if (is_last) {
@@ -84,16 +93,17 @@ std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members&
   }
 
   std::optional<std::vector<process::Stat>> processes;
-  if (!group_ || is_last || start >= next_scan_) {
+  if (!group_ || is_last || start >= next_scan_ + (needs_scan_ ? 0s : kIdleScanDelay)) {
+    needs_scan_ = false;
     if (parents_ && !is_last) parents_->update();
     processes = members.list();
-    if (!group_) holding = measure(*processes, run);
+    if (!group_) holding_ = measure(*processes, run);
     sample_processes(*processes);
     next_scan_ = start + (sys::now() - start) * (start - started_ < 10s ? kScanShare / 10 : kScanShare);
   }
 
   // By the last sample the memory has been freed, at a moment that nobody saw.
-  const uint64_t resident = is_last ? last_resident_ : holding.held + holding.cache;
+  const uint64_t resident = is_last ? last_resident_ : holding_.held + holding_.cache;
   if (usage.memory.peak) {
     const double mean = (static_cast<double>(resident) + static_cast<double>(last_resident_)) / 2;
     usage.memory.byte_seconds =
@@ -101,7 +111,7 @@ std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members&
   }
   last_sample_ = start;
   last_resident_ = resident;
-  add_point(holding.held, is_last);
+  add_point(holding_.held, is_last);
   return processes;
 }
 

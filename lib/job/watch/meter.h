@@ -32,6 +32,9 @@ class Meter {
   std::optional<ParentsTally> parents_;
   ProcessTotals totals_;
   bool group_has_cpu_ = false;
+  double last_cpu_seconds_ = -1;
+  Holding holding_;
+  bool needs_scan_ = true;
 
   sys::Instant started_;
   sys::Instant last_sample_;

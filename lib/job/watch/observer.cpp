@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "lib/job/watch/oom_record.h"
+#include "lib/job/watch/pace.h"
 #include "lib/record/log.h"
 #include "lib/sys/text.h"
 
@@ -11,7 +12,7 @@ namespace jobhook::job {
 namespace {
 
 constexpr sys::Duration kShortestInterval = 10ms;
-constexpr sys::Duration kLongestInterval = 950ms;
+constexpr sys::Duration kLongestUnsaved = 4s;
 constexpr sys::Duration kAlertInterval = 2ms;
 constexpr sys::Duration kKillPatience = 10s;
 constexpr size_t kPointsPerLine = 60;
@@ -72,13 +73,17 @@ sys::Instant Observer::tick() {
   note_oom_kills();
   if (sys::now() >= next_sample_) {
     const sys::Duration used = processor_time();
+    const auto peak = progress_.usage.memory.peak_without_cache;
     sample(false);
+    // No counter would tell a successor of it.
+    if (progress_.usage.memory.peak_without_cache != peak)
+      next_save_ = std::min(next_save_, last_save_ + 500ms);
     // Short tasks are sampled often, or there would be nothing to say of them. But with no cgroup each sample
     // reads every process, and leftovers live on until it is over.
     const sys::Duration age = sys::now() - task_.since;
     const sys::Duration rest =
         task_.placement == Placement::kNoCgroup ? (processor_time() - used) * kRestPerSample : 0ms;
-    next_sample_ = sys::now() + std::clamp(std::max(age / 8, rest), kShortestInterval, kLongestInterval);
+    next_sample_ = due_in(std::max({age / 8, rest, kShortestInterval}));
     const bool line_is_full = progress_.samples.points.size() >= kPointsPerLine;
     if (line_is_full || sys::now() >= next_save_) meter_.read_totals();
     if (line_is_full) {
@@ -87,7 +92,11 @@ sys::Instant Observer::tick() {
       run_.record(lines);
     }
     if (line_is_full || sys::now() >= next_save_) {
-      next_save_ = sys::now() + std::min<sys::Duration>(age / 2, 500ms);
+      last_save_ = sys::now();
+      // Without a cgroup, the list of members is all that a successor has to go by.
+      const sys::Duration longest =
+          task_.marks ? 500ms : std::clamp<sys::Duration>(age / 8, 500ms, kLongestUnsaved);
+      next_save_ = last_save_ + std::min(age / 2, longest);
       run_.save_progress(task_.id, progress_);
     }
   }

@@ -42,6 +42,7 @@ class Observer {
   Meter meter_;
   std::optional<OomWitness> witness_;
   sys::Instant next_sample_;
+  sys::Instant last_save_;
   sys::Instant next_save_;
 };
 

@@ -6,6 +6,7 @@
 #include "lib/job/end/teardown.h"
 #include "lib/job/start/admission.h"
 #include "lib/job/trace/tracer.h"
+#include "lib/job/watch/pace.h"
 #include "lib/process/spared.h"
 #include "lib/process/tree.h"
 #include "lib/record/log.h"
@@ -115,7 +116,7 @@ sys::Instant Watcher::carry_out_stop() {
 
 sys::Instant Watcher::lead() {
   if (!leader_ && sys::now() >= next_candidacy_) {
-    next_candidacy_ = sys::now() + 900ms;
+    next_candidacy_ = next_beat();
     if (auto post = sys::Post::take(run_.dir(), kLeaderPost)) leader_.emplace(run_, std::move(*post));
   }
   return leader_ ? leader_->tick() : next_candidacy_;
@@ -132,7 +133,7 @@ sys::Instant Watcher::tick() {
   if (keeper_) perform([&] { return keeper_->tend(); });
   if (observer_) perform([&] { return observer_->tick(); });
   perform([&] { return lead(); });
-  return std::min(next, sys::now() + 1s);
+  return std::min(next, next_beat());
 }
 
 void Watcher::wait(sys::Instant until) {
