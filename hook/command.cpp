@@ -58,16 +58,31 @@ void list_commands(CLI::App& app) {
   sys::refuse("{} is not a command{}", sys::quote(word), sys::did_you_mean(word, names));
 }
 
+const Command* find_command(std::string_view word) {
+  const Command* command = newest_command;
+  while (command != nullptr && command->name != word) command = command->next;
+  return command;
+}
+
+int perform(const Action& action, const Options& options, std::string_view word) {
+  if (!options.user.empty()) sys::become_user(options.user);
+  record::open_log(job::log_directory(sys::current_user()), std::string{word});
+  return action(options);
+}
+
 int parse_and_run(std::span<char*> arguments, std::string_view word) {
+  const Command* command = find_command(word);
+  // Most hook calls have nothing to parse, and setting the parser up is a tenth of their cost.
+  if (command != nullptr && command->work != nullptr && arguments.size() == 2)
+    return perform(command->work, {}, word);
   CLI::App app{"Gives containers the guarantees of a batch job.", "jobhook"};
   Options options;
   Action action;
   declare_options(app, options);
   app.set_version_flag("--version", "jobhook " JOBHOOK_VERSION);
-  for (const Command* command = newest_command; command != nullptr; command = command->next) {
-    if (command->name != word) continue;
+  if (command != nullptr) {
     CLI::App& own = *app.add_subcommand(command->name, command->summary);
-    action = command->declare(own);
+    action = command->work != nullptr ? command->work : command->declare(own);
     declare_options(own, options);
   }
   if (!action && !word.empty() && word != "help") refuse_unknown_command(word);
@@ -84,9 +99,7 @@ int parse_and_run(std::span<char*> arguments, std::string_view word) {
     fmt::print(stderr, "{}", app.help());
     return kBadInput;
   }
-  if (!options.user.empty()) sys::become_user(options.user);
-  record::open_log(job::log_directory(sys::current_user()), std::string{word});
-  return action(options);
+  return perform(action, options, word);
 }
 
 }  // namespace
@@ -104,6 +117,11 @@ Command::Command(Topic its_topic, const char* its_name, const char* its_summary,
       summary{its_summary},
       declare{its_declare},
       next{std::exchange(newest_command, this)} {}
+
+Command::Command(Topic its_topic, const char* its_name, const char* its_summary, Plain its_work) noexcept
+    : Command{its_topic, its_name, its_summary, Declare{}} {
+  work = its_work;
+}
 
 int report_failure(const std::function<int()>& work, std::optional<int> failure_status) {
   try {

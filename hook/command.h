@@ -35,12 +35,17 @@ class Command {
   // Declares the arguments. It is called only for the command being run: hooks can't afford the others.
   using Declare = Action (*)(CLI::App& arguments);
 
+  // For a command with no arguments of its own.
+  using Plain = int (*)(const Options& options);
+
   Command(Topic its_topic, const char* its_name, const char* its_summary, Declare its_declare) noexcept;
+  Command(Topic its_topic, const char* its_name, const char* its_summary, Plain its_work) noexcept;
 
   Topic topic;
   const char* name;
   const char* summary;
-  Declare declare;
+  Declare declare = nullptr;
+  Plain work = nullptr;
   const Command* next;
 };
 

@@ -28,7 +28,7 @@ int collect_garbage(const Options& options) {
 }
 
 const Command kGc{Topic::kRecords, "gc", "Clean up after crashes, and remove records past their retention",
-                  [](CLI::App&) { return Action{collect_garbage}; }};
+                  collect_garbage};
 
 }  // namespace
 }  // namespace jobhook::hook

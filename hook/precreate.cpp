@@ -18,8 +18,7 @@ int precreate(const Options& options) {
 }
 
 const Command kPrecreate{Topic::kHooks, "precreate",
-                         "Filter a config.json so that the container starts inside its job",
-                         [](CLI::App&) -> Action { return precreate; }};
+                         "Filter a config.json so that the container starts inside its job", precreate};
 
 }  // namespace
 }  // namespace jobhook::hook

@@ -31,15 +31,14 @@ int poststop(const Options& /*options*/) {
 }
 
 const Command kPrestart{Topic::kHooks, "prestart",
-                        "Make a container a task of its job; also for createRuntime",
-                        [](CLI::App&) -> Action { return prestart; }};
+                        "Make a container a task of its job; also for createRuntime", prestart};
 const Command kCreateContainer{Topic::kHooks, "create-container",
                                "Finish prestart's work from inside the container",
-                               [](CLI::App&) -> Action { return complete<job::Vantage::kInside>; }};
+                               complete<job::Vantage::kInside>};
 const Command kPoststart{Topic::kHooks, "poststart", "Finish prestart's work once the container runs",
-                         [](CLI::App&) -> Action { return complete<job::Vantage::kOutside>; }};
+                         complete<job::Vantage::kOutside>};
 const Command kPoststop{Topic::kHooks, "poststop", "See that a container's task is recorded and gone",
-                        [](CLI::App&) -> Action { return poststop; }};
+                        poststop};
 
 }  // namespace
 }  // namespace jobhook::hook

@@ -12,6 +12,8 @@
 namespace jobhook::config {
 
 inline constexpr std::string_view kPrefix = "io.jobhook.";
+// What the filter hands on to prestart.
+inline constexpr const char* kReservation = "io.jobhook.reservation";
 
 // Annotations without the prefix: {"job.memory": "4G"}.
 using Keys = std::map<std::string, std::string>;
@@ -64,7 +66,6 @@ struct Request {
   std::vector<Segment> segments;
   std::vector<pid_t> extern_pids;
   TraceRequest trace;
-  // What the filter hands on to prestart.
   std::optional<std::string> reservation;
 };
 

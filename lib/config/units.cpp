@@ -101,6 +101,14 @@ uint64_t parse_size(std::string_view text, std::string_view subject) {
   return static_cast<uint64_t>(*number * *unit);
 }
 
+std::string size_text(uint64_t bytes) {
+  constexpr std::array kUnits{"bytes", "KiB", "MiB", "GiB", "TiB", "PiB"};
+  auto value = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
+  return fmt::format("{:.5g} {}", value, kUnits.at(unit));
+}
+
 uint64_t parse_memory_limit(std::string_view text, std::string_view subject) {
   const uint64_t size = parse_size(text, subject);
   if (size >= kSmallestMemoryLimit) return size;

@@ -28,13 +28,6 @@ process::Identity owner_with_pid(pid_t pid) {
   return owner->identity();
 }
 
-void refuse_unless_kernel_holds(const Context& context, const RunState& run) {
-  if (!run.tree && context.settings.require_kernel_limits && (limits_of(run).any() || run.user_memory)) {
-    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the job's limits: {}",
-                run.why_no_tree);
-  }
-}
-
 void signal_tasks(Run& run, std::vector<TaskState>& tasks, int signal) {
   const sys::Lock lock = run.lock();
   for (TaskState& task : tasks) {
@@ -61,8 +54,8 @@ std::string create_job(const Context& context, config::Request request, std::opt
   run.state.owner = owner_identity;
   run.save();
   const Origin origin{.group = cgroup::Group::own(), .launch = applicant.launch};
-  ensure_tree(context, run, origin);
-  refuse_unless_kernel_holds(context, run.state);
+  if (!ensure_tree(context, run, origin) && (limits_of(run.state).any() || run.state.user_memory))
+    refuse_if_kernel_limits_required(context, run.state.why_no_tree);
   provide_shared_memory(context, run, applicant, true, origin);
   admission.hold(applicant);
   const sys::Post post = admission.claim();

@@ -91,16 +91,12 @@ size_t collect_orphans(const Context& context) {
   prune_restart_notes(*home);
   const sys::Dir stuck = home->stuck();
   for (const std::string& name : stuck.names()) {
-    const auto tree = sys::load_json<Tree>(stuck, name);
+    const auto tree = sys::state_in<Tree>(stuck.read(name));
     if (!tree || remove_tree(*home, *tree)) stuck.remove(name);
   }
   if (!cgroup::Group::own().path()) return 0;
   Tree tree = default_tree(context);
-  const auto beneath = [&](const std::string& parent, const std::string& name) {
-    return level_path(tree.manager, parent, name);
-  };
-  const std::string user_level =
-      beneath(beneath(tree.anchor, "jobhook"), fmt::format("uid_{}", context.user.uid));
+  const std::string user_level = user_path(tree, context.user.uid);
   tree.job = user_level + "/";
 
   const sys::Lock lock = home->lock_shared();
@@ -111,7 +107,7 @@ size_t collect_orphans(const Context& context) {
       if (entry.is_directory) orphans.insert(user_level + "/" + entry.name);
     }
   }
-  for (const std::string& name : home->runs().names()) orphans.erase(beneath(user_level, "job_" + name));
+  for (const std::string& name : home->runs().names()) orphans.erase(job_path(tree, context.user.uid, name));
   std::erase_if(orphans, [](const std::string& path) { return !cgroup::is_empty(cgroup::Group::at(path)); });
   Levels levels{tree, context.user};
   for (const std::string& path : orphans) levels.remove(path);

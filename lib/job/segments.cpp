@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "lib/cgroup/counters.h"
+#include "lib/config/units.h"
 #include "lib/job/shared_memory.h"
-#include "lib/job/start/terms.h"
 #include "lib/job/state/levels.h"
 #include "lib/job/watch/leader.h"
 #include "lib/process/spared.h"
@@ -61,7 +61,8 @@ void refuse_unless_memory_is_free(const Run& run, const config::Segment& segment
   sys::refuse(
       "the segment {} of {} leaves no room in job.memory of {}, of which {} is in use; raise that, or make "
       "the segment smaller",
-      sys::quote(segment.name), size_text(segment.size), size_text(*limit), size_text(held));
+      sys::quote(segment.name), config::size_text(segment.size), config::size_text(*limit),
+      config::size_text(held));
 }
 
 void prepare_backend(Run& run, const config::Segment& segment) {
@@ -102,17 +103,18 @@ void refuse_unless_segments_fit(const RunState& run, const std::vector<config::S
       sys::refuse(
           "job {} already has a {} segment {} of {}, so it can't have a {} one of {}; use that one, or "
           "another name",
-          sys::quote(run.job), made->backend, sys::quote(segment.name), size_text(made->size),
-          segment.backend, size_text(segment.size));
+          sys::quote(run.job), made->backend, sys::quote(segment.name), config::size_text(made->size),
+          segment.backend, config::size_text(segment.size));
     }
     count(segment);
     const auto refuse_above = [&](uint64_t total, std::optional<uint64_t> room, const char* key) {
       if (!room || total <= *room) return;
-      sys::refuse(
-          "the segment {} of {}{} does not fit in {} of {}; raise that, or make the segment smaller",
-          sys::quote(segment.name), size_text(segment.size),
-          total > segment.size ? fmt::format(", with {} of others,", size_text(total - segment.size)) : "",
-          key, size_text(*room));
+      sys::refuse("the segment {} of {}{} does not fit in {} of {}; raise that, or make the segment smaller",
+                  sys::quote(segment.name), config::size_text(segment.size),
+                  total > segment.size
+                      ? fmt::format(", with {} of others,", config::size_text(total - segment.size))
+                      : "",
+                  key, config::size_text(*room));
     };
     refuse_above(in_area, run.options.shm, "job.shm");
     if (segment.backend != "hugetlb") refuse_above(in_memory, run.memory, "job.memory");

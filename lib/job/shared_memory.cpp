@@ -12,8 +12,8 @@ namespace jobhook::job {
 void provide_area(Run& run) {
   if (run.state.area) return;
   const uint64_t half_of_memory = ::sysconf(_SC_PHYS_PAGES) / 2 * process::page_size();  // A tmpfs's default.
-  Area area{.size = run.state.options.shm.value_or(run.state.memory.value_or(half_of_memory))};
-  area.is_tmpfs = shm::make_area(area_path(run), area.size);
+  const uint64_t size = run.state.options.shm.value_or(run.state.memory.value_or(half_of_memory));
+  Area area{.is_tmpfs = shm::make_area(area_path(run), size)};
   area.has_huge_pages = area.is_tmpfs && shm::offer_huge_pages(area_path(run));
   run.state.area = area;
   run.save();

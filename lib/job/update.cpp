@@ -1,8 +1,8 @@
 #include "lib/job/update.h"
 
+#include "lib/config/units.h"
 #include "lib/job/control.h"
 #include "lib/job/end/stop.h"
-#include "lib/job/start/terms.h"
 #include "lib/job/state/levels.h"
 #include "lib/job/watch/gauge.h"
 #include "lib/job/watch/leader.h"
@@ -16,7 +16,7 @@ namespace {
   sys::refuse(
       "{} is below the {} that is in use and can't be reclaimed; give a higher limit, or free some memory "
       "first",
-      size_text(memory), size_text(held));
+      config::size_text(memory), config::size_text(held));
 }
 
 // On v2 the kernel would accept the limit, and kill to meet it.
@@ -58,7 +58,7 @@ void update_memory(Run& run, const std::optional<std::string>& step, uint64_t me
     const auto& launch = tasks.front().launch;
     if (launch && launch->step_limits.memory.value_or(memory) < memory) {
       sys::refuse("{} gave this step {}; ask it for more", launch->job.system,
-                  size_text(*launch->step_limits.memory));
+                  config::size_text(*launch->step_limits.memory));
     }
     stored.memory = memory;
     if (tree) set_level_limits(run, step_path(*tree, *step), limits_of(stored));

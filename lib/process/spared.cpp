@@ -36,17 +36,11 @@ bool serves_containers(const Stat& stat) {
   return sys::has(kHelpers, stat.name) || is_pause(stat);
 }
 
-// With the pid that they are the ancestors of, since a forked process inherits the list.
-std::pair<pid_t, std::vector<Stat>> lineage;
-
 }  // namespace
 
-void disown_ancestors() { lineage = {::getpid(), {}}; }
-
 bool is_untouchable(const Stat& stat) {
-  if (const pid_t self = ::getpid(); lineage.first != self) lineage = {self, ancestors(self)};
-  return stat.pid <= 1 || stat.pid == lineage.first || stat.is_kernel_thread() ||
-         std::ranges::any_of(lineage.second, [&](const Stat& ancestor) {
+  return stat.pid <= 1 || stat.pid == ::getpid() || stat.is_kernel_thread() ||
+         std::ranges::any_of(own_ancestors(), [&](const Stat& ancestor) {
            return ancestor.pid == stat.pid && ancestor.start_time == stat.start_time;
          });
 }

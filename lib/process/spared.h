@@ -10,9 +10,6 @@ inline constexpr std::string_view kTracerName = "jobhook-trace";
 // The first process, a kernel thread, or jobhook itself or one of its ancestors: never any job's.
 bool is_untouchable(const Stat& stat);
 
-// For a watcher, which has left its ancestors: its task's own script may be what started it.
-void disown_ancestors();
-
 // What a container engine or jobhook leaves running on purpose: conmon, containerd's shims and watchers, with
 // all beneath them, and podman's pause process and network and storage helpers. They are known by name, so
 // ask only about host processes: a container could take such a name to escape. `reaper` and those above it

@@ -1,5 +1,7 @@
 #include "lib/process/tree.h"
 
+#include <unistd.h>
+
 #include <map>
 
 namespace jobhook::process {
@@ -7,6 +9,9 @@ namespace {
 
 // /proc is no snapshot, so pids reused in the middle of a walk could make it a circle.
 constexpr size_t kDeepestAncestry = 4096;
+
+// With the pid that they are the ancestors of, since a forked process inherits the list.
+std::pair<pid_t, std::vector<Stat>> lineage;
 
 }  // namespace
 
@@ -18,6 +23,13 @@ std::vector<Stat> ancestors(pid_t pid) {
   }
   return line;
 }
+
+const std::vector<Stat>& own_ancestors() {
+  if (const pid_t self = ::getpid(); lineage.first != self) lineage = {self, ancestors(self)};
+  return lineage.second;
+}
+
+void disown_ancestors() { lineage = {::getpid(), {}}; }
 
 std::optional<Stat> ancestor_named(pid_t pid, std::string_view name) {
   if (auto self = read_stat(pid); self && self->name.starts_with(name)) return self;

@@ -8,6 +8,11 @@ namespace jobhook::process {
 // From the parent of `pid` up to the first process.
 std::vector<Stat> ancestors(pid_t pid);
 
+// Those of this process, as they were when first asked for.
+const std::vector<Stat>& own_ancestors();
+// For a watcher, which has left its ancestors: its task's own script may be what started it.
+void disown_ancestors();
+
 // The nearest of `pid` and its ancestors whose name starts with `name`.
 std::optional<Stat> ancestor_named(pid_t pid, std::string_view name);
 

@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "lib/sys/clock.h"
 #include "lib/sys/dir.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -31,13 +32,13 @@ LogTarget& log_target() {
 // is left on a rotated file, and lets only one of them rotate.
 class SharedFileSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  public:
-  SharedFileSink()
-      : base_sink{std::make_unique<spdlog::pattern_formatter>("%Y-%m-%dT%H:%M:%S.%eZ %l %n[%P]: %v",
-                                                              spdlog::pattern_time_type::utc)} {}
+  SharedFileSink() : base_sink{std::make_unique<spdlog::pattern_formatter>("%l %n[%P]: %v")} {}
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
     spdlog::memory_buf_t line;
+    // spdlog's own clock would load the time zone.
+    fmt::format_to(std::back_inserter(line), "{} ", sys::format_time(message.time));
     formatter_->format(message, line);
     const sys::Dir directory = sys::Dir::make(log_target().directory);
     const sys::Fd file = directory.open_file(kLogFile, O_WRONLY | O_APPEND | O_CREAT);

@@ -1,6 +1,5 @@
 #include "lib/sys/json.h"
 
-#include "lib/sys/dir.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 
@@ -41,10 +40,8 @@ Json parse_json(std::string_view text, std::string_view subject, bool allow_comm
   }
 }
 
-std::optional<Json> load_object(const Dir& dir, const std::string& name) {
-  const auto text = dir.read(name);
-  if (!text) return std::nullopt;
-  Json json = Json::parse(*text, nullptr, /*allow_exceptions=*/false);
+std::optional<Json> parse_state(std::string_view text) {
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object()) return std::nullopt;
   return std::optional<Json>{std::in_place, std::move(json)};
 }

@@ -26,21 +26,19 @@ using Json = nlohmann::json;
 
 namespace jobhook::sys {
 
-class Dir;
-
 inline constexpr int kDeepestJson = 64;
 
 // Refuses text that is malformed or nested too deeply. `subject` names it in the message.
 Json parse_json(std::string_view text, std::string_view subject, bool allow_comments = false);
 
-// A file of jobhook's own live state. Nothing if it is missing or damaged: only a power cut, with the state
-// on a disk, damages one, and nothing that it told of is left then.
-std::optional<Json> load_object(const Dir& dir, const std::string& name);
+// A file of jobhook's own live state. Nothing if it is damaged: only a power cut, with the state on a disk,
+// does that, and nothing that the file told of is left then.
+std::optional<Json> parse_state(std::string_view text);
 
 template <typename Value>
-std::optional<Value> load_json(const Dir& dir, const std::string& name) {
-  const auto json = load_object(dir, name);
-  return json ? std::optional{json->get<Value>()} : std::nullopt;
+std::optional<Value> state_in(const std::optional<std::string>& text) {
+  const auto json = parse_state(text.value_or(""));
+  return json ? std::optional{json->template get<Value>()} : std::nullopt;
 }
 
 // Never fails: bytes that are not UTF-8 become U+FFFD.

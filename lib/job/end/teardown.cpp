@@ -65,7 +65,9 @@ void remove_task(Run& run, const TaskState& task) {
 
 void retire(Run& run, const TaskState& task) {
   remove_task(run, task);
-  drop_lapsed_reservations(run);
+  // Any other watcher will come here in its turn, so only the last looks at every task.
+  const auto is_watched = [&](const std::string& id) { return sys::Post::is_held(run.dir(), post_of(id)); };
+  if (std::ranges::none_of(run.task_ids(), is_watched)) drop_lapsed_reservations(run);
   // Last, since poststop finds by it what to wait for.
   if (task.container) run.home()->remove_from_index(container_key(*task.container), {run.name(), task.id});
   if (task.kind == Kind::kCommand && task.asker) {

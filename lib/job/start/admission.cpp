@@ -153,7 +153,8 @@ StepState Admission::find_or_start_step(const Applicant& applicant) {
     const std::string number = std::to_string(run().state.next_step++);
     if (run().step(number)) continue;
     name = number;
-    run().save();
+    // It only shortens the next search.
+    if (!began_run_) run().save();
   }
   auto step = run().step(*name);
   if (!step) return new_step(context_, applicant, *name);

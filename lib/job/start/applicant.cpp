@@ -31,7 +31,7 @@ bool is_kubernetes_sandbox(const oci::Annotations& annotations) {
 
 std::optional<std::pair<Run, TaskRef>> enclosing(const StateDir::Handle& home) {
   if (!home) return std::nullopt;
-  for (const process::Stat& ancestor : process::ancestors(::getpid())) {
+  for (const process::Stat& ancestor : process::own_ancestors()) {
     if (ancestor.name != "jobhook") continue;
     for (const TaskRef& ref : home->look_up(command_key(ancestor.pid, ancestor.start_time))) {
       if (auto run = Run::open(home, ref.run)) return std::pair{std::move(*run), ref};
@@ -68,7 +68,7 @@ Launch describe_launch(launcher::Job job, pid_t member, const std::string& membe
 std::optional<Launch> detect_launch(const config::Settings& settings) {
   if (settings.detect.empty()) return std::nullopt;
   std::vector<pid_t> line{::getpid()};
-  for (const process::Stat& ancestor : process::ancestors(::getpid())) {
+  for (const process::Stat& ancestor : process::own_ancestors()) {
     // A daemon's environment is that of whoever happened to start it.
     if (ancestor.pid == 1 || ancestor.name == "containerd-shim" || process::is_conmon(ancestor)) break;
     line.push_back(ancestor.pid);

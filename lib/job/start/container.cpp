@@ -116,7 +116,7 @@ void start_task(const Context& context, Admission& admission, const oci::State& 
 }  // namespace
 
 void start_container(const ContextSource& source, const oci::State& state) {
-  const auto token = state.annotations.find(std::string{config::kPrefix} + "reservation");
+  const auto token = state.annotations.find(config::kReservation);
   const bool is_reserved = token != state.annotations.end();
   const auto application =
       is_reserved ? std::nullopt : apply_for_container(source, state.annotations, state.id);

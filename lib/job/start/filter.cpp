@@ -21,8 +21,6 @@ bool is_for_systemd(std::string_view cgroups_path) {
   return !cgroups_path.starts_with('/') && std::ranges::count(cgroups_path, ':') == 2;
 }
 
-std::string reservation_key() { return std::string{config::kPrefix} + "reservation"; }
-
 // Whether the runtime could be told to start the container in the job's tree, wherever that turns out to be.
 bool can_redirect(const Context& context, const std::string& path, const FilterCall& call,
                   const Origin& origin) {
@@ -75,7 +73,7 @@ Origin origin_of(const sys::User& user, const std::string& cgroups_path) {
 }
 
 bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall& call) {
-  const auto token = spec.annotations().find(reservation_key());
+  const auto token = spec.annotations().find(config::kReservation);
   if (token != spec.annotations().end() &&
       Admission::is_reserved(StateDir::find(sys::current_user()), token->second))
     return false;
@@ -113,7 +111,7 @@ bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall&
   }
   if (run.state.options.shares_ipc) join_ipc_namespace(run, spec);
   run.save(task);
-  spec.annotate(reservation_key(), admission.token());
+  spec.annotate(config::kReservation, admission.token());
   if (applicant.is_inherited) spec.annotate(std::string{config::kPrefix} + "job", run.state.job);
   admission.commit();
   return true;

@@ -5,6 +5,7 @@
 #include "lib/job/start/filter.h"
 #include "lib/job/state/levels.h"
 #include "lib/job/watch/leaf_keeper.h"
+#include "lib/process/tree.h"
 
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
@@ -17,16 +18,15 @@ namespace {
 // `runc run` removes the container's cgroup the moment that init exits, and on v1 the count of OOM kills with
 // it.
 bool is_under_runc_run() {
-  const auto runtime = process::read_stat(::getppid());
-  return runtime && runtime->name.starts_with("runc") &&
-         sys::has(process::read_arguments(runtime->pid), "run");
+  const auto& callers = process::own_ancestors();
+  return !callers.empty() && callers[0].name.starts_with("runc") &&
+         sys::has(process::read_arguments(callers[0].pid), "run");
 }
 
 // containerd removes a running container by `kill --all`, and crun looks for "all" in its memory cgroup.
 bool is_under_containerd_and_crun() {
-  const auto runtime = process::read_stat(::getppid());
-  const auto caller = runtime ? process::read_stat(runtime->parent) : std::nullopt;
-  return caller && caller->name == "containerd-shim" && !runtime->name.starts_with("runc");
+  const auto& callers = process::own_ancestors();
+  return callers.size() > 1 && callers[1].name == "containerd-shim" && !callers[0].name.starts_with("runc");
 }
 
 void move_in_memory_hierarchy(TaskState& task, pid_t init) {
@@ -44,7 +44,7 @@ void move_in_memory_hierarchy(TaskState& task, pid_t init) {
 bool has_leaf_to_itself(const TaskState& task, pid_t init) {
   const auto path = task.leaf.path();
   return path && !sys::is_within(cgroup::Group::own().path().value_or(""), *path) &&
-         cgroup::read_memory(task.leaf) && cgroup::members(task.leaf) == std::vector{init};
+         cgroup::read_memory_in_use(task.leaf) && cgroup::members(task.leaf) == std::vector{init};
 }
 
 // ID, PREFIX-ID or PREFIX-ID.scope. Under systemd, crun adds a level of its own.
@@ -89,9 +89,7 @@ void refuse_unless_enforceable(const Context& context, const Run& run, const Tas
   const bool lacks_counts =
       (run.state.options.pids || run.state.options.cpus) && task.placement != Placement::kUnderTask;
   const bool samples_memory = task.is_sampled() && cap_of(run, task).limits.memory;
-  if (context.settings.require_kernel_limits && (lacks_counts || samples_memory)) {
-    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the job's limits: {}", cause);
-  }
+  if (lacks_counts || samples_memory) refuse_if_kernel_limits_required(context, cause);
   if (lacks_counts)
     record::warn("job.pids and job.cpus of job {} do not hold for task {}: {}", sys::quote(run.state.job),
                  task.id, cause);

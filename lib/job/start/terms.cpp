@@ -1,5 +1,6 @@
 #include "lib/job/start/terms.h"
 
+#include "lib/config/units.h"
 #include "lib/job/state/levels.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
@@ -47,8 +48,9 @@ void refuse_other_step_terms(const std::string& level, const std::string& name,
                              std::optional<uint64_t> memory_in_force) {
   const std::string subject = level + " " + sys::quote(name);
   if (asked.memory != set.memory)
-    refuse_if_differs(subject, level + ".memory", asked.memory, memory_in_force, size_text);
-  refuse_if_differs(subject, level + ".swap", asked.swap, std::optional{set.swap.value_or(0)}, size_text);
+    refuse_if_differs(subject, level + ".memory", asked.memory, memory_in_force, config::size_text);
+  refuse_if_differs(subject, level + ".swap", asked.swap, std::optional{set.swap.value_or(0)},
+                    config::size_text);
   refuse_if_differs(subject, level + ".time", asked.time, set.time,
                     [](auto time) { return fmt::format("{}s", sys::seconds(time)); });
 }
@@ -108,7 +110,7 @@ void refuse_other_terms(const RunState& run, const config::JobOptions& asked) {
                     std::optional{run.options.on_oom.value_or(config::OnOom::kContinue)}, as_json);
   refuse_if_differs(subject, "job.ipc", asked.shares_ipc, run.options.shares_ipc,
                     [](bool) { return std::string{"shared"}; });
-  refuse_if_differs(subject, "job.shm", asked.shm, run.options.shm, size_text);
+  refuse_if_differs(subject, "job.shm", asked.shm, run.options.shm, config::size_text);
 }
 
 void refuse_other_terms(const StepState& step, const config::StepOptions& asked) {
@@ -133,14 +135,6 @@ record::JobStart start_event(const RunState& run) {
 record::StepStart start_event(const StepState& step) {
   return {
       .step = step.name, .limits = recorded_limits(limits_of(step), step.options), .launcher = step.launcher};
-}
-
-std::string size_text(uint64_t bytes) {
-  constexpr std::array kUnits{"bytes", "KiB", "MiB", "GiB", "TiB", "PiB"};
-  auto value = static_cast<double>(bytes);
-  size_t unit = 0;
-  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
-  return fmt::format("{:.5g} {}", value, kUnits.at(unit));
 }
 
 }  // namespace jobhook::job

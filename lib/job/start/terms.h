@@ -14,7 +14,4 @@ void refuse_other_terms(const StepState& step, const config::StepOptions& asked)
 record::JobStart start_event(const RunState& run);
 record::StepStart start_event(const StepState& step);
 
-// For messages: 96 MiB, 1.5 GiB.
-std::string size_text(uint64_t bytes);
-
 }  // namespace jobhook::job

@@ -51,12 +51,7 @@ std::vector<Tree> plan_trees(const Context& context, const Origin& origin) {
 }
 
 void build(Run& run, Tree tree) {
-  const auto beneath = [&](const std::string& parent, const std::string& name) {
-    return level_path(tree.manager, parent, name);
-  };
-  const std::string user_level =
-      beneath(beneath(tree.anchor, "jobhook"), fmt::format("uid_{}", run.home()->user().uid));
-  tree.job = beneath(user_level, "job_" + run.name());
+  tree.job = job_path(tree, run.home()->user().uid, run.name());
   run.state.tree = tree;
   run.save();
   const sys::Lock lock = run.home()->lock_shared();
@@ -64,7 +59,7 @@ void build(Run& run, Tree tree) {
   try {
     levels.make_job(run.state);
   } catch (const sys::Error&) {
-    if (cgroup::Group::at(sys::parent_of(user_level)).exists()) {
+    if (cgroup::Group::at(sys::parent_of(sys::parent_of(tree.job))).exists()) {
       levels.remove(tree.job);
       record::attempt([&] { levels.prune_shared_levels(); });
     }
@@ -111,6 +106,11 @@ bool ensure_tree(const Context& context, Run& run, const Origin& origin) {
   }
   run.save();
   return tree.has_value();
+}
+
+void refuse_if_kernel_limits_required(const Context& context, const std::string& cause) {
+  if (context.settings.require_kernel_limits)
+    sys::refuse("require_kernel_limits is set, and the kernel can't enforce the job's limits: {}", cause);
 }
 
 bool can_join(const Tree& tree, const Origin& origin) {

@@ -20,6 +20,9 @@ Tree default_tree(const Context& context);
 // one.
 bool ensure_tree(const Context& context, Run& run, const Origin& origin);
 
+// For limits that would be sampled, or not held at all.
+void refuse_if_kernel_limits_required(const Context& context, const std::string& cause);
+
 // Whether a task can go into the tree and leave no limit or chosen parent behind.
 bool can_join(const Tree& tree, const Origin& origin);
 

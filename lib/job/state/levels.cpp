@@ -36,6 +36,15 @@ std::string level_path(cgroup::Manager manager, const std::string& parent, const
   return manager == cgroup::Manager::kSystemd ? cgroup::child_slice(parent, name) : parent + "/" + name;
 }
 
+std::string user_path(const Tree& tree, uid_t uid) {
+  return level_path(tree.manager, level_path(tree.manager, tree.anchor, "jobhook"),
+                    fmt::format("uid_{}", uid));
+}
+
+std::string job_path(const Tree& tree, uid_t uid, const std::string& run) {
+  return level_path(tree.manager, user_path(tree, uid), "job_" + run);
+}
+
 std::string step_path(const Tree& tree, const std::string& step) {
   return level_path(tree.manager, tree.job, "step_" + sys::label(step));
 }

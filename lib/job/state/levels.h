@@ -10,6 +10,8 @@ cgroup::Limits limits_of(const StepState& step);
 
 // The path of the level called `name` beneath `parent`.
 std::string level_path(cgroup::Manager manager, const std::string& parent, const std::string& name);
+std::string user_path(const Tree& tree, uid_t uid);
+std::string job_path(const Tree& tree, uid_t uid, const std::string& run);
 std::string step_path(const Tree& tree, const std::string& step);
 
 // Makes and removes the cgroups of a run's tree. Under systemd it holds a connection, so keep it briefly.

@@ -23,7 +23,7 @@ void publish(const StateDir& home, const std::string& container, const RestartNo
 }  // namespace
 
 std::optional<RestartNote> find_restart_note(const StateDir& home, const std::string& container) {
-  return oci::is_unique_id(container) ? sys::load_json<RestartNote>(home.restarts(), container)
+  return oci::is_unique_id(container) ? sys::state_in<RestartNote>(home.restarts().read(container))
                                       : std::nullopt;
 }
 
@@ -40,7 +40,8 @@ void note_for_restart(const Run& run, const TaskState& task) {
 
 void refuse_restarts(const Run& run, const std::optional<std::string>& step) {
   for (const std::string& name : run.dir().names()) {
-    auto note = name.starts_with(kSeenPrefix) ? sys::load_json<RestartNote>(run.dir(), name) : std::nullopt;
+    auto note =
+        name.starts_with(kSeenPrefix) ? sys::state_in<RestartNote>(run.dir().read(name)) : std::nullopt;
     if (!note || (step && note->step != *step)) continue;
     note->is_refused = true;
     publish(*run.home(), name.substr(kSeenPrefix.size()), *note);
@@ -56,7 +57,7 @@ void prune_restart_notes(const StateDir& home) {
     if (::fstatat(notes.fd(), name.c_str(), &status, 0) != 0 ||
         ::time(nullptr) - status.st_mtime < kLongestRestartDelay)
       continue;
-    const auto note = sys::load_json<RestartNote>(notes, name);
+    const auto note = sys::state_in<RestartNote>(notes.read(name));
     if (!note || (!sys::exists(note->bundle) && errno == ENOENT)) notes.remove(name);
   }
 }

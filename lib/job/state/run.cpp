@@ -12,19 +12,32 @@ namespace {
 
 constexpr std::string_view kStepFile = "step.";
 
+// Others can change a file at any time, so it is read often, and is seldom different. Parsing costs far more
+// than reading.
+template <typename Value>
+std::pair<std::string, Value>& last_seen() {
+  static std::pair<std::string, Value> text_and_value;
+  return text_and_value;
+}
+
 template <typename Value>
 std::optional<Value> load(const sys::Dir& dir, const std::string& name) {
-  const auto json = sys::load_object(dir, name);
-  if (!json) return std::nullopt;
-  if (json->value("format", kStateFormat) > kStateFormat) {
-    sys::fail("{} was written by a newer jobhook; use that one until its jobs have ended", dir.path(name));
+  auto text = dir.read(name);
+  if (!text || text->empty()) return std::nullopt;
+  if (*text != last_seen<Value>().first) {
+    const auto json = sys::parse_state(*text);
+    if (!json) return std::nullopt;
+    if (json->value("format", kStateFormat) > kStateFormat)
+      sys::fail("{} was written by a newer jobhook; use that one until its jobs have ended", dir.path(name));
+    last_seen<Value>() = {std::move(*text), json->template get<Value>()};
   }
-  return json->get<Value>();
+  return last_seen<Value>().second;
 }
 
 template <typename Value>
 void store(const sys::Dir& dir, const std::string& name, const Value& value) {
-  dir.write(name, sys::to_text(Json(value)));
+  last_seen<Value>() = {sys::to_text(Json(value)), value};
+  dir.write(name, last_seen<Value>().first);
 }
 
 std::string step_file(const std::string& step) { return std::string{kStepFile} + sys::label(step); }

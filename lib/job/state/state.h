@@ -24,7 +24,6 @@ struct Tree {
 
 // The directory that is the job's /dev/shm.
 struct Area {
-  uint64_t size = 0;
   bool is_tmpfs = false;
   bool has_huge_pages = false;
 };

@@ -111,7 +111,7 @@ void allow_many_descriptors() {
 }  // namespace
 
 std::optional<TracerNote> read_tracer_note(const Run& run) {
-  return sys::load_json<TracerNote>(run.dir(), kTracerNote);
+  return sys::state_in<TracerNote>(run.dir().read(kTracerNote));
 }
 
 trace::Terms trace_terms(const Run& run) {
