@@ -1,0 +1,116 @@
+"""What jobhook adds to the life of a container or a command."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from harness import host
+from harness.bare import make_spec, write_bundle
+from harness.jobhook import PROGRAM, WRAPPER
+from harness.podman import set_up
+from measure import LIMIT, Case, engine, medians, timed, verdict
+
+HERE = Path(__file__).resolve().parent
+BASELINES = {"no hook": None, "floor hook": HERE / "floor-hook", "shell hook": HERE / "shell-hook"}
+STAGES = ("prestart", "poststop")
+
+
+def hook(program: str | Path, stage: str) -> dict[str, object]:
+    return {"path": str(program), "args": ["hook", stage], "env": [f"PATH={host.PATH}"]}
+
+
+def compare(cases: dict[str, Case], rounds: int) -> None:
+    times = medians(cases, rounds)
+    added = {name: value - times["no hook"] for name, value in times.items()}
+    for name in cases:
+        if name.endswith("no job"):
+            verdict(f"{name}, over what the floor hook adds", added[name] / added["floor hook"], 1)
+        elif name not in BASELINES:
+            verdict(f"{name}, over what the shell hook adds", added[name] / added["shell hook"], 0.1)
+            verdict(f"{name}, over what the floor hook adds", added[name] / added["floor hook"], 2)
+
+
+def crun() -> None:
+    """`crun run` of `true` with a memory limit."""
+    bare = engine("hooks root")
+
+    def case(program: str | Path | None, runtime: str = "crun", job: bool = True, filters: bool = False) -> Case:
+        spec = make_spec(bare, "", LIMIT if job else {"job": None})
+        spec["process"]["args"] = ["true"]
+        spec["hooks"] = {stage: [hook(program, stage)] for stage in STAGES if program}
+        name = bare.new_name()
+        bundle = write_bundle(bare.user, name, spec)
+        run = timed(runtime, "run", "--bundle", bundle, name)
+        shutil.copy(bundle / "config.json", bundle / "given.json")
+
+        def filter_and_run() -> float:
+            with open(bundle / "given.json") as given, open(bundle / "config.json", "w") as filtered:
+                began = time.perf_counter()
+                subprocess.run([PROGRAM, "precreate"], stdin=given, stdout=filtered, check=True)
+                return time.perf_counter() - began + run()
+
+        return filter_and_run if filters else run
+
+    cases = {name: case(program) for name, program in BASELINES.items()} | {
+        "hooks alone": case(PROGRAM),
+        "with the filter": case(PROGRAM, filters=True),
+        "jobhook-runtime": case(None, WRAPPER),
+        "jobhook-runtime, no job": case(None, WRAPPER, job=False),
+    }
+    compare(cases, 100)
+
+
+def podman() -> None:
+    """`podman run --rm` of the same, with crun."""
+    set_up(host.ROOT)
+
+    def case(name: str, program: str | Path | None, filters: bool = False) -> Case:
+        directory = host.ROOT.make_directory(host.WORK / name.replace(" ", "-"))
+        for stage in [*STAGES, *["precreate"] * filters] if program else []:
+            definition = {"version": "1.0.0", "hook": hook(program, stage), "when": {"always": True}}
+            (directory / f"{stage}.json").write_text(json.dumps(definition | {"stages": [stage]}))
+        annotations = [f"--annotation=io.jobhook.{key}={value}" for key, value in ({"job": "bench"} | LIMIT).items()]
+        engine_flags = ["--runtime", "crun", "--hooks-dir", directory]
+        return timed("podman", *engine_flags, "run", "--rm", *annotations, "--rootfs", host.rootfs(host.ROOT), "true")
+
+    cases = {name: case(name, program) for name, program in BASELINES.items()}
+    cases |= {"hooks alone": case("alone", PROGRAM), "with the filter": case("filter", PROGRAM, filters=True)}
+    compare(cases, 60)
+
+
+def thousand() -> None:
+    """The filter and `crun run --detach`, while the job's earlier containers go on running."""
+    in_job, plain = engine("filter root"), engine("hooks root")
+
+    def start(with_job: bool) -> float:
+        time.sleep(0.05)
+        began = time.perf_counter()
+        task = in_job.start(keys=LIMIT) if with_job else plain.start(edit=lambda spec: spec.pop("hooks"))
+        milliseconds = (time.perf_counter() - began) * 1000
+        task.remove()
+        return milliseconds
+
+    times = []
+    for running in (9, 999):
+        while len(in_job.names) < running:
+            in_job.start(keys=LIMIT)
+        time.sleep(10)  # A young task is sampled often.
+        pairs = [(start(True), start(False)) for _ in range(40)]
+        ours, bare = (statistics.median(column) for column in zip(*pairs))
+        print(f"  container {running + 1}: {ours:.1f} ms; one with no hook beside it: {bare:.1f} ms", flush=True)
+        times.append(ours)
+    verdict("the 1,000th over the 10th", times[1] / times[0], 1.2)
+    in_job.close()
+
+
+def command() -> None:
+    """A host command in a cgroup of its own, under systemd."""
+    cases = {
+        "systemd-run --scope true": timed("systemd-run", "--quiet", "--scope", "true"),
+        "jobhook run -- true": timed(PROGRAM, "run", "--", "true"),
+    }
+    theirs, ours = medians(cases, 15).values()
+    verdict("ratio", ours / theirs, 1)
