@@ -10,6 +10,9 @@ from harness import TESTER, host, only_task, ways
 from harness.engine import until
 from harness.traces import BYSTANDER, JOB, LSEEK, Trace
 
+# The runtime seeks too before it starts the workload, and that may be among the lost events.
+RUNTIMES_CALLS = range(3)
+
 
 @pytest.fixture(autouse=True)
 def allow_tracing(jobhook):
@@ -162,7 +165,7 @@ def test_a_trace_stops_at_its_size_cap_and_counts_the_rest_as_lost(engine, jobho
     assert host.MIB * 0.8 < size == counts["bytes"] <= host.MIB and "trace_size" in counts["problem"]
     trace = Trace(counts["path"])
     assert (len(trace.events), trace.lost) == (counts["events_written"], counts["events_lost"])
-    assert len(trace.calls()) + trace.lost == 40000
+    assert len(trace.calls()) + trace.lost - 40000 in RUNTIMES_CALLS
     assert f"{trace.lost} lost" in jobhook("report", jobhook.job).stdout
 
 
@@ -188,7 +191,7 @@ def test_a_full_disk_costs_events_and_leaves_a_trace_that_can_be_read(engine, jo
     engine.wait_for_file("done")
     status = jobhook.json("trace", "status", jobhook.job)
     assert "No space left" in status["problem"] and host.alive(task.pid)
-    assert len(Trace(status["path"]).calls()) + status["events_lost"] == 20000
+    assert len(Trace(status["path"]).calls()) + status["events_lost"] - 20000 in RUNTIMES_CALLS
 
 
 @pytest.mark.brief

@@ -28,7 +28,6 @@ struct [[gnu::packed]] PacketHeader {
   uint64_t packet_bits = 0;
   uint64_t lost = 0;
   uint32_t cpu = 0;
-  uint32_t events = 0;
 };
 
 // Trace Compass takes perf's names for events only if the tracer is called perf.
@@ -42,7 +41,7 @@ clock {{ name=monotonic; freq=1000000000; absolute=true; offset_s={}; offset={};
 typealias integer {{ size=64; align=8; map=clock.monotonic.value; }} := ts;
 stream {{
   packet.context := struct {{ ts timestamp_begin; ts timestamp_end; u64 content_size; u64 packet_size;
-    u64 events_discarded; u32 cpu_id; u32 _events; }};
+    u64 events_discarded; u32 cpu_id; }};
   event.header := struct {{ u32 id; ts timestamp; }};
 }};
 )";
@@ -135,7 +134,12 @@ Counts CtfTrace::recover(const sys::Dir& directory) {
           header.magic != kMagic || header.packet_bits / 8 < sizeof header ||
           header.packet_bits / 8 > static_cast<uint64_t>(status.st_size) - whole)
         break;
-      *counts.events_written += header.events;
+      uint32_t events = 0;
+      if (header.content_bits < header.packet_bits &&
+          ::pread(file.get(), &events, sizeof events, static_cast<off_t>(whole + header.content_bits / 8)) <
+              0)
+        sys::fail_errno("read {}", directory.path(name));
+      *counts.events_written += events;
       lost = header.lost;
     }
     cut(file, whole, directory.path(name));
@@ -187,9 +191,11 @@ bool CtfStream::write_packet(std::string& packet, uint32_t events, uint64_t begi
     if (!trace_->write(file_, 0, opening)) return false;
   }
   header.end = end;
-  header.packet_bits = header.content_bits = packet.size() * 8;
+  header.content_bits = packet.size() * 8;
+  // For `recover`. As padding, it is neither printed with each event nor warned of.
+  if (events > 0) append_value(packet, events);
+  header.packet_bits = packet.size() * 8;
   header.lost = lost_;
-  header.events = events;
   std::memcpy(packet.data(), &header, sizeof header);
   // A notice takes the place of the one before, so a full trace counts on without growing.
   const bool replaces = ends_in_notice_ && events == 0;
@@ -201,7 +207,8 @@ bool CtfStream::write_packet(std::string& packet, uint32_t events, uint64_t begi
 
 void CtfStream::flush() {
   if (const uint32_t events = std::exchange(events_, 0); events > 0) {
-    if (trace_->has_room_for(packet_.size()) && write_packet(packet_, events, first_time_, last_time_)) {
+    if (trace_->has_room_for(packet_.size() + sizeof events) &&
+        write_packet(packet_, events, first_time_, last_time_)) {
       *trace_->counts_.events_written += events;
     } else {
       add_lost(events);
