@@ -13,6 +13,7 @@ from harness.host import TESTER
 from harness.jobhook import PROGRAM, SETTINGS
 
 
+@pytest.mark.brief
 @ways("host")
 def test_a_real_job_proves_the_guarantees_and_leaves_nothing(jobhook, way, share):
     jobhook.configure(defaults={"job.on-oom": "kill-job"})
