@@ -122,8 +122,9 @@ def test_a_held_job_is_traced_from_its_start_with_what_it_adopts(engine_for, job
 
 
 @pytest.mark.brief
-def test_crun_run_does_not_wait_for_the_trace_of_a_held_job(engine, jobhook):
-    jobhook("create", jobhook.job)
+@pytest.mark.parametrize("is_held", [True, False])
+def test_crun_run_does_not_wait_for_the_trace_of_a_job_that_goes_on(engine, jobhook, is_held):
+    jobhook("create", jobhook.job) if is_held else engine.start()
     engine.run(f"calls {JOB} 5", {"trace": LSEEK})
     assert jobhook.report()["state"] == "running"
     jobhook("end", jobhook.job)

@@ -31,6 +31,7 @@ struct Area {
 struct Tracing {
   std::string backend;
   uint64_t size_cap = 0;
+  std::string parent;  // The task whose watcher launches the tracer.
 };
 
 struct RunState {
@@ -150,7 +151,7 @@ struct TaskState {
   std::optional<Signalled> signalled;
 
   [[nodiscard]] bool is_reservation() const { return !secret.empty(); }
-  [[nodiscard]] bool lasts_as_long_as_job() const { return kind == Kind::kHold || ends_job; }
+
   [[nodiscard]] bool is_sampled() const {
     return placement == Placement::kNoCgroup || placement == Placement::kElsewhere;
   }

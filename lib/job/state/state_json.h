@@ -16,7 +16,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Placement, {{Placement::kNoCgroup, "no-cgroup"},
 
 JOBHOOK_JSON(Tree, manager, anchor, job, copied, copied_from, has_limits)
 JOBHOOK_JSON(Area, is_tmpfs, has_huge_pages)
-JOBHOOK_JSON(Tracing, backend, size_cap)
+JOBHOOK_JSON(Tracing, backend, size_cap, parent)
 JOBHOOK_JSON(RunState, format, job, id, boot_id, record, syslog, options, memory, user_memory, grace,
              deadline, owner, launcher, tree, why_no_tree, area, has_ipc_namespace, segments,
              unrecorded_segments, trace, next_step, is_recorded, is_ending, kill_time)

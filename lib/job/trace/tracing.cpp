@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "lib/job/start/admission.h"
 #include "lib/job/trace/module.h"
 #include "lib/job/trace/scope.h"
 #include "lib/job/trace/tracer.h"
@@ -54,12 +55,20 @@ std::vector<trace::Scope> scopes_of(const Run& run, const std::vector<TaskState>
   return scopes;
 }
 
-// `crun run` waits for all that its hooks leave running. So where a watcher lasts as long as the job, the
-// tracer is its child.
-bool have_watcher_launch_tracer(const Run& run) {
-  return std::ranges::any_of(run.tasks(), [&](const TaskState& task) {
-    return task.lasts_as_long_as_job() && sys::Post::ring(run.dir(), post_of(task.id));
+// The tracer is the child of some task's watcher, and a foreground `crun run` waits for all that its hooks
+// leave running. So the best is one that nothing waits for, and then the one most likely to end last.
+std::string choose_tracers_parent(const Run& run) {
+  const auto is_awaited = [](const TaskState& task) {
+    const auto init = task.kind == Kind::kContainer ? process::read_stat(task.init->pid) : std::nullopt;
+    const auto parent = init ? process::read_stat(init->parent) : std::nullopt;
+    return parent && parent->name == "crun";
+  };
+  std::vector<TaskState> tasks = run.tasks();
+  std::erase_if(tasks, [&](const TaskState& task) { return task.is_reservation() || !is_live(run, task); });
+  const auto best = std::ranges::min_element(tasks, {}, [&](const TaskState& task) {
+    return std::pair{is_awaited(task), task.since};
   });
+  return best == tasks.end() ? "" : best->id;
 }
 
 // Returns the tasks that were there before the trace. Any later one sees for itself that there is a trace.
@@ -70,11 +79,12 @@ std::vector<TaskState> begin_trace(const Context& context, Run& run) {
     if (run.state.trace) return {};
     if (run.state.is_ending)
       sys::refuse("job {} is ending, so it is too late to trace it", sys::quote(run.state.job));
-    run.state.trace = {context.settings.trace_backend_name(), context.settings.trace_size_cap()};
+    run.state.trace = {context.settings.trace_backend_name(), context.settings.trace_size_cap(),
+                       choose_tracers_parent(run)};
     run.save();
     earlier = run.started_tasks();
   }
-  if (!have_watcher_launch_tracer(run)) launch_tracer(run);
+  if (!sys::Post::ring(run.dir(), post_of(run.state.trace->parent))) launch_tracer(run);
   return earlier;
 }
 

@@ -66,7 +66,7 @@ void Watcher::refresh() {
   }
   run_.dir().remove(handover_of(task_.id));
   if (keeper_) keeper_->refresh(run_);
-  if (run_.state.trace && task_.lasts_as_long_as_job()) launch_tracer(run_);
+  if (run_.state.trace && run_.state.trace->parent == task_.id) launch_tracer(run_);
   next_candidacy_ = {};
 }
 
