@@ -76,7 +76,7 @@ void show_status(const job::Context& context, const TraceArguments& given) {
   auto versions = job::ask_trace_backend(context, {.operation = Operation::kCheck}).versions;
   versions["jobhook"] = JOBHOOK_VERSION;
   const auto status =
-      given.job ? std::optional{given.send(context, {.operation = Operation::kFlush})} : std::nullopt;
+      given.job ? std::optional{given.send(context, {.operation = Operation::kCount})} : std::nullopt;
   if (given.as_json) {
     Json json = status ? Json(*status) : Json::object();
     json["backend"] = context.settings.trace_backend_name();

@@ -27,3 +27,8 @@ pkg_check_modules(TRACEEVENT REQUIRED libtraceevent)
 find_library(TRACEEVENT_LIBRARY NAMES libtraceevent.a traceevent HINTS ${TRACEEVENT_LIBRARY_DIRS} REQUIRED)
 jobhook_trace_module(builtin ${TRACEEVENT_LIBRARY})
 target_compile_definitions(jobhook_trace_builtin PRIVATE JOBHOOK_TRACEEVENT_VERSION="${TRACEEVENT_VERSION}")
+
+find_library(LTTNG_CTL_LIBRARY lttng-ctl)
+if(LTTNG_CTL_LIBRARY)
+  jobhook_trace_module(lttng ${LTTNG_CTL_LIBRARY})
+endif()

@@ -26,6 +26,8 @@ class Recorder {
   virtual void tick() = 0;
   // Afterwards the trace has every event so far, but for those of overwrite channels.
   virtual void flush() = 0;
+  // Brings the counts up to date.
+  virtual void count() { flush(); }
   // Writes what the overwrite channels hold as a CTF trace of its own, in a new directory with this name.
   virtual Counts snapshot(const std::string& name) = 0;
   virtual void close() = 0;

@@ -95,6 +95,7 @@ enum class Operation {
   kDrain,  // A descriptor is readable.
   kTick,   // About once a second.
   kFlush,
+  kCount,
   kSnapshot,
   kClose,
 };

@@ -193,6 +193,8 @@ void Session::handle(const Request& request) {
       return recorder_->tick();
     case Operation::kFlush:
       return recorder_->flush();
+    case Operation::kCount:
+      return recorder_->count();
     case Operation::kSnapshot:
       return take_snapshot(request.reason);
     case Operation::kClose:

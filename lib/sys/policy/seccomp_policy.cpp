@@ -36,6 +36,8 @@ constexpr const char* kAllowed =
     "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl "
     // systemd.
     "bind connect sendmsg recvmsg sendto getsockopt setsockopt getsockname getpeername "
+    // liblttng-ctl.
+    "shutdown epoll_create1 epoll_ctl epoll_wait epoll_pwait "
     // Tracing.
     "perf_event_open fsopen fsconfig fsmount pwrite64 listen accept4";
 
