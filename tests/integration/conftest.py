@@ -15,7 +15,7 @@ from harness.engine import HostCommand  # noqa: E402
 from harness.jobhook import Jobhook  # noqa: E402
 from harness.podman import Podman  # noqa: E402
 
-OWN_TIERS = {"soak", "slurm", "conda"}
+OWN_TIERS = {"soak", "slurm", "conda", "lttng"}
 ENGINES = {"bare": Bare, "podman": Podman, "ctr": Ctr, "host": HostCommand}
 serial = itertools.count()
 
@@ -32,7 +32,7 @@ def pytest_generate_tests(metafunc):
         return
     options = metafunc.config.option
     chosen = matrix.matching(marker.args[0] + " -ctr -host" * (options.tier == "conda"))
-    if not options.every_way and options.tier not in {"soak", "slurm"}:
+    if not options.every_way and options.tier not in {"soak", "slurm", "lttng"}:
         main = metafunc.definition.get_closest_marker("main")
         chosen = matrix.main_ones(chosen) if main else matrix.a_few(chosen, seed=metafunc.function.__name__)
     metafunc.parametrize("way", chosen or [None], ids=str)
@@ -42,7 +42,7 @@ def belongs(item, options):
     marks = {marker.name for marker in item.iter_markers()}
     if hasattr(item, "callspec") and item.callspec.params.get("way", True) is None:
         return False
-    if marks & OWN_TIERS or options.tier in {"soak", "slurm"}:
+    if marks & OWN_TIERS or options.tier in {"soak", "slurm", "lttng"}:
         return options.tier in marks
     if options.tier == "guest":
         return "sandbox" not in marks and (options.every_way or "brief" not in marks)
