@@ -39,7 +39,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, const Json& v, Subject n) { s.grace = parse_duration(values::scalar(v, n), n); }},
     {"records", [](Settings& s, const Json& v, Subject n) { s.records = values::absolute_path(v, n); }},
     {"retention", [](Settings& s, const Json& v, Subject n) { s.retention = values::retention(v, n); }},
-    {"runtime", [](Settings& s, const Json& v, Subject n) { s.runtime = values::program(v, n); }},
+    {"runtime", [](Settings& s, const Json& v, Subject n) { s.runtime = sys::trim(values::scalar(v, n)); }},
     {"syslog", [](Settings& s, const Json& v, Subject n) { s.syslog = values::flag(v, n); }},
     {"trace_backend",
      [](Settings& s, const Json& v, Subject n) { s.trace_backend = values::trace_backend(v, n); }},

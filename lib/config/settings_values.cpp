@@ -74,12 +74,6 @@ std::string absolute_path(const Json& value, Subject subject) {
   return path;
 }
 
-std::string program(const Json& value, Subject subject) {
-  const std::string name{sys::trim(scalar(value, subject))};
-  // A runtime is run from a container's bundle, where a relative path would lead.
-  return sys::contains(name, "/") ? absolute_path(value, subject) : name;
-}
-
 std::string cgroup_name(const Json& value, Subject subject) {
   const std::string text = scalar(value, subject);
   std::string path;
@@ -88,9 +82,9 @@ std::string cgroup_name(const Json& value, Subject subject) {
       sys::refuse("{}: {} holds dots; give the path from the top", subject, sys::quote(text));
     path += fmt::format("/{}", part);
   }
-  if (sys::is_within(path, "/sys/fs/cgroup")) {
-    sys::refuse("{}: {} is a directory; give the cgroup's path as /proc/PID/cgroup shows it, such as /batch",
-                subject, sys::quote(text));
+  // The cgroup's directory, on v1 or v2, names it as plainly as its path does.
+  for (const std::string_view mount : {"/sys/fs/cgroup/memory", "/sys/fs/cgroup"}) {
+    if (sys::is_within(path, mount)) return path.substr(mount.size());
   }
   return path.ends_with(".slice") && !sys::contains(text, "/") ? path.substr(1) : path;
 }

@@ -17,8 +17,6 @@ std::string scalar(const Json& value, Subject subject);
 std::vector<std::string> words(const Json& value, Subject subject, std::string_view choices);
 bool flag(const Json& value, Subject subject);
 std::string absolute_path(const Json& value, Subject subject);
-// An absolute path, or a name to look up.
-std::string program(const Json& value, Subject subject);
 // A slice's name, or a path from the top of the hierarchy.
 std::string cgroup_name(const Json& value, Subject subject);
 GidRange gid_range(const Json& value, Subject subject);

@@ -114,8 +114,6 @@ TEST(SettingsFile, AMistakeIsRefusedWithTheFileAndTheCause) {
            {R"({"records": "logs"})", "absolute"},
            {R"({"records": "/srv\u0000/x"})", "NUL"},
            {R"({"cgroup_parent": "a/../b"})", "dots"},
-           {R"({"cgroup_parent": "/sys/fs/cgroup/batch"})", "is a directory"},
-           {R"({"runtime": "~/bin/crun"})", "runtime: \"~/bin/crun\" is not an absolute path"},
            {R"({"allow": [,]})", "line 1, column 12"},
            {"{ /* One\ntwo */\n\"grace\": 1,,}", "line 3, column 12"},
            {R"({"grace": 1} /* "syslog": true)", "missing closing '*/'"},
@@ -128,6 +126,11 @@ TEST(SettingsFile, AMistakeIsRefusedWithTheFileAndTheCause) {
            {R"({"defaults": {"extern-pids": "7"}})", "pids can't be a default"}}) {
     EXPECT_THAT(settings_refusal(text), AllOf(HasSubstr("site.json"), HasSubstr(cause))) << text;
   }
+}
+
+TEST(SettingsFile, ACgroupsDirectoryStandsForItsPath) {
+  for (const char* directory : {"/sys/fs/cgroup/batch/", "/sys/fs/cgroup/memory/batch"})
+    EXPECT_EQ(parse_settings(Json{{"cgroup_parent", directory}}.dump(), "file").cgroup_parent, "/batch");
 }
 
 TEST(SettingsFile, ADamagedOneIsReadOrRefusedByName) {
