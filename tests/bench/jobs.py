@@ -46,26 +46,16 @@ def until_all_dead(lifeline: host.Lifeline, kill: Callable[[], object]) -> float
 
 
 def teardown() -> None:
-    """From init's death until the last leftover's."""
+    """From init's death until the last leftover's, against killing the same container through its cgroup."""
 
-    def by_kernel(count: int) -> float:
-        share = engine("hooks root").share
-        lifeline = host.Lifeline(share)
-        group = host.CGROUPS / "unified/bench"
-        group.mkdir()
-        script = f"echo 0 >{group}/cgroup.procs; {lifeline.HOLD} leftovers sleeper {count}"
-        host.ROOT.run("sh", "-c", script, cwd=share)
-        seconds = until_all_dead(lifeline, lambda: (group / "cgroup.kill").write_text("1"))
-        host.wait_for(lambda: "populated 0" in host.read(group / "cgroup.events"))
-        group.rmdir()
-        return seconds
-
-    def by_jobhook(tags: str, count: int) -> float:
+    def until_killed(tags: str, count: int, by_kernel: bool = False) -> float:
         bare = engine(tags)
         lifeline = host.Lifeline(bare.share)
-        task = bare.start(f"{lifeline.HOLD} leftovers sleeper {count}; : >ready; exec sleep 600", pid_host=True)
+        script = f"{lifeline.HOLD} leftovers sleeper {count}; : >ready; exec sleep 600"
+        task = bare.start(script, {"job": None} if by_kernel else {}, pid_host=True)
         bare.wait_for_file("ready")
-        seconds = until_all_dead(lifeline, lambda: os.kill(task.pid, 9))
+        kill_file = host.CGROUPS / "unified" / task.name / "cgroup.kill"
+        seconds = until_all_dead(lifeline, lambda: kill_file.write_text("1") if by_kernel else os.kill(task.pid, 9))
         bare.close()
         return seconds
 
@@ -74,11 +64,11 @@ def teardown() -> None:
 
     for count in (1000, 5000):
         cases = {
-            f"{count}, cgroup.kill": after_reaping(by_kernel, count),
-            f"{count}, with a cgroup": after_reaping(by_jobhook, "filter root", count),
-            f"{count}, without": after_reaping(by_jobhook, "hooks rootless", count),
+            f"{count}, cgroup.kill": after_reaping(until_killed, "hooks root", count, True),
+            f"{count}, with a cgroup": after_reaping(until_killed, "filter root", count),
+            f"{count}, without": after_reaping(until_killed, "hooks rootless", count),
         }
-        floor, with_cgroup, without = medians(cases, 5).values()
+        floor, with_cgroup, without = medians(cases, 9).values()
         verdict("with a cgroup, over cgroup.kill", with_cgroup / floor, 1.2)
         verdict("without, over cgroup.kill", without / floor, 2)
 

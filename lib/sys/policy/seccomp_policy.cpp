@@ -31,7 +31,7 @@ constexpr const char* kAllowed =
     // Processes.
     "wait4 waitid exit exit_group kill tgkill pidfd_open pidfd_send_signal setsid prctl getpid gettid "
     "getppid "
-    "getuid geteuid getgid getegid setfsuid setfsgid setpriority sched_getaffinity sched_setaffinity "
+    "getuid geteuid getgid getegid setfsuid setfsgid setpriority getcpu sched_getaffinity sched_setaffinity "
     // Shared memory.
     "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl "
     // systemd.
