@@ -10,6 +10,12 @@ constexpr sys::Duration kIdleScanDelay = 10s;
 // With points this far apart, a day of one task takes less than 1 MiB.
 constexpr sys::Duration kLongestBetweenPoints = 4s;
 
+// The cgroup's counters miss nothing, so an older task's processes need only every other sample.
+sys::Duration scan_interval(sys::Duration age, sys::Duration cost) {
+  if (age < 10s) return cost * kScanShare / 10;
+  return std::max<sys::Duration>(cost * kScanShare, age < 30s ? 0ms : 1500ms);
+}
+
 uint64_t milliseconds(double seconds) { return static_cast<uint64_t>(seconds * 1000); }
 
 }  // namespace
@@ -99,7 +105,7 @@ std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, Members&
     processes = members.list();
     if (!group_) holding_ = measure(*processes, run);
     sample_processes(*processes);
-    next_scan_ = start + (sys::now() - start) * (start - started_ < 10s ? kScanShare / 10 : kScanShare);
+    next_scan_ = start + scan_interval(start - started_, sys::now() - start);
   }
 
   // By the last sample the memory has been freed, at a moment that nobody saw.
