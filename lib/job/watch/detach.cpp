@@ -10,7 +10,6 @@
 #include "lib/process/spared.h"
 #include "lib/process/tree.h"
 #include "lib/record/log.h"
-#include "lib/sys/affinity.h"
 #include "lib/sys/child.h"
 #include "lib/sys/seccomp.h"
 #include "lib/sys/text.h"
@@ -46,9 +45,7 @@ void become_watcher(const sys::User& user, const std::vector<int>& keep, std::st
 
 void spawn_watcher(const Run& run, const std::string& task_id, const sys::Post& post, bool has_gap) {
   const sys::User& user = run.home()->user();
-  const sys::StayOnCpu stay;
   sys::spawn_background("watch the task", [&](const sys::Ready& ready, int ready_fd) {
-    stay.release();
     become_watcher(user, {post.fd(), ready_fd});
     if (has_gap) process::disown_ancestors();
     Watcher watcher{user, {run.name(), task_id}, post, has_gap};

@@ -30,8 +30,7 @@ constexpr const char* kAllowed =
     "gettimeofday alarm setitimer sched_yield restart_syscall rt_sigaction rt_sigprocmask rt_sigreturn "
     // Processes.
     "wait4 waitid exit exit_group kill tgkill pidfd_open pidfd_send_signal setsid prctl getpid gettid "
-    "getppid "
-    "getuid geteuid getgid getegid setfsuid setfsgid setpriority getcpu sched_getaffinity sched_setaffinity "
+    "getppid getuid geteuid getgid getegid setfsuid setfsgid setpriority sched_getaffinity sched_setaffinity "
     // Shared memory.
     "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl "
     // systemd.
