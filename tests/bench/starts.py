@@ -2,13 +2,13 @@
 
 import json
 import shutil
-import statistics
 import subprocess
 import time
 from pathlib import Path
 
 from harness import host
 from harness.bare import make_spec, write_bundle
+from harness.engine import FOREVER
 from harness.jobhook import PROGRAM, WRAPPER
 from harness.podman import set_up
 from measure import LIMIT, Case, engine, medians, timed, verdict
@@ -20,6 +20,18 @@ STAGES = ("prestart", "poststop")
 
 def hook(program: str | Path, stage: str) -> dict[str, object]:
     return {"path": str(program), "args": ["hook", stage], "env": [f"PATH={host.PATH}"]}
+
+
+def after_filter(bundle: Path, run: Case) -> Case:
+    shutil.copy(bundle / "config.json", bundle / "given.json")
+
+    def case() -> float:
+        with open(bundle / "given.json") as given, open(bundle / "config.json", "w") as filtered:
+            began = time.perf_counter()
+            subprocess.run([PROGRAM, "precreate"], stdin=given, stdout=filtered, check=True)
+            return time.perf_counter() - began + run()
+
+    return case
 
 
 def compare(cases: dict[str, Case], rounds: int) -> None:
@@ -44,15 +56,7 @@ def crun() -> None:
         name = bare.new_name()
         bundle = write_bundle(bare.user, name, spec)
         run = timed(runtime, "run", "--bundle", bundle, name)
-        shutil.copy(bundle / "config.json", bundle / "given.json")
-
-        def filter_and_run() -> float:
-            with open(bundle / "given.json") as given, open(bundle / "config.json", "w") as filtered:
-                began = time.perf_counter()
-                subprocess.run([PROGRAM, "precreate"], stdin=given, stdout=filtered, check=True)
-                return time.perf_counter() - began + run()
-
-        return filter_and_run if filters else run
+        return after_filter(bundle, run) if filters else run
 
     cases = {name: case(program) for name, program in BASELINES.items()} | {
         "hooks alone": case(PROGRAM),
@@ -83,27 +87,32 @@ def podman() -> None:
 
 def thousand() -> None:
     """The filter and `crun run --detach`, while the job's earlier containers go on running."""
-    in_job, plain = engine("filter root"), engine("hooks root")
+    bare = engine("filter root")
+    room_for_all = {"job.memory": "8G"}
 
-    def start(with_job: bool) -> float:
-        time.sleep(0.05)
-        began = time.perf_counter()
-        task = in_job.start(keys=LIMIT) if with_job else plain.start(edit=lambda spec: spec.pop("hooks"))
-        milliseconds = (time.perf_counter() - began) * 1000
-        task.remove()
-        return milliseconds
+    def one_more(in_job: bool) -> Case:
+        spec = make_spec(bare, FOREVER, room_for_all)
+        name = "in-job" if in_job else "no-hook"
+        bundle = write_bundle(bare.user, name, spec if in_job else spec | {"hooks": {}})
+        start = timed("crun", "run", "--detach", "--bundle", bundle, name)
+        start = after_filter(bundle, start) if in_job else start
 
-    times = []
+        def case() -> float:
+            seconds = start()
+            bare.delete(name)
+            return seconds
+
+        return case
+
+    ours, no_hook, times = one_more(True), one_more(False), []
     for running in (9, 999):
-        while len(in_job.names) < running:
-            in_job.start(keys=LIMIT)
+        while len(bare.names) < running:
+            bare.start(keys=room_for_all)
         time.sleep(10)  # A young task is sampled often.
-        pairs = [(start(True), start(False)) for _ in range(40)]
-        ours, bare = (statistics.median(column) for column in zip(*pairs))
-        print(f"  container {running + 1}: {ours:.1f} ms; one with no hook beside it: {bare:.1f} ms", flush=True)
-        times.append(ours)
+        name = f"container {running + 1}"
+        times.append(medians({name: ours, "one with no hook beside it": no_hook}, 60)[name])
     verdict("the 1,000th over the 10th", times[1] / times[0], 1.2)
-    in_job.close()
+    bare.close()
 
 
 def command() -> None:

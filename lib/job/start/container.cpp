@@ -123,7 +123,10 @@ void start_container(const ContextSource& source, const oci::State& state) {
   if (!is_reserved && !application) return;
   const Context context = is_reserved ? source() : application->first;
   const process::Process init = open_init(state);
-  if (find_running(context.user, state)) return;
+  // A hook may be defined twice. An unclaimed reservation rules that out, with no search through all tasks.
+  const bool is_unclaimed =
+      is_reserved && Admission::is_reserved(StateDir::find(context.user), token->second);
+  if (!is_unclaimed && find_running(context.user, state)) return;
   const auto spec = spec_if_any(state.bundle);
   if (is_reserved) {
     static_cast<void>(
