@@ -40,7 +40,8 @@ void judge_memory(Diagnosis& diagnosis, const Trial& trial) {
     promise(diagnosis, "memory", "none", "the trial job's limit did not hold");
     diagnosis.add({"trial-failed",
                    "a process took twice its job's memory limit, and no OOM kill was recorded",
-                   "see `jobhook log`; on cgroup v1 with swap, boot with swapaccount=1"});
+                   "on cgroup v1 with swap, boot with swapaccount=1; or repeat it with `jobhook run` and see "
+                   "`jobhook log`"});
   } else if (by_kernel) {
     promise(diagnosis, "memory", "kernel", "a job can't pass its limit");
   } else {
@@ -76,7 +77,7 @@ void judge_leftovers(Diagnosis& diagnosis, const Trial& trial) {
     promise(diagnosis, "leftovers", "none", "the trial job's was missed");
     return diagnosis.add({"trial-failed",
                           "a process that the trial job left running was not both listed and killed",
-                          "see `jobhook log`, and check that /proc shows this user's processes"});
+                          "check that /proc shows this user's processes"});
   }
   promise(diagnosis, "leftovers", "killed",
           diagnosis.kernel_holds_memory() ? "found by their cgroup"

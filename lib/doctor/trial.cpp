@@ -18,6 +18,8 @@ Output run_self_as_job(job::Context context, const Scratch& scratch, const confi
   // Defaults could end the job in another way, and a refusal would hide what sampling can do.
   context.settings.defaults.clear();
   context.settings.require_kernel_limits = false;
+  // It would be written to the cgroup that holds the user's real jobs.
+  context.settings.user_memory.reset();
   return scratch.capture([&] {
     record::open_log(context.records, "doctor");
     const int status = job::run_host_command(context, request, sys::own_executable(), arguments).wait_status;
@@ -39,7 +41,7 @@ Trial run_trial(const job::Context& context, const Scratch& scratch) {
       scratch.path("records"), context.user.uid, {.host = sys::host_name(), .as_of = sys::wall_time()}};
   auto record = report::find_run(store, *request.job, std::nullopt);
   if (!record || record->tasks().size() != 1 || !record->tasks().front()->end)
-    sys::fail("its record is not whole; see `jobhook log`, and check that {} has room", scratch.path());
+    sys::fail("its record is not whole; check that {} has room", scratch.path());
   return {sys::parse_json(output.text, "its output").get<Testimony>(), std::move(*record)};
 }
 

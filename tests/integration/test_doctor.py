@@ -64,6 +64,14 @@ def test_an_interrupted_doctor_leaves_nothing(share, whole_group):
 
 
 @pytest.mark.sandbox
+def test_a_draft_of_the_settings_does_not_cap_running_jobs(engine, share):
+    task = engine.start()
+    (draft := share / "draft.json").write_text('{"user_memory": "200M"}')
+    ROOT.run(*without_engines(ROOT, PROGRAM, "doctor", "--config", draft))
+    assert host.memory_limit_on(task.pid) is None
+
+
+@pytest.mark.sandbox
 def test_inside_a_job_the_trial_is_not_held_against_that_job(jobhook):
     jobhook("run", "--job", jobhook.job, "--check", "--", *without_engines(ROOT, PROGRAM, "doctor"))
     assert [run["job"] for run in jobhook.json("list")] == [jobhook.job]
