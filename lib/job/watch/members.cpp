@@ -111,8 +111,7 @@ bool Members::evict_spared() {
 
 Members::Census Members::take_census() { return tracker_ ? count_marked() : count_in_group(); }
 
-// Stopping each as it is found makes one that forks and exits count once, though it may have forked just
-// before.
+// Stopping each as it is found makes one that forks and exits count once, unless it has just forked.
 Members::Census Members::count_marked() {
   std::map<pid_t, process::Stat> found;
   std::vector<process::Process> stopped;
@@ -124,10 +123,14 @@ Members::Census Members::count_marked() {
       if (process && process->signal(SIGSTOP)) stopped.push_back(std::move(*process));
       return;
     }
-    for (const process::Process& earlier : std::exchange(stopped, {})) earlier.signal(SIGKILL);
+
     if (process && process->signal(SIGKILL)) last_killed = std::move(process);
   };
   tracker_->chase(halt, sys::now() + 1s);
+  // Not sooner: a child that one has just forked may be known only by its parent.
+  if (found.size() > Census::kFew) {
+    for (const process::Process& earlier : stopped) earlier.signal(SIGKILL);
+  }
   if (last_killed) static_cast<void>(last_killed->wait_for_exit(sys::now() + 100ms));
 
   Census census;
