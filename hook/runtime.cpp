@@ -79,8 +79,7 @@ int wrap_runtime(int argc, char** argv) {
     std::string runtime = engine::find_runtime(context ? context->settings.runtime : "");
     if (call.makes_container())
       filter_bundle([&] { return context ? *context : job::Context::load("", ""); }, call);
-    // Once init is dead, these kill its leftovers and remove its counters, which the watcher may not have
-    // seen.
+    // Once init is dead, these kill its leftovers and remove its counters, unseen by the watcher.
     if ((call.command == "delete" || call.command == "kill") && call.id)
       record::attempt([&] { job::finish_container(user, *call.id, std::nullopt); });
     argv[0] = runtime.data();

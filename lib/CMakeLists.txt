@@ -1,4 +1,4 @@
-# Dependencies point one way: job, then the features, which know nothing of one another, then sys.
+# Dependencies point one way: doctor; job and report; the features, which know nothing of one another; sys.
 jobhook_library(sys nlohmann_json::nlohmann_json)
 # The shared library would slow every hook call, and compiling it into each unit slows a debug build.
 target_link_libraries(jobhook_sys PUBLIC $<IF:$<CONFIG:Debug>,fmt::fmt,fmt::fmt-header-only>)

@@ -14,8 +14,7 @@ namespace {
 
 sys::Fd open_to_read(const std::string& path) { return sys::Fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)}; }
 
-// Reading also rearms the descriptor for poll. One whose cgroup is gone would wake it for ever, so it is
-// closed.
+// Reading also rearms the descriptor for poll. One whose cgroup is gone is closed, or it would never rest.
 std::optional<uint64_t> reread(sys::Fd& fd, std::string_view key) {
   std::array<char, 512> buffer{};
   const ssize_t count = fd ? ::pread(fd.get(), buffer.data(), buffer.size(), 0) : -1;

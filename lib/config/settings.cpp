@@ -89,9 +89,9 @@ Settings parse_settings(std::string_view text, const std::string& file, const On
   Settings settings;
   if (text.substr(0, 4).find('\0') != std::string_view::npos)
     sys::refuse("{} is UTF-16 or UTF-32; save it as UTF-8", file);
-  const std::string strict = strict_json(text);
+  const std::string strict = strict_json(text, file);
   if (sys::trim(strict).empty()) return settings;
-  const Json json = sys::parse_json(strict, file, /*allow_comments=*/true);
+  const Json json = sys::parse_json(strict, file);
   if (!json.is_object()) sys::refuse("{} holds a JSON {}; it must hold an object", file, json.type_name());
   refuse_repeated_keys(strict, file);
   for (const auto& [key, value] : json.items()) {

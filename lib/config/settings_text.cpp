@@ -1,5 +1,6 @@
 #include "lib/config/settings_text.h"
 
+#include "lib/sys/error.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::config {
@@ -23,14 +24,14 @@ size_t string_length(std::string_view text) {
 
 }  // namespace
 
-std::string strict_json(std::string_view edited) {
+std::string strict_json(std::string_view edited, std::string_view file) {
   std::string text{edited};
   char last = '[';   // The first character of the last token.
   size_t comma = 0;  // Where that token is, if it is a comma after a value.
   for (size_t at = 0; at < text.size();) {
     const std::string_view rest = edited.substr(at);
     const size_t filler = filler_length(rest);
-    if (filler > rest.size()) break;  // A comment with no end, which is for the parser to report.
+    if (filler > rest.size()) sys::refuse("{}: a comment has no end; add the missing closing '*/'", file);
     if (filler > 0) {
       for (const size_t end = at + filler; at < end; ++at) {
         if (text[at] != '\n') text[at] = ' ';

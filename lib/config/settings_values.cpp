@@ -2,17 +2,25 @@
 
 #include "lib/config/units.h"
 #include "lib/sys/error.h"
-#include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::config::values {
 namespace {
 
+std::optional<std::string_view> choice_named(std::string_view word,
+                                             const std::vector<std::string_view>& known) {
+  auto match = std::ranges::find(known, letters(word), letters);
+  // "github" and "gitlab" leave no doubt.
+  if (match == known.end())
+    match = std::ranges::find_if(known, [&](auto name) { return name.starts_with(letters(word) + "-"); });
+  return match == known.end() ? std::nullopt : std::optional{*match};
+}
+
 // Blanks part words too, except in a name such as "Grid Engine".
 std::vector<std::string_view> words_in(std::string_view text, const std::vector<std::string_view>& known) {
   std::vector<std::string_view> found;
   for (const std::string_view piece : sys::split(text, ",")) {
-    const bool is_one_name = std::ranges::count(known, letters(piece), letters) > 0;
+    const bool is_one_name = choice_named(piece, known).has_value();
     std::ranges::copy(is_one_name ? std::vector{piece} : sys::split(piece), std::back_inserter(found));
   }
   return found;
@@ -44,12 +52,8 @@ std::vector<std::string> words(const Json& value, Subject subject, std::string_v
   for (const Json& item : value.is_array() ? value : Json::array({value})) {
     const std::string text = scalar(item, subject);
     for (const std::string_view word : words_in(text, known)) {
-      auto match = std::ranges::find(known, letters(word), letters);
-      // "github" and "gitlab" leave no doubt.
-      if (match == known.end()) {
-        match = std::ranges::find_if(known, [&](auto name) { return name.starts_with(letters(word) + "-"); });
-      }
-      if (match == known.end()) {
+      const auto match = choice_named(word, known);
+      if (!match) {
         sys::refuse("{}: {} is not known{}", subject, sys::quote(word),
                     sys::did_you_mean(word, {known.begin(), known.end()}));
       }
@@ -81,10 +85,6 @@ std::string cgroup_name(const Json& value, Subject subject) {
     if (part == ".." || part == ".")
       sys::refuse("{}: {} holds dots; give the path from the top", subject, sys::quote(text));
     path += fmt::format("/{}", part);
-  }
-  // The cgroup's directory, on v1 or v2, names it as plainly as its path does.
-  for (const std::string_view mount : {"/sys/fs/cgroup/memory", "/sys/fs/cgroup"}) {
-    if (sys::is_within(path, mount)) return path.substr(mount.size());
   }
   return path.ends_with(".slice") && !sys::contains(text, "/") ? path.substr(1) : path;
 }

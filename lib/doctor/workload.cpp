@@ -7,7 +7,7 @@
 
 #include <csignal>
 
-#include "lib/job/shared_memory.h"
+#include "lib/job/state/run.h"
 #include "lib/sys/child.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"

@@ -8,8 +8,7 @@ namespace jobhook::engine {
 // Engines read drop-ins in order of name, and the last word wins.
 inline constexpr const char* kDropInName = "zz-jobhook.conf";
 
-// NAME.conf, then its drop-ins that end in `suffix`. `drop_in` has its place among them even if it is not
-// there.
+// NAME.conf, then its drop-ins that end in `suffix`. `drop_in` is among them even if it is not there.
 std::vector<std::string> files_around(const std::string& drop_in, std::string_view suffix);
 
 // Both refuse to touch a file that jobhook did not write.

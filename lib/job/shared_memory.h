@@ -6,9 +6,6 @@
 // A job's /dev/shm and IPC namespace, which go with it. Whoever makes them holds the job's lock.
 namespace jobhook::job {
 
-inline std::string area_path(const Run& run) { return run.dir().path("shm"); }
-inline std::string ipc_path(const Run& run) { return run.dir().path("ipc"); }
-
 // Makes what the applicant asks for and the run lacks, segments included.
 void provide_shared_memory(const Context& context, Run& run, const Applicant& applicant, bool began_run,
                            const Origin& origin);

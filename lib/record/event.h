@@ -128,8 +128,7 @@ struct UsageSoFar {
 JOBHOOK_JSON(UsageSoFar, step, task, usage)
 
 // A stretch of one task's, or the extern step's, use over time. Each point is
-// [milliseconds since `since`, the most KiB held without cache since the last point, CPU milliseconds so
-// far].
+// [ms since `since`, the most KiB held without cache since the last point, CPU ms so far].
 struct Samples {
   static constexpr const char* kName = "samples";
   std::string step;

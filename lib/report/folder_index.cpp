@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "lib/report/store.h"
+#include "lib/report/run.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/names.h"

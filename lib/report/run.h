@@ -8,6 +8,9 @@
 // One run of a job, as its record tells it.
 namespace jobhook::report {
 
+// How far apart hosts' clocks may be.
+inline constexpr std::chrono::minutes kClockSkew{5};
+
 // In order of precedence.
 enum class Outcome { kTimeout, kOutOfMemory, kCancelled, kLost, kFailed, kUnknown, kCompleted };
 inline constexpr auto kOutcomeNames = std::to_array<std::string_view>(

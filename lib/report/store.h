@@ -5,8 +5,6 @@
 
 namespace jobhook::report {
 
-// How far apart hosts' clocks may be.
-inline constexpr std::chrono::minutes kClockSkew{5};
 // A running job's record grows every few minutes, so a host that is silent for this long has died.
 inline constexpr std::chrono::minutes kLongestSilence{15};
 

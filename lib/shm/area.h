@@ -30,8 +30,7 @@ struct AreaUse {
 };
 std::optional<AreaUse> measure_area(const std::string& path, bool is_own_tmpfs);
 
-// For a child. Enters the user and mount namespaces of a process whose engine has mounted a job's files
-// there.
+// For a child. Enters the user and mount namespaces in which an engine has mounted a job's files.
 void enter_view_of(pid_t pid);
 
 // Puts the area over /dev/shm of a container that has not yet changed to its root, `rootfs`.

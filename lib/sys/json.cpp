@@ -14,10 +14,6 @@ bool nests_too_deeply(std::string_view text) {
     depth += static_cast<int>(c == '[' || c == '{') - static_cast<int>(c == ']' || c == '}');
     if (c == '"') {
       for (++at; at < text.size() && text[at] != '"';) at += text[at] == '\\' ? 2 : 1;
-    } else if (c == '/') {
-      const bool is_block = text.substr(at).starts_with("/*");
-      at = std::min(is_block ? text.find("*/", at + 2) : text.find_first_of("\r\n", at), text.size()) +
-           (is_block ? 1 : 0);
     }
   }
   return depth > kDeepestJson;
@@ -25,13 +21,13 @@ bool nests_too_deeply(std::string_view text) {
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view subject, bool allow_comments) {
+Json parse_json(std::string_view text, std::string_view subject) {
   constexpr size_t kLongestCause = 300;
   if (trim(text).empty()) refuse("{} is empty; it must be a JSON document", subject);
   if (nests_too_deeply(text))
     refuse("{} is nested more than {} levels deep; check what produced it", subject, kDeepestJson);
   try {
-    return Json::parse(text, nullptr, true, allow_comments);
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     std::string_view cause = error.what();
     cause.remove_prefix(cause.find(' ') + 1);  // The library's own error id.

@@ -29,7 +29,7 @@ namespace jobhook::sys {
 inline constexpr int kDeepestJson = 64;
 
 // Refuses text that is malformed or nested too deeply. `subject` names it in the message.
-Json parse_json(std::string_view text, std::string_view subject, bool allow_comments = false);
+Json parse_json(std::string_view text, std::string_view subject);
 
 // A file of jobhook's own live state. Nothing if it is damaged: only a power cut, with the state on a disk,
 // does that, and nothing that the file told of is left then.

@@ -7,8 +7,7 @@
 
 namespace jobhook::sys {
 
-// An exclusive flock, held until destruction. The file is never unlinked, so all contenders lock the same
-// one.
+// An exclusive flock, held until destruction. The file is never unlinked, so all lock the same one.
 class Lock {
  public:
   Lock(const Dir& dir, const std::string& name, Duration patience);

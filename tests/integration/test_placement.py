@@ -110,10 +110,12 @@ def test_a_pod_s_limit_is_kept(engine, jobhook, cleanup):
 
 @pytest.mark.brief
 @ways("placed")
-def test_the_cgroup_parent_setting_is_the_base(pod, engine, jobhook):
-    jobhook.configure(cgroup_parent=pod)
+@pytest.mark.parametrize("as_directory", [False, True])
+def test_the_cgroup_parent_setting_is_the_base(pod, engine, jobhook, as_directory):
+    mount = host.CGROUPS if host.V2 else host.CGROUPS / "memory"
+    jobhook.configure(cgroup_parent=f"{mount}{pod}" if as_directory and pod.startswith("/") else pod)
     task = engine.start(keys=LIMIT)
-    assert pod.lstrip("/") in host.cgroup_of(task.pid).parts
+    assert pod.lstrip("/") in host.cgroup_of(task.pid).parts and host.cgroup_of(task.pid).parts.count("sys") == 1
     assert host.memory_limit_on(task.pid) == 64 * MIB
 
 

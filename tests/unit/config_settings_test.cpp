@@ -96,8 +96,9 @@ TEST(SettingsFile, StrictJsonIsLeftAsItIs) {
   const std::string example = R"({"a": ["//", "/*", "#", ",]", "\\", "\",}"], "b": {"c": [1, [], {}]}})";
   for (int i = 0; i < 2000; ++i) {
     const std::string text = inputs.damaged(example);
-    const std::string strict = strict_json(text);
-    ASSERT_EQ(strict.size(), text.size());
+    std::string strict;
+    const bool is_refused = !refusal([&] { return strict = strict_json(text, "file"); }).empty();
+    ASSERT_TRUE(is_refused || strict.size() == text.size());
     if (!Json::accept(text) || sys::contains(text, {"", 1})) continue;
     ASSERT_EQ(Json::parse(strict), Json::parse(text)) << text;
   }
@@ -128,9 +129,8 @@ TEST(SettingsFile, AMistakeIsRefusedWithTheFileAndTheCause) {
   }
 }
 
-TEST(SettingsFile, ACgroupsDirectoryStandsForItsPath) {
-  for (const char* directory : {"/sys/fs/cgroup/batch/", "/sys/fs/cgroup/memory/batch"})
-    EXPECT_EQ(parse_settings(Json{{"cgroup_parent", directory}}.dump(), "file").cgroup_parent, "/batch");
+TEST(SettingsFile, AShortNameWithABlankIsStillOneWord) {
+  EXPECT_THAT(parse_settings(R"({"detect": "Git Lab"})", "file").detect, ElementsAre("gitlab-ci"));
 }
 
 TEST(SettingsFile, ADamagedOneIsReadOrRefusedByName) {

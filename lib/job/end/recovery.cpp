@@ -2,7 +2,6 @@
 
 #include "lib/job/end/stop.h"
 #include "lib/job/end/teardown.h"
-#include "lib/job/start/admission.h"
 #include "lib/job/watch/detach.h"
 #include "lib/record/log.h"
 #include "lib/sys/text.h"

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "lib/job/start/admission.h"
 #include "lib/job/state/restarts.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/watch/members.h"

@@ -4,7 +4,6 @@
 
 #include "lib/job/end/stop.h"
 #include "lib/job/shared_memory.h"
-#include "lib/job/start/admission.h"
 #include "lib/job/state/levels.h"
 #include "lib/job/state/state_json.h"
 #include "lib/job/trace/tracing.h"

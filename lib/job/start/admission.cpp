@@ -11,9 +11,6 @@
 namespace jobhook::job {
 namespace {
 
-constexpr sys::Duration kLongestReservation = 60s;
-constexpr sys::Duration kTimeToWithdraw = 2s;
-
 // A token is RUN~TASK~SECRET. It comes back in an annotation, so it is no path until it has been checked.
 std::optional<TaskRef> reference_in(std::string_view token) {
   const auto parts = sys::split(token, "~");
@@ -64,14 +61,6 @@ record::TaskStart start_event(const RunState& run, const TaskState& task) {
 }
 
 }  // namespace
-
-bool is_live(const Run& run, const TaskState& task) {
-  if (run.is_from_earlier_boot()) return false;
-  if (!task.is_reservation()) return task.init ? process::is_running(*task.init) : !task.stop;
-  // A start that is under way when its job is stopped gets a moment to find out, and fail cleanly.
-  if (task.stop && sys::now() > task.stop->since + kTimeToWithdraw) return false;
-  return sys::now() < task.since + kLongestReservation && (!task.asker || process::is_running(*task.asker));
-}
 
 Admission::Admission(const Context& context, const Applicant& applicant) : context_{context} {
   join_or_begin(applicant);

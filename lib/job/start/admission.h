@@ -23,8 +23,7 @@ class Admission {
   [[nodiscard]] bool began_run() const { return began_run_; }
   [[nodiscard]] std::string token();
 
-  // Adds the applicant's task, and its step if that is new. It lapses unless it is claimed while `asker`
-  // lives.
+  // Adds the applicant's task, and its step if that is new. It lapses if `asker` dies before the claim.
   void reserve(const Applicant& applicant, Kind kind, std::optional<process::Identity> asker);
   void hold(const Applicant& applicant);
 
@@ -44,8 +43,5 @@ class Admission {
   std::optional<TaskState> task_;
   bool began_run_ = false;
 };
-
-// Whether the task keeps its run open to others.
-bool is_live(const Run& run, const TaskState& task);
 
 }  // namespace jobhook::job

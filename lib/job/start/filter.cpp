@@ -50,8 +50,8 @@ void join_ipc_namespace(Run& run, oci::Spec& spec) {
         sys::quote(run.state.job));
   }
   spec.join_namespace("ipc", provide_ipc_namespace(run));
-  // runc mounts it from inside the user namespace, which does not own this IPC namespace. mq_open needs no
-  // mount.
+  // runc mounts it from inside the user namespace, which does not own this IPC namespace.
+  // mq_open needs no mount.
   if (spec.has_namespace("user")) spec.remove_mounts_of_type("mqueue");
 }
 

@@ -2,7 +2,6 @@
 // watcher is its child, and outlives it if it is killed. The command is the watcher's child, so that its
 // orphans are the watcher's too.
 #include "lib/job/start/host_command.h"
-#include "lib/job/trace/tracing.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -15,6 +14,7 @@
 #include "lib/job/start/extern_step.h"
 #include "lib/job/start/placement.h"
 #include "lib/job/start/signal_relay.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/watch/detach.h"
 #include "lib/job/watch/watcher.h"
 #include "lib/sys/child.h"

@@ -4,9 +4,7 @@
 #include "lib/cgroup/members.h"
 #include "lib/job/start/filter.h"
 #include "lib/job/state/levels.h"
-#include "lib/job/watch/leaf_keeper.h"
 #include "lib/process/tree.h"
-
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -15,8 +13,7 @@
 namespace jobhook::job {
 namespace {
 
-// `runc run` removes the container's cgroup the moment that init exits, and on v1 the count of OOM kills with
-// it.
+// `runc run` removes the container's cgroup as init exits, and on v1 the count of OOM kills with it.
 bool is_under_runc_run() {
   const auto& callers = process::own_ancestors();
   return !callers.empty() && callers[0].name.starts_with("runc") &&
@@ -119,7 +116,6 @@ void place_container(const Context& context, Run& run, TaskState& task, const pr
     task.placement = Placement::kUnderTask;
     task.leaf_inode = task.leaf.inode();
     task.owns_leaf = true;
-
   } else {
     const bool is_alone = has_leaf_to_itself(task, init.pid());
     Origin origin = origin_of(context.user, spec ? spec->cgroups_path() : "");

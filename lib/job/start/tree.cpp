@@ -70,7 +70,11 @@ void build(Run& run, Tree tree) {
 }  // namespace
 
 Tree default_tree(const Context& context) {
-  const std::string& parent = context.settings.cgroup_parent;
+  std::string parent = context.settings.cgroup_parent;
+  // A cgroup's directory names it as plainly as its path does.
+  for (const std::string& mount : cgroup::Group::at("").directories()) {
+    if (sys::is_within(context.settings.cgroup_parent, mount)) parent.erase(0, mount.size());
+  }
   const bool by_systemd = cgroup::systemd_manages_host() && (parent.empty() || parent.ends_with(".slice"));
   const std::string root = by_systemd ? cgroup::manager_root(context.user) : "";
   return {.manager = by_systemd ? cgroup::Manager::kSystemd : cgroup::Manager::kDirectories,

@@ -16,8 +16,7 @@ struct Origin {
 // Where trees go when nothing holds them elsewhere. It has no job's path.
 Tree default_tree(const Context& context);
 
-// Gives the run its tree unless it has one. Returns false, with the reason in its state, if it can't have
-// one.
+// Gives the run its tree unless it has one. If it can't, returns false, with the reason in its state.
 bool ensure_tree(const Context& context, Run& run, const Origin& origin);
 
 // For limits that would be sampled, or not held at all.

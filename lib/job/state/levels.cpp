@@ -32,6 +32,17 @@ cgroup::Limits limits_of(const RunState& run) {
 
 cgroup::Limits limits_of(const StepState& step) { return memory_limits(step.memory, step.options.swap); }
 
+Cap cap_of(const Run& run, const TaskState& task) {
+  Cap cap{.limits = {.memory = run.state.user_memory}, .level = "user"};
+  const auto lower_to = [&](const cgroup::Limits& limits, const char* level) {
+    cap.limits = cgroup::tighter(cap.limits, limits);
+    if (limits.memory && limits.memory == cap.limits.memory) cap.level = level;
+  };
+  lower_to(limits_of(run.state), "job");
+  lower_to(limits_of(run.step(task.step).value_or(StepState{})), "step");
+  return cap;
+}
+
 std::string level_path(cgroup::Manager manager, const std::string& parent, const std::string& name) {
   return manager == cgroup::Manager::kSystemd ? cgroup::child_slice(parent, name) : parent + "/" + name;
 }
@@ -76,8 +87,7 @@ void Levels::make(const std::string& path, const cgroup::Limits& limits) {
 }
 
 cgroup::Group Levels::attach(const std::string& path, const std::vector<pid_t>& pids) {
-  // On v1 a process stays where it is in the hierarchies that confine it in other ways: devices, cpuset,
-  // blkio.
+  // On v1 a process stays where it is in the hierarchies that confine it otherwise: devices, cpuset, blkio.
   cgroup::Group group =
       cgroup::Group::at(path).only({"memory", "pids", "cpu", "cpuacct", "freezer", cgroup::kUnified});
   std::erase_if(group.paths, [&](const auto& entry) {

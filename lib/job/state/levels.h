@@ -8,6 +8,13 @@ namespace jobhook::job {
 cgroup::Limits limits_of(const RunState& run);
 cgroup::Limits limits_of(const StepState& step);
 
+// The tightest of the limits above a task, and the level that its memory limit comes from.
+struct Cap {
+  cgroup::Limits limits;
+  const char* level = "job";
+};
+Cap cap_of(const Run& run, const TaskState& task);
+
 // The path of the level called `name` beneath `parent`.
 std::string level_path(cgroup::Manager manager, const std::string& parent, const std::string& name);
 std::string user_path(const Tree& tree, uid_t uid);

@@ -10,10 +10,12 @@
 namespace jobhook::job {
 namespace {
 
+constexpr sys::Duration kLongestReservation = 60s;
+constexpr sys::Duration kTimeToWithdraw = 2s;
 constexpr std::string_view kStepFile = "step.";
 
-// Others can change a file at any time, so it is read often, and is seldom different. Parsing costs far more
-// than reading.
+// Others can change a file at any time, so it is read often.
+// It is seldom different, and parsing costs far more than reading.
 template <typename Value>
 std::pair<std::string, Value>& last_seen() {
   static std::pair<std::string, Value> text_and_value;
@@ -170,6 +172,14 @@ void Run::record(const std::vector<Json>& lines) const {
   if (state.syslog) record::send_to_syslog(state.job, state.id, lines);
   if (lines.empty() || record::attempt([&] { record::append(state.record, lines); })) return;
   record::attempt([&] { dir_.write("incomplete", ""); });
+}
+
+bool is_live(const Run& run, const TaskState& task) {
+  if (run.is_from_earlier_boot()) return false;
+  if (!task.is_reservation()) return task.init ? process::is_running(*task.init) : !task.stop;
+  // A start that is under way when its job is stopped gets a moment to find out, and fail cleanly.
+  if (task.stop && sys::now() > task.stop->since + kTimeToWithdraw) return false;
+  return sys::now() < task.since + kLongestReservation && (!task.asker || process::is_running(*task.asker));
 }
 
 std::string task_id(const std::string& step, int number) {

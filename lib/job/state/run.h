@@ -69,6 +69,12 @@ class Run {
   sys::Dir tasks_;
 };
 
+// Whether the task keeps its run open to others.
+bool is_live(const Run& run, const TaskState& task);
+
+inline std::string area_path(const Run& run) { return run.dir().path("shm"); }
+inline std::string ipc_path(const Run& run) { return run.dir().path("ipc"); }
+
 std::string task_id(const std::string& step, int number);
 bool is_in_step(const std::string& task_id, const std::string& step);
 // Whoever watches a task, or tears it down, holds this post in the run's directory.

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "lib/job/start/admission.h"
 #include "lib/job/trace/module.h"
 #include "lib/job/trace/scope.h"
 #include "lib/job/trace/tracer.h"

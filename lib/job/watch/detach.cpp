@@ -4,7 +4,6 @@
 
 #include <csignal>
 
-#include "lib/job/context.h"
 #include "lib/job/state/levels.h"
 #include "lib/job/watch/watcher.h"
 #include "lib/process/spared.h"

@@ -1,6 +1,5 @@
 #include "lib/job/watch/gauge.h"
 
-#include "lib/job/shared_memory.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
 

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "lib/job/end/teardown.h"
-#include "lib/job/start/admission.h"
 #include "lib/job/watch/level_usage.h"
 #include "lib/job/watch/pace.h"
 

@@ -19,17 +19,6 @@ sys::Duration polling_interval(sys::Duration age) { return std::max<sys::Duratio
 
 }  // namespace
 
-Cap cap_of(const Run& run, const TaskState& task) {
-  Cap cap{.limits = {.memory = run.state.user_memory}, .level = "user"};
-  const auto lower_to = [&](const cgroup::Limits& limits, const char* level) {
-    cap.limits = cgroup::tighter(cap.limits, limits);
-    if (limits.memory && limits.memory == cap.limits.memory) cap.level = level;
-  };
-  lower_to(limits_of(run.state), "job");
-  lower_to(limits_of(run.step(task.step).value_or(StepState{})), "step");
-  return cap;
-}
-
 LeafKeeper::LeafKeeper(const Run& run, const TaskState& task)
     : task_{task}, leaf_{task.is_moved ? task.leaf.only({"memory"}) : task.leaf} {
   refresh(run);

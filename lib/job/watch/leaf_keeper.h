@@ -1,19 +1,12 @@
 #pragma once
 
+#include "lib/job/state/levels.h"
 #include "lib/job/state/run.h"
 #include "lib/sys/poll.h"
 
 namespace jobhook::job {
 
-// The tightest of the limits above a task, and the level that its memory limit comes from.
-struct Cap {
-  cgroup::Limits limits;
-  const char* level = "job";
-};
-Cap cap_of(const Run& run, const TaskState& task);
-
-// Looks after the runtime's cgroup of a container that is not beneath its task, as the engine goes on using
-// it.
+// Looks after the runtime's cgroup of a container not beneath its task, which the engine goes on using.
 class LeafKeeper {
  public:
   LeafKeeper(const Run& run, const TaskState& task);

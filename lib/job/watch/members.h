@@ -27,8 +27,7 @@ class Members {
     uint64_t count = 0;
     std::vector<record::NamedProcess> named;
   };
-  // Those that live on and are not already being killed. Nothing can fork afterwards if the kernel can see to
-  // it.
+  // Those that live on and are not already being killed. Where the kernel allows, none can fork afterwards.
   Census take_census();
   // Kills until a pass proves that nothing is left. Returns those that are left at the deadline.
   std::vector<record::Unkillable> kill_all(sys::Instant deadline);

@@ -5,8 +5,7 @@
 
 namespace jobhook::job {
 
-// Follows one task, or the extern step, from wherever the last observer left off until its last process is
-// gone.
+// Follows one task, or the extern step, from where the last observer left off until no process is left.
 class Observer {
  public:
   // `has_gap`: the task has run for a time with nobody watching.

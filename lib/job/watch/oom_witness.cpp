@@ -2,7 +2,6 @@
 
 #include "lib/cgroup/counters.h"
 #include "lib/job/state/levels.h"
-#include "lib/job/watch/leaf_keeper.h"
 #include "lib/process/meter.h"
 #include "lib/sys/file.h"
 
@@ -12,9 +11,8 @@ namespace {
 // On v1 the kill is counted up to a tenth of a second after the shortage is announced.
 constexpr sys::Duration kAlertTime = 500ms;
 
-bool in_first_pid_namespace() {
-  return sys::read_link("/proc/self/ns/pid") == "pid:[4026531836]";
-}  // Fixed by the kernel.
+// The kernel fixes its number.
+bool in_first_pid_namespace() { return sys::read_link("/proc/self/ns/pid") == "pid:[4026531836]"; }
 
 }  // namespace
 

@@ -4,7 +4,6 @@
 
 #include "lib/job/end/stop.h"
 #include "lib/job/end/teardown.h"
-#include "lib/job/start/admission.h"
 #include "lib/job/trace/tracer.h"
 #include "lib/job/watch/pace.h"
 #include "lib/process/spared.h"

@@ -6,8 +6,7 @@
 
 namespace jobhook::trace::lttng {
 
-// A session of lttng-sessiond with one kernel channel. The daemon would keep it for ever, so this destroys
-// it.
+// A session of lttng-sessiond with one kernel channel. This destroys it, which the daemon never would.
 class KernelSession {
  public:
   // Makes one, stopped. A discard channel writes beneath `directory`; an overwrite channel stays in memory.
