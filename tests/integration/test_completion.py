@@ -102,8 +102,19 @@ def test_a_running_job_completes_and_an_ended_one_only_where_records_are_read(sh
 
 
 def test_a_running_step_completes(shell, jobhook, spawn):
-    process = spawn("jobhook", "run", "--job", "ci", "--step", "build", "--", "sh", "-c", "echo; exec sleep 600",
-                    stdout=subprocess.PIPE)
+    process = spawn(
+        "jobhook",
+        "run",
+        "--job",
+        "ci",
+        "--step",
+        "build",
+        "--",
+        "sh",
+        "-c",
+        "echo; exec sleep 600",
+        stdout=subprocess.PIPE,
+    )
     process.stdout.readline()
     assert shell.complete("kill ci --step b") == "build"
     jobhook("end", "ci")

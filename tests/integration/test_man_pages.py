@@ -33,7 +33,9 @@ def test_every_command_is_there_with_its_options(jobhook):
     assert common <= set(flags.findall(page))
     for text in commands:
         summary, usage = text.splitlines()[:2]
-        section = re.search(rf"^   {re.escape(usage.removeprefix('Usage: '))}\n((?:    .*\n|\n)*)", page, re.MULTILINE)
+        section = re.search(
+            rf"^   {re.escape(usage.removeprefix('Usage: '))}\n((?:    .*\n|\n)*)", page, re.MULTILINE
+        )
         assert summary.replace("`", "") in section[1]
         assert set(flags.findall(section[1])) == set(flags.findall(text)) - common, usage
 

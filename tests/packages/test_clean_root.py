@@ -23,7 +23,9 @@ def commands_of(page):
 
 
 def packages_of(page):
-    (line,) = (line for line in commands_of(page) if line.startswith("apt-get install --no-install-recommends"))
+    (line,) = (
+        line for line in commands_of(page) if line.startswith("apt-get install --no-install-recommends")
+    )
     return line.split()[3:]
 
 
@@ -31,8 +33,12 @@ def make_root(scratch, *packages):
     """With podman, the user `tester`, and busybox for an image. It uses this host's Debian mirrors."""
     root = scratch / "root"
     sources = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main", "Origin: Debian")
-    (scratch / "sources.list").write_text("".join({line + "\n" for line in sources.splitlines() if " bookworm" in line}))
-    (scratch / "apt.conf").write_text("".join(re.findall(r"(?m)^Acquire::https?::.*\n", run("apt-config", "dump"))))
+    (scratch / "sources.list").write_text(
+        "".join({line + "\n" for line in sources.splitlines() if " bookworm" in line})
+    )
+    (scratch / "apt.conf").write_text(
+        "".join(re.findall(r"(?m)^Acquire::https?::.*\n", run("apt-config", "dump")))
+    )
     included = ",".join([*packages_of("docs/podman.md"), "busybox-static", *packages])
     options = [f"--include={included}", f"--aptopt={scratch}/apt.conf", "--dpkgopt=force-unsafe-io"]
     run("mmdebstrap", "--variant=apt", *options, "bookworm", root, scratch / "sources.list", timeout=1800)
@@ -82,11 +88,23 @@ def test_a_plain_user_runs_the_main_job_from_the_tarball_in_their_home(tarball, 
     check_main_job(root, "root", "/home/tester/my tools/bin")
 
 
-def test_a_clone_builds_and_installs_as_the_readme_says(scratch):
+def test_a_clone_builds_installs_and_packs_as_the_manual_says(scratch):
     root = make_root(scratch, *packages_of("README.md"))
     run("git", "-c", "safe.directory=*", "clone", "--quiet", SOURCE, root / "clone")
     build = [line for line in commands_of("README.md") if line.startswith("cmake")]
     inside(root, "\n".join(["cd /clone", *build]), timeout=3600)
+    run("chroot", root, "apt-get", "update", timeout=600)
+    run(
+        "chroot",
+        root,
+        "apt-get",
+        "install",
+        "-y",
+        "--no-install-recommends",
+        *packages_of("docs/install.md"),
+        timeout=600,
+    )
+    inside(root, "cd /clone/build && cpack && ls jobhook_*.deb jobhook-*.tar.gz")
     shutil.rmtree(root / "clone")
     check_main_job(root, "root")
     check_main_job(root, "tester")

@@ -47,8 +47,9 @@ def test_the_programs_need_only_glibc_2_34_and_search_no_directory(tarball, scra
         assert not re.search("RUNPATH|RPATH|GLIBC_ABI", headers), program
 
 
-def test_the_deb_depends_on_glibc_alone(deb):
+def test_the_deb_depends_on_glibc_alone_and_suggests_lttng_s_library(deb):
     assert run("dpkg-deb", "--field", deb, "Depends") == "libc6 (>= 2.34)\n"
+    assert "liblttng-ctl0" in run("dpkg-deb", "--field", deb, "Suggests")
 
 
 def test_both_carry_the_notices_of_what_is_linked(deb, tarball, scratch):
