@@ -44,17 +44,16 @@ std::vector<std::string> patterns_of(const std::string& word) {
 [[noreturn]] void refuse_word(const std::string& word, const std::vector<std::string>& offered,
                               const std::string& among) {
   std::vector<std::string> candidates;
-  if (sys::contains(word, ":")) {
+  const std::string system = sys::lower(word) + ":";
+  if (std::ranges::any_of(offered, [&](const std::string& event) { return event.starts_with(system); })) {
+    candidates = {system + "*"};
+  } else if (sys::contains(word, ":")) {
     candidates = offered;
   } else {
     for (const EventSet& set : kEventSets) {
       if (set.name != sys::lower(word)) candidates.emplace_back(set.name);
     }
-    for (const std::string& event : offered) {
-      const size_t colon = event.find(':');
-      candidates.push_back(event.substr(colon + 1));
-      candidates.push_back(event.substr(0, colon) + ":*");
-    }
+    for (const std::string& event : offered) candidates.push_back(event.substr(event.find(':') + 1));
   }
   sys::refuse("{} is none of {}{}", sys::quote(word), among, sys::did_you_mean(word, candidates));
 }

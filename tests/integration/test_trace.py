@@ -102,6 +102,7 @@ def test_a_thread_has_the_name_that_it_had_at_the_time(engine, jobhook):
     assert [event["procname"] for event in exits][-6:] == ["calls"] * 5 + ["sh"]
 
 
+@pytest.mark.brief
 @ways("bare|podman crun root cgroup")
 def test_what_exec_adds_to_a_container_is_traced(engine, jobhook):
     task = engine.start(keys={"trace": LSEEK})

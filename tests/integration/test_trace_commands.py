@@ -116,6 +116,7 @@ def test_status_gives_versions_and_channels(trace, call, jobhook):
     assert jobhook.json("trace", "status")["versions"] == status["versions"]
 
 
+@pytest.mark.brief
 def test_list_gives_this_kernel_s_events(jobhook):
     events = jobhook("trace", "list").stdout.split()
     assert len(events) > 500 and LSEEK in events and all(re.fullmatch(r"[\w-]+:\w+", event) for event in events)
@@ -190,6 +191,7 @@ def test_a_plain_user_is_told_that_tracing_is_for_root(jobhook):
     assert "as root" in user("trace", "start", "any", status=2).stderr
 
 
+@pytest.mark.brief
 @pytest.mark.parametrize(
     "action, dropped, told",
     [("list", "-sys_admin", "mount -t tracefs"), ("calibrate", "-sys_admin,-perfmon", "CAP_SYS_ADMIN")],

@@ -99,7 +99,7 @@ TEST(SettingsFile, StrictJsonIsLeftAsItIs) {
     std::string strict;
     const bool is_refused = !refusal([&] { return strict = strict_json(text, "file"); }).empty();
     ASSERT_TRUE(is_refused || strict.size() == text.size());
-    if (!Json::accept(text) || sys::contains(text, {"", 1})) continue;
+    if (!Json::accept(text) || sys::has(text, '\0')) continue;
     ASSERT_EQ(Json::parse(strict), Json::parse(text)) << text;
   }
 }
