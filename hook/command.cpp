@@ -72,7 +72,7 @@ int perform(const Action& action, const Options& options, std::string_view word)
 
 int parse_and_run(std::span<char*> arguments, std::string_view word) {
   const Command* command = find_command(word);
-  // Most hook calls have nothing to parse, and setting the parser up is a tenth of their cost.
+  // Most hook calls have nothing to parse, and need not pay to set the parser up.
   if (command != nullptr && command->work != nullptr && arguments.size() == 2)
     return perform(command->work, {}, word);
   CLI::App app{"Gives containers the guarantees of a batch job.", "jobhook"};

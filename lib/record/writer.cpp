@@ -21,10 +21,9 @@ bool ends_mid_line(const sys::Fd& file) {
 }
 
 sys::Fd open_to_append(const Location& location) {
-  const sys::Dir user = sys::Dir::make(location.records).make_child(fmt::format("uid_{}", location.uid));
   for (int tries_left = 3;; --tries_left) {
     try {
-      return user.make_child(location.folder).open_file(location.file, O_RDWR | O_APPEND | O_CREAT);
+      return location.make_folder().open_file(location.file, O_RDWR | O_APPEND | O_CREAT);
     } catch (const sys::Error& error) {
       if (error.code() != ENOENT || tries_left == 0) throw;  // `gc` removes a folder that is empty.
     }
@@ -43,6 +42,10 @@ Location Location::of_new_run(const std::string& records, const JobStart& start,
 }
 
 std::string Location::path() const { return fmt::format("{}/uid_{}/{}/{}", records, uid, folder, file); }
+
+sys::Dir Location::make_folder() const {
+  return sys::Dir::make(records).make_child(fmt::format("uid_{}", uid)).make_child(folder);
+}
 
 std::string Location::trace_path() const {
   const std::string record = path();

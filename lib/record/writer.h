@@ -2,6 +2,7 @@
 
 #include "lib/record/event.h"
 #include "lib/sys/clock.h"
+#include "lib/sys/dir.h"
 
 namespace jobhook::record {
 
@@ -14,6 +15,8 @@ struct Location {
 
   static Location of_new_run(const std::string& records, const JobStart& start, sys::WallTime time);
   [[nodiscard]] std::string path() const;
+  // Step by step from the top, so that no link is followed and each level is known to be this user's.
+  [[nodiscard]] sys::Dir make_folder() const;
   // The directory for the run's kernel trace and its snapshots.
   [[nodiscard]] std::string trace_path() const;
 };

@@ -47,7 +47,7 @@ const char* jobhook_trace_call(const char* request) {
   try {
     answer = trace::answer_to(Json::parse(request).get<trace::Request>());
   } catch (const std::exception& error) {
-    answer = {.error = error.what(), .is_refusal = dynamic_cast<const sys::Refusal*>(&error) != nullptr};
+    answer = trace::answer_for(error);
   }
   text = sys::to_text(Json(answer));
   return text.c_str();

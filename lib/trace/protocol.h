@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/sys/error.h"
 #include "lib/sys/json.h"
 
 // Takes a Request and gives an Answer, which lasts until the next call. A module holds one session.
@@ -125,5 +126,9 @@ struct Answer {
   Calibration calibration;
 };
 JOBHOOK_JSON(Answer, error, is_refusal, status, descriptors, versions, events, calibration)
+
+inline Answer answer_for(const std::exception& failure) {
+  return {.error = failure.what(), .is_refusal = dynamic_cast<const sys::Refusal*>(&failure) != nullptr};
+}
 
 }  // namespace jobhook::trace

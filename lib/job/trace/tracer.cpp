@@ -26,12 +26,8 @@ class Tracer {
 
   void serve() {
     try {
-      // Step by step from the top, so that no link is followed and each level is known to be root's.
       const record::Location& place = run_.state.record;
-      std::ignore = sys::Dir::make(place.records)
-                        .make_child(fmt::format("uid_{}", place.uid))
-                        .make_child(place.folder)
-                        .make_child(sys::base_name(place.trace_path()));
+      std::ignore = place.make_folder().make_child(sys::base_name(place.trace_path()));
       call({.operation = Operation::kOpen, .terms = trace_terms(run_)});
       run_.record({record::to_line(note_.trace)});
       while (!note_.is_closed) step();
@@ -69,7 +65,7 @@ class Tracer {
       answer = call(
           sys::parse_json(sys::receive_message(client, sys::now() + 1s), "a request").get<trace::Request>());
     } catch (const sys::Error& error) {
-      answer = {.error = error.what(), .is_refusal = dynamic_cast<const sys::Refusal*>(&error) != nullptr};
+      answer = trace::answer_for(error);
     }
     // Whoever reports an OOM kill or a timeout does not stay for the answer.
     const bool is_heard = sys::send_message(client, sys::to_text(Json(answer)), sys::now() + 1s);
