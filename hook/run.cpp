@@ -19,8 +19,6 @@ struct RunArguments {
 };
 
 int run_command(const Options& options, const RunArguments& given) {
-  constexpr int kCannotRun = 126;
-  constexpr int kNotFound = 127;
   config::Request request = given.flags.request();
   const job::Context context = options.context();
   const char* search_path = std::getenv("PATH");
@@ -29,12 +27,12 @@ int run_command(const Options& options, const RunArguments& given) {
   if (!program) {
     fmt::print(stderr, "jobhook: {}: command not found; check its name and PATH\n",
                sys::quote(given.command.front()));
-    return kNotFound;
+    return job::kNotFound;
   }
   if (::access(program->c_str(), X_OK) != 0) {
     fmt::print(stderr, "jobhook: cannot run {}: {}; make it executable\n", sys::quote(*program),
                std::strerror(errno));
-    return kCannotRun;
+    return job::kCannotRun;
   }
 
   const job::CommandResult result =

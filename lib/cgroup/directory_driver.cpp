@@ -70,10 +70,6 @@ class DirectoryDriver final : public Driver {
  public:
   void make(const Group& group, const Limits& limits) override {
     for (const std::string& directory : group.directories()) make_directories(directory);
-    set_limits(group, limits);
-  }
-
-  void set_limits(const Group& group, const Limits& limits) override {
     if (host_version() == Version::kV2) {
       const std::string parent = sys::parent_of(*group.directory());
       hand_down(parent, "memory");

@@ -22,7 +22,6 @@ class Driver {
   // Makes a group, and any missing parents, or gives an existing one these limits.
   // On v1 the hierarchies that `group` lacks are left to the runtime.
   virtual void make(const Group& group, const Limits& limits) = 0;
-  virtual void set_limits(const Group& group, const Limits& limits) = 0;
   // Puts processes in a group, or in a new leaf beneath it. Returns where they are.
   virtual Group attach(const Group& group, const std::vector<pid_t>& pids) = 0;
   // Removes a group and all beneath it, in every hierarchy. Returns whether it is gone.

@@ -35,11 +35,6 @@ class SystemdDriver final : public Driver {
     systemd_.settle();
   }
 
-  void set_limits(const Group& group, const Limits& limits) override {
-    require_controllers(limits);
-    systemd_.set_properties(sys::base_name(*group.path()), properties_of(limits));
-  }
-
   Group attach(const Group& group, const std::vector<pid_t>& pids) override {
     const std::string scope = fmt::format("jobhook-{}.scope", sys::random_id(12));
     systemd_.start_scope(scope, sys::base_name(*group.path()), pids);

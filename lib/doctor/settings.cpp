@@ -1,5 +1,6 @@
 #include "lib/doctor/settings.h"
 
+#include "lib/record/writer.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 
@@ -7,7 +8,7 @@ namespace jobhook::doctor {
 namespace {
 
 void check_records(Diagnosis& diagnosis, const job::Context& context) {
-  std::string nearest = fmt::format("{}/uid_{}", context.records, context.user.uid);
+  std::string nearest = context.records + "/" + record::user_folder(context.user.uid);
   while (!nearest.empty() && !sys::exists(nearest)) nearest = sys::parent_of(nearest);
   if (::access((nearest + "/").c_str(), W_OK | X_OK) == 0) return;
   const std::string cause = std::strerror(errno);
@@ -20,12 +21,9 @@ void check_records(Diagnosis& diagnosis, const job::Context& context) {
 }  // namespace
 
 job::Context check_settings(Diagnosis& diagnosis, const std::string& config, const std::string& records) {
-  job::Context context{.user = sys::current_user(), .records = records, .config = config};
-  context.settings = config::load_settings(context.user, config, [&](const sys::Error& mistake) {
+  job::Context context = job::Context::load(config, records, [&](const sys::Error& mistake) {
     diagnosis.add(Finding::from_message("bad-settings", mistake.what()));
   });
-  if (context.records.empty()) context.records = context.settings.records;
-  if (context.records.empty()) context.records = job::log_directory(context.user);
   check_records(diagnosis, context);
   return context;
 }

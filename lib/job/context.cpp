@@ -2,9 +2,10 @@
 
 namespace jobhook::job {
 
-Context Context::load(const std::string& config, const std::string& records) {
+Context Context::load(const std::string& config, const std::string& records,
+                      const config::OnMistake& on_mistake) {
   Context context{.user = sys::current_user(), .records = records, .config = config};
-  context.settings = config::load_settings(context.user, config);
+  context.settings = config::load_settings(context.user, config, on_mistake);
   if (context.records.empty()) context.records = context.settings.records;
   if (context.records.empty()) context.records = log_directory(context.user);
   return context;

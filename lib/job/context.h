@@ -13,7 +13,8 @@ struct Context {
   std::string config;   // The file named by --config, if any.
 
   // `config` and `records` are absolute paths, or empty for the defaults.
-  static Context load(const std::string& config, const std::string& records);
+  static Context load(const std::string& config, const std::string& records,
+                      const config::OnMistake& on_mistake = {});
 };
 
 // Also the default for records. It is always local, whereas `records` may be shared by many hosts and users.

@@ -41,15 +41,12 @@ Location Location::of_new_run(const std::string& records, const JobStart& start,
           .file = fmt::format("{}-{}@{}.jsonl", stamp, start.run, sys::label(start.host))};
 }
 
-std::string Location::path() const { return fmt::format("{}/uid_{}/{}/{}", records, uid, folder, file); }
-
-sys::Dir Location::make_folder() const {
-  return sys::Dir::make(records).make_child(fmt::format("uid_{}", uid)).make_child(folder);
+std::string Location::path() const {
+  return fmt::format("{}/{}/{}/{}", records, user_folder(uid), folder, file);
 }
 
-std::string Location::trace_path() const {
-  const std::string record = path();
-  return record.substr(0, record.rfind('.')) + ".trace";
+sys::Dir Location::make_folder() const {
+  return sys::Dir::make(records).make_child(user_folder(uid)).make_child(folder);
 }
 
 void append(const Location& location, const std::vector<Json>& lines) {

@@ -6,6 +6,12 @@
 
 namespace jobhook::record {
 
+inline std::string user_folder(uid_t uid) { return "uid_" + std::to_string(uid); }
+// The directory, beside a record, for its run's kernel trace and snapshots.
+inline std::string trace_beside(const std::string& record) {
+  return record.substr(0, record.rfind('.')) + ".trace";
+}
+
 // Where one run on one host is recorded: RECORDS/uid_UID/FOLDER/FILE.
 struct Location {
   std::string records;
@@ -17,8 +23,6 @@ struct Location {
   [[nodiscard]] std::string path() const;
   // Step by step from the top, so that no link is followed and each level is known to be this user's.
   [[nodiscard]] sys::Dir make_folder() const;
-  // The directory for the run's kernel trace and its snapshots.
-  [[nodiscard]] std::string trace_path() const;
 };
 JOBHOOK_JSON(Location, records, uid, folder, file)
 

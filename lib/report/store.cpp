@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "lib/record/writer.h"
 #include "lib/report/fold.h"
 #include "lib/report/folder_index.h"
 #include "lib/sys/error.h"
@@ -98,23 +99,10 @@ sys::WallTime modified(const struct stat& status) {
                        std::chrono::nanoseconds{status.st_mtim.tv_nsec}};
 }
 
-// Of the files at or beneath `name`.
-uint64_t bytes_in(int parent, const std::string& name, int levels = 16) {
-  struct stat status {};
-  if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return 0;
-  if (S_ISREG(status.st_mode)) return status.st_size;
-  const sys::Fd directory{::openat(parent, name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
-  if (!directory || levels == 0) return 0;
-  uint64_t bytes = 0;
-  for (const auto& entry : sys::list_directory(directory.get(), "."))
-    bytes += bytes_in(directory.get(), entry.name, levels - 1);
-  return bytes;
-}
-
 }  // namespace
 
 Store::Store(const std::string& records, uid_t uid, Live live) : uid_{uid}, live_{std::move(live)} {
-  if (const auto top = sys::Dir::open(records)) directory_ = top->child(fmt::format("uid_{}", uid));
+  if (const auto top = sys::Dir::open(records)) directory_ = top->child(record::user_folder(uid));
 }
 
 std::optional<sys::Dir> Store::folder(const std::string& name) const {
@@ -197,8 +185,9 @@ std::optional<record::Launcher> Store::launcher(const Entry& entry) const {
 uint64_t Store::remove(const Entry& entry) const {
   const auto parent = folder(entry.folder);
   if (!directory_ || !parent) return 0;
-  const std::string trace = entry.file.substr(0, entry.file.size() - kEnding.size()) + ".trace";
-  const uint64_t size = bytes_in(parent->fd(), entry.file) + bytes_in(parent->fd(), trace);
+  const std::string trace = record::trace_beside(entry.file);
+  const uint64_t size =
+      sys::footprint(parent->fd(), entry.file).length + sys::footprint(parent->fd(), trace).length;
   // First, since nothing would find a trace that had lost its record.
   parent->remove_tree(trace);
   parent->remove(entry.file);

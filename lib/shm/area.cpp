@@ -18,7 +18,6 @@ namespace jobhook::shm {
 namespace {
 
 constexpr mode_t kSharedMode = 01777;
-constexpr uint64_t kBlockSize = 512;
 
 std::string huge_folder(const std::string& area) { return area + "/" JOBHOOK_HUGETLB_FOLDER; }
 
@@ -50,16 +49,6 @@ void mount_over_dev_shm(const sys::Fd& area, const std::string& rootfs) {
 void enter(pid_t init, const char* space) {
   const sys::Fd fd{::open(fmt::format("/proc/{}/ns/{}", init, space).c_str(), O_RDONLY | O_CLOEXEC)};
   if (!fd || ::setns(fd.get(), 0) != 0) sys::fail_errno("enter the container's {} namespace", space);
-}
-
-uint64_t bytes_beneath(const std::string& directory, int levels) {
-  uint64_t bytes = 0;
-  for (const auto& entry : sys::list_directory(directory)) {
-    const std::string path = directory + "/" + entry.name;
-    if (struct stat status{}; ::lstat(path.c_str(), &status) == 0) bytes += status.st_blocks * kBlockSize;
-    if (entry.is_directory && levels > 0) bytes += bytes_beneath(path, levels - 1);
-  }
-  return bytes;
 }
 
 }  // namespace
@@ -103,16 +92,15 @@ void unmount(const std::string& path) {
 }
 
 std::optional<AreaUse> measure_area(const std::string& path, bool is_own_tmpfs) {
-  constexpr int kDeepestCounted = 16;
   struct stat status {};
   struct statfs room {};
   if (is_own_tmpfs && !is_mounted(path)) return std::nullopt;  // It is in another mount namespace.
   if (::stat(path.c_str(), &status) != 0 || ::statfs(path.c_str(), &room) != 0) return std::nullopt;
   const uint64_t bytes =
-      is_own_tmpfs ? (room.f_blocks - room.f_bfree) * room.f_bsize : bytes_beneath(path, kDeepestCounted);
+      is_own_tmpfs ? (room.f_blocks - room.f_bfree) * room.f_bsize : sys::footprint(path).allocated;
   const std::string huge = huge_folder(path);
   return AreaUse{bytes, status.st_dev,
-                 is_mounted(huge) ? std::optional{bytes_beneath(huge, 0)} : std::nullopt};
+                 is_mounted(huge) ? std::optional{sys::footprint(huge).allocated} : std::nullopt};
 }
 
 void enter_view_of(pid_t pid) {

@@ -25,6 +25,19 @@ bool read_into(std::string& text, int fd, size_t limit) {
   return true;
 }
 
+void add_footprint(Footprint& sum, int parent, const std::string& name, int levels) {
+  struct stat status {};
+  if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return;
+  if (S_ISREG(status.st_mode)) {
+    sum.length += status.st_size;
+    sum.allocated += status.st_blocks * S_BLKSIZE;
+  }
+  if (!S_ISDIR(status.st_mode) || levels == 0) return;
+  const Fd directory{::openat(parent, name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+  for (const auto& entry : list_directory(directory.get(), "."))
+    add_footprint(sum, directory.get(), entry.name, levels - 1);
+}
+
 }  // namespace
 
 std::string read_all(int fd, std::string_view subject, size_t limit) {
@@ -122,6 +135,15 @@ std::vector<DirectoryEntry> list_directory(int parent, const std::string& path) 
 }
 
 std::vector<DirectoryEntry> list_directory(const std::string& path) { return list_directory(AT_FDCWD, path); }
+
+Footprint footprint(int parent, const std::string& path) {
+  constexpr int kDeepestCounted = 16;
+  Footprint sum;
+  add_footprint(sum, parent, path, kDeepestCounted + 1);
+  return sum;
+}
+
+Footprint footprint(const std::string& path) { return footprint(AT_FDCWD, path); }
 
 std::string parent_of(std::string_view path) {
   const size_t slash = path.rfind('/');

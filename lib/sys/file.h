@@ -42,6 +42,14 @@ struct DirectoryEntry {
 std::vector<DirectoryEntry> list_directory(int parent, const std::string& path);
 std::vector<DirectoryEntry> list_directory(const std::string& path);
 
+// The bytes in the regular files at or beneath a path, to a depth of 16. No link is followed from there on.
+struct Footprint {
+  uint64_t length = 0;
+  uint64_t allocated = 0;  // Without the holes.
+};
+Footprint footprint(int parent, const std::string& path);
+Footprint footprint(const std::string& path);
+
 // "/a/b" gives "/a", and "/a" gives "".
 std::string parent_of(std::string_view path);
 std::string base_name(std::string_view path);

@@ -38,6 +38,13 @@ class Recorder {
 // The name of the CTF directory within Terms::directory.
 inline constexpr const char* kTraceName = "kernel";
 
+// What a recorder notes, and refuses with, when a snapshot does not fit.
+inline constexpr const char* kNoRoomForSnapshot =
+    "it had no room for a snapshot within its size cap, the `trace_size` setting";
+[[noreturn]] inline void refuse_snapshot() {
+  sys::refuse("the trace has reached its size cap; raise the `trace_size` setting for the next run");
+}
+
 namespace backend {
 
 // Refuses, with the remedy, unless this process can trace.

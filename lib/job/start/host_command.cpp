@@ -36,8 +36,6 @@ struct Handover {
 };
 
 [[noreturn]] void become_command(Handover& handover) {
-  constexpr int kCannotRun = 126;
-  constexpr int kNotFound = 127;
   handover.go.write = {};
   char byte = 0;
   if (TEMP_FAILURE_RETRY(::read(handover.go.read.get(), &byte, 1)) != 1) ::_exit(kCannotRun);

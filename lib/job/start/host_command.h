@@ -4,6 +4,10 @@
 
 namespace jobhook::job {
 
+// As a shell has them.
+inline constexpr int kCannotRun = 126;
+inline constexpr int kNotFound = 127;
+
 struct CommandResult {
   int wait_status = 0;
   std::string job;

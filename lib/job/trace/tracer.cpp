@@ -27,7 +27,7 @@ class Tracer {
   void serve() {
     try {
       const record::Location& place = run_.state.record;
-      std::ignore = place.make_folder().make_child(sys::base_name(place.trace_path()));
+      std::ignore = place.make_folder().make_child(record::trace_beside(place.file));
       call({.operation = Operation::kOpen, .terms = trace_terms(run_)});
       run_.record({record::to_line(note_.trace)});
       while (!note_.is_closed) step();
@@ -111,8 +111,9 @@ std::optional<TracerNote> read_tracer_note(const Run& run) {
 }
 
 trace::Terms trace_terms(const Run& run) {
-  return {
-      .name = run.name(), .directory = run.state.record.trace_path(), .size_cap = run.state.trace->size_cap};
+  return {.name = run.name(),
+          .directory = record::trace_beside(run.state.record.path()),
+          .size_cap = run.state.trace->size_cap};
 }
 
 record::Trace trace_event(const Run& run, const trace::Status& status) {

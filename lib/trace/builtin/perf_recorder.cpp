@@ -145,8 +145,8 @@ void PerfRecorder::save_overwrite_channels(CtfTrace& trace) {
 Counts PerfRecorder::snapshot(const std::string& name) {
   constexpr uint64_t kSmallestSnapshot = uint64_t{64} << 10;
   if (room_left() < kSmallestSnapshot) {
-    trace_.note_problem("it had no room for a snapshot within its size cap, the `trace_size` setting");
-    sys::refuse("the trace has reached its size cap; raise the `trace_size` setting for the next run");
+    trace_.note_problem(kNoRoomForSnapshot);
+    refuse_snapshot();
   }
   CtfTrace snapshot{directory_.make_child(name), terms_.name, room_left()};
   save_overwrite_channels(snapshot);

@@ -53,7 +53,7 @@ Counts recover(const Terms& terms) {
   if (counts.problem) counts.events_lost.reset();
   const std::string trace = terms.directory + "/" + kTraceName;
   lttng::keep_readable(trace);
-  counts.bytes = lttng::bytes_in(trace);
+  counts.bytes = sys::footprint(trace).length;
   return counts;
 }
 

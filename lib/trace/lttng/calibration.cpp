@@ -5,11 +5,11 @@
 #include "lib/sys/clock.h"
 #include "lib/sys/dir.h"
 #include "lib/sys/error.h"
+#include "lib/sys/file.h"
 #include "lib/sys/names.h"
 #include "lib/trace/backend.h"
 #include "lib/trace/lttng/kernel_session.h"
 #include "lib/trace/lttng/namespaces.h"
-#include "lib/trace/lttng/output.h"
 
 namespace jobhook::trace {
 namespace {
@@ -68,7 +68,7 @@ Calibration backend::calibrate() {
   // LTTng counts no events, but a buffer that they have filled shows that they were recorded.
   const sys::Dir scratch = sys::Dir::make("/run");
   session.save_snapshot(scratch.make_child(name).path(), UINT64_MAX / 2);
-  const uint64_t recorded = lttng::bytes_in(scratch.path(name));
+  const uint64_t recorded = sys::footprint(scratch.path(name)).length;
   scratch.remove_tree(name);
   session.destroy();
   if (recorded < kCalibrationBuffer / 2)

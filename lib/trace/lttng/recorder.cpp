@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "lib/sys/error.h"
+#include "lib/sys/file.h"
 #include "lib/trace/backend.h"
 #include "lib/trace/lttng/job_channel.h"
 #include "lib/trace/lttng/namespaces.h"
@@ -62,7 +63,7 @@ class SessionRecorder final : public Recorder {
   }
 
   void count() override {
-    counts_.bytes = bytes_in(trace_);
+    counts_.bytes = sys::footprint(trace_).length;
     counts_.events_lost.reset();
     noting_failure([&] {
       uint64_t lost = 0;
@@ -77,12 +78,12 @@ class SessionRecorder final : public Recorder {
   Counts snapshot(const std::string& name) override {
     const std::string directory = terms_.directory + "/" + name;
     if (room_left() == 0) {
-      note("it had no room for a snapshot within its size cap, the `trace_size` setting");
-      sys::refuse("the trace has reached its size cap; raise the `trace_size` setting for the next run");
+      note(kNoRoomForSnapshot);
+      refuse_snapshot();
     }
     keep_readable(directory);
     const auto problem = save_overwrite_channels(directory);
-    return {.bytes = bytes_in(directory), .problem = problem};
+    return {.bytes = sys::footprint(directory).length, .problem = problem};
   }
 
   void close() override {
@@ -94,7 +95,7 @@ class SessionRecorder final : public Recorder {
     }
     channels_.clear();
     namespaces_.release(namespaces_.all());
-    counts_.bytes = bytes_in(trace_);
+    counts_.bytes = sys::footprint(trace_).length;
   }
 
   [[nodiscard]] Counts counts() const override { return counts_; }
@@ -106,7 +107,7 @@ class SessionRecorder final : public Recorder {
   }
 
   [[nodiscard]] uint64_t room_left() const {
-    return terms_.size_cap - std::min(terms_.size_cap, bytes_in(terms_.directory));
+    return terms_.size_cap - std::min(terms_.size_cap, sys::footprint(terms_.directory).length);
   }
 
   [[nodiscard]] uint64_t room_for_snapshots() const {
