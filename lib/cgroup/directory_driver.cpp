@@ -48,8 +48,7 @@ void make_directories(const std::string& directory) {
   if (errno == EACCES) {
     sys::fail(
         "cannot create {}: it is not delegated to this user; use cgroup v2 with a systemd user session, or "
-        "set "
-        "cgroup_parent to a delegated cgroup",
+        "set cgroup_parent to a delegated cgroup",
         directory);
   }
   sys::fail_errno("create {}", directory);

@@ -28,8 +28,7 @@ constexpr auto kEventSets = std::to_array<EventSet>({
      "syscalls:sys_enter_openat syscalls:sys_exit_openat syscalls:sys_enter_read syscalls:sys_exit_read "
      "syscalls:sys_enter_write syscalls:sys_exit_write syscalls:sys_enter_pread64 syscalls:sys_exit_pread64 "
      "syscalls:sys_enter_pwrite64 syscalls:sys_exit_pwrite64 syscalls:sys_enter_fsync "
-     "syscalls:sys_exit_fsync "
-     "block:block_bio_queue block:block_rq_issue"},
+     "syscalls:sys_exit_fsync block:block_bio_queue block:block_rq_issue"},
     {"sched", "sched:sched_switch sched:sched_wakeup sched:sched_wakeup_new sched:sched_migrate_task"},
     {"syscalls", "raw_syscalls:sys_enter raw_syscalls:sys_exit"},
 });

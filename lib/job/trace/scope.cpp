@@ -46,8 +46,7 @@ std::optional<std::string> why_untraceable(const std::string& backend, const Run
   if (backend == "lttng") {
     if (task.has_own_pids) return std::nullopt;
     return "LTTng can select only a container with a pid namespace of its own; give it one, or use the "
-           "builtin "
-           "`trace_backend`";
+           "builtin `trace_backend`";
   }
   if (traced_cgroup(run, task)) return std::nullopt;
   return "it has no cgroup of its own that perf events can follow; give it one in the v2 or the perf_event "

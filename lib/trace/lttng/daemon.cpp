@@ -26,8 +26,7 @@ int checked(int result, std::string_view operation) {
     case LTTNG_ERR_NO_SESSIOND:
       sys::refuse(
           "root's lttng-sessiond is not running; install lttng-tools and run `systemctl start "
-          "lttng-sessiond`, "
-          "or set trace_backend to \"builtin\"");
+          "lttng-sessiond`, or set trace_backend to \"builtin\"");
     case LTTNG_ERR_KERN_NA:
     case LTTNG_ERR_KERN_VERSION:
       sys::refuse(

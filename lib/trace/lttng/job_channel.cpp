@@ -18,8 +18,7 @@ void JobChannel::describe(const Channel& channel, std::set<Probe> probes) {
   if (session_ && channel.contexts != channel_.contexts) {
     sys::refuse(
         "LTTng can't add a context to the channel {}, which has started; make a new channel, and add "
-        "contexts "
-        "before events",
+        "contexts before events",
         channel.name);
   }
   channel_ = channel;
