@@ -72,11 +72,14 @@ void print_session(const trace::Status& status) {
   }
 }
 
-void show_status(const job::Context& context, const TraceArguments& given) {
-  auto versions = job::ask_trace_backend(context, {.operation = Operation::kCheck}).versions;
-  versions["jobhook"] = JOBHOOK_VERSION;
+void show_status(job::Context context, const TraceArguments& given) {
   const auto status =
       given.job ? std::optional{given.send(context, {.operation = Operation::kCount})} : std::nullopt;
+  // The setting may have changed since the job's trace began.
+  if (const auto run = status ? job::find_running_job(context, job_named(given.job).value()) : std::nullopt)
+    context.settings.trace_backend = job::trace_backend_of(context, *run);
+  auto versions = job::ask_trace_backend(context, {.operation = Operation::kCheck}).versions;
+  versions["jobhook"] = JOBHOOK_VERSION;
   if (given.as_json) {
     Json json = status ? Json(*status) : Json::object();
     json["backend"] = context.settings.trace_backend_name();

@@ -220,9 +220,12 @@ def test_recording_stops_at_the_size_cap(engine, jobhook, trace):
 
 
 def test_a_killed_tracer_leaves_the_job_whole_a_readable_trace_and_no_session(engine, jobhook):
-    task = engine.start(f"{until('go')}; {calls(25)}; touch done", {"trace": LSEEK, "trace.flight": "process"})
-    host.kill_and_wait(*host.pids_named("jobhook-trace"))
+    script = f"{calls(25)}; touch half; {until('go')}; {calls(25)}; touch done"
+    task = engine.start(script, {"trace": LSEEK, "trace.flight": "process"})
+    engine.wait_for_file("half")
     assert len(sessions()) == 2
+    host.kill_and_wait(*host.pids_named("jobhook-trace"))
+    wait_for(lambda: sessions() == [], "the sessions to go while the job runs on")
     engine.signal("go")
     engine.wait_for_file("done")
     task.remove()

@@ -216,9 +216,14 @@ def test_a_job_outlives_its_tracer_and_keeps_what_was_traced(engine, jobhook):
     task = engine.start(f"calls {JOB} 50; : >half; {until('go')}; calls {JOB} 50", {"trace": LSEEK})
     engine.wait_for_file("half")
     path = Path(jobhook("trace", "flush", jobhook.job).stdout.strip())
-    host.kill_and_wait(*host.pids_named("jobhook-trace"))
-    for file in path.iterdir():  # As if it had died in the middle of a write.
+    (tracer,) = host.pids_named("jobhook-trace")
+    os.kill(tracer, 19)
+    sizes = {file: file.stat().st_size for file in path.iterdir()}
+    for file in sizes:  # As if it had died in the middle of a write.
         file.write_bytes(file.read_bytes() + file.read_bytes()[:13])
+    host.kill_and_wait(tracer)
+    host.wait_for(lambda: all(file.stat().st_size == sizes[file] for file in sizes), "the trace to be mended")
+    assert Trace(path).offsets() == list(range(50))
     assert "killed" in jobhook.report()["trace"]["problem"]
     assert "killed" in jobhook("trace", "status", jobhook.job, status=1).stderr
     engine.run("true")

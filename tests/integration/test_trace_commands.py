@@ -117,6 +117,14 @@ def test_status_gives_versions_and_channels(trace, call, jobhook):
 
 
 @pytest.mark.brief
+def test_a_trace_keeps_the_back_end_that_it_began_with(trace, call, jobhook):
+    trace("enable", "sched_switch")
+    jobhook.configure(trace_backend="lttng")
+    status = status_of(jobhook)
+    assert status["backend"] == "builtin" and "libtraceevent" in status["versions"]
+
+
+@pytest.mark.brief
 def test_list_gives_this_kernel_s_events(jobhook):
     events = jobhook("trace", "list").stdout.split()
     assert len(events) > 500 and LSEEK in events and all(re.fullmatch(r"[\w-]+:\w+", event) for event in events)

@@ -40,9 +40,9 @@ class Tracer {
 
  private:
   void save_note() {
-    std::string text = sys::to_text(Json(note_));
-    if (text != saved_note_ && run_.exists()) run_.dir().write(kTracerNote, text);
-    saved_note_ = std::move(text);
+    const Json now(note_);
+    if (now != saved_note_) save_tracer_note(run_, note_);
+    saved_note_ = now;
   }
 
   trace::Answer call(const trace::Request& request) {
@@ -88,7 +88,7 @@ class Tracer {
   Run run_;
   const sys::Fd& listener_;
   TracerNote note_{.process = process::own_identity()};
-  std::string saved_note_;
+  Json saved_note_;
   std::vector<int> descriptors_;
   sys::Instant next_tick_ = sys::now() + 1s;
 };
@@ -108,6 +108,10 @@ void allow_many_descriptors() {
 
 std::optional<TracerNote> read_tracer_note(const Run& run) {
   return sys::state_in<TracerNote>(run.dir().read(kTracerNote));
+}
+
+void save_tracer_note(const Run& run, const TracerNote& note) {
+  if (run.exists()) run.dir().write(kTracerNote, sys::to_text(Json(note)));
 }
 
 trace::Terms trace_terms(const Run& run) {

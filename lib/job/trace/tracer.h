@@ -16,6 +16,7 @@ struct TracerNote {
 };
 
 std::optional<TracerNote> read_tracer_note(const Run& run);
+void save_tracer_note(const Run& run, const TracerNote& note);
 trace::Terms trace_terms(const Run& run);
 record::Trace trace_event(const Run& run, const trace::Status& status);
 

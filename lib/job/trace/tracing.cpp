@@ -1,8 +1,7 @@
 #include "lib/job/trace/tracing.h"
 
-#include <csignal>
-
 #include "lib/job/trace/module.h"
+#include "lib/job/trace/salvage.h"
 #include "lib/job/trace/scope.h"
 #include "lib/job/trace/tracer.h"
 #include "lib/record/log.h"
@@ -15,11 +14,6 @@ namespace {
 constexpr sys::Duration kTracerPatience = 10s;
 constexpr sys::Duration kTraceCommandPatience = 120s;
 constexpr const char* kTraceGap = "trace-gap";
-constexpr const char* kTracerDied = "the tracer was killed";
-
-std::string backend_for(const Context& context, const Run& run) {
-  return run.state.trace ? run.state.trace->backend : context.settings.trace_backend_name();
-}
 
 void note_trace_gap(const Run& run, const std::string& why) {
   record::warn("the trace of job {} has a gap: {}", sys::quote(run.state.job), why);
@@ -84,6 +78,7 @@ std::vector<TaskState> begin_trace(const Context& context, Run& run) {
     earlier = run.started_tasks();
   }
   if (!sys::Post::ring(run.dir(), post_of(run.state.trace->parent))) launch_tracer(run);
+  sys::Post::ring(run.dir(), kLeaderPost);  // It looks out for the tracer's death.
   return earlier;
 }
 
@@ -97,7 +92,7 @@ void refuse_unless_it_begins_trace(const Context& context, const Run& run, trace
   ask_trace_backend(context, request);
   std::optional<std::string> obstacle;
   for (const TaskState& task : run.started_tasks()) {
-    obstacle = why_untraceable(backend_for(context, run), run, task);
+    obstacle = why_untraceable(trace_backend_of(context, run), run, task);
     if (!obstacle) return;
   }
   if (obstacle) sys::refuse("job {} can't be traced: {}", sys::quote(run.state.job), *obstacle);
@@ -108,21 +103,11 @@ record::Trace with_gap(const Run& run, record::Trace trace) {
   return trace;
 }
 
-record::Trace recover_trace(const Run& run, const TracerNote& note) {
-  if (const auto tracer = process::Process::open(note.process); tracer && tracer->signal(SIGKILL))
-    std::ignore = tracer->wait_for_exit(sys::now() + 1s);
-  record::Trace trace = trace_event(run, {});
-  record::attempt([&] {
-    const trace::Request request{.operation = trace::Operation::kRecover, .terms = trace_terms(run)};
-    trace = trace_event(run, call_trace_module(run.state.trace->backend, request).status);
-  });
-  trace.events_lost.reset();  // Nobody counted what came afterwards.
-  trace.snapshots = note.trace.snapshots;
-  trace.problem = note.trace.problem.value_or(kTracerDied);
-  return trace;
-}
-
 }  // namespace
+
+std::string trace_backend_of(const Context& context, const Run& run) {
+  return run.state.trace ? run.state.trace->backend : context.settings.trace_backend_name();
+}
 
 trace::Answer ask_trace_backend(const Context& context, const trace::Request& request) {
   if (!context.user.is_root()) sys::refuse("the kernel lets only root trace; run the job, and this, as root");
@@ -146,7 +131,7 @@ void check_trace_request(const Context& context, const config::TraceRequest& req
 
 void refuse_unless_traceable(const Context& context, const Run& run, const TaskState& task) {
   if (task.trace.empty()) return;
-  if (const auto why = why_untraceable(backend_for(context, run), run, task))
+  if (const auto why = why_untraceable(trace_backend_of(context, run), run, task))
     sys::refuse("this task can't be traced: {}", *why);
 }
 
@@ -212,7 +197,7 @@ void end_trace(const Run& run) {
     record::warn("job {}: {}", sys::quote(run.state.job), error.what());
   }
   const TracerNote note = read_tracer_note(run).value_or(TracerNote{});
-  run.record({record::to_line(with_gap(run, note.is_closed ? note.trace : recover_trace(run, note)))});
+  run.record({record::to_line(with_gap(run, note.is_closed ? note.trace : salvage_trace(run, note)))});
 }
 
 }  // namespace jobhook::job

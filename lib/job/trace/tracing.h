@@ -10,6 +10,8 @@ namespace jobhook::job {
 
 // Nothing if this user can trace here, or else the cause and the remedy.
 std::optional<std::string> why_no_tracing(const Context& context);
+// The one that its trace began with, or would.
+std::string trace_backend_of(const Context& context, const Run& run);
 // For the operations that need no job.
 trace::Answer ask_trace_backend(const Context& context, const trace::Request& request);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "lib/job/end/teardown.h"
+#include "lib/job/trace/salvage.h"
 #include "lib/job/watch/level_usage.h"
 #include "lib/job/watch/pace.h"
 
@@ -112,6 +113,7 @@ sys::Instant Leader::tick() {
   if (sys::now() >= next_sample_) {
     next_sample_ = due_in(std::max<sys::Duration>((sys::now() - began_) / 4, 20ms));
     sample_levels();
+    has_salvaged_trace_ = has_salvaged_trace_ || salvage_if_tracer_died(run_);
   }
   if (sys::now() >= next_heartbeat_) {
     next_heartbeat_ += kHeartbeat;

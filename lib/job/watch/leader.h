@@ -6,7 +6,7 @@
 namespace jobhook::job {
 
 // What one of a job's watchers does for the whole job: it follows the totals of the job and its steps, holds
-// them to their limits where the kernel can't, and observes the extern step.
+// them to their limits where the kernel can't, observes the extern step, and notices a tracer's death.
 class Leader {
  public:
   Leader(Run& run, sys::Post post);
@@ -33,6 +33,7 @@ class Leader {
   sys::Instant next_sample_;
   sys::Instant next_enforcement_;
   sys::Instant next_heartbeat_;
+  bool has_salvaged_trace_ = false;
 };
 
 // Tells the leader that the job has changed, or has some watcher become it.

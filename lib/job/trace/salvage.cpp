@@ -1,0 +1,46 @@
+#include "lib/job/trace/salvage.h"
+
+#include <csignal>
+
+#include "lib/job/trace/module.h"
+#include "lib/job/watch/detach.h"
+#include "lib/record/log.h"
+#include "lib/sys/child.h"
+
+namespace jobhook::job {
+
+record::Trace salvage_trace(const Run& run, const TracerNote& note) {
+  if (const auto tracer = process::Process::open(note.process); tracer && tracer->signal(SIGKILL))
+    std::ignore = tracer->wait_for_exit(sys::now() + 1s);
+  record::Trace trace = trace_event(run, {});
+  record::attempt([&] {
+    const trace::Request request{.operation = trace::Operation::kRecover, .terms = trace_terms(run)};
+    trace = trace_event(run, call_trace_module(run.state.trace->backend, request).status);
+  });
+  trace.events_lost.reset();  // Nobody counted what came afterwards.
+  trace.snapshots = note.trace.snapshots;
+  trace.problem = note.trace.problem.value_or(kTracerDied);
+  return trace;
+}
+
+bool salvage_if_tracer_died(const Run& run) {
+  const auto last = run.state.trace ? read_tracer_note(run) : std::nullopt;
+  if (!last || last->is_closed || process::is_running(last->process)) return false;
+  const sys::User& user = run.home()->user();
+  sys::spawn_background("salvage the trace", [&](const sys::Ready& ready, int ready_fd) {
+    become_watcher(user, {ready_fd}, process::kTracerName);
+    const Run own = Run::open(StateDir::find(user), run.name()).value();
+    // It stands in for the tracer, so the job's end can take over from it in the same way.
+    TracerNote note{.process = process::own_identity(), .trace = last->trace};
+    note.trace.events_lost.reset();
+    note.trace.problem = last->trace.problem.value_or(kTracerDied);
+    save_tracer_note(own, note);
+    ready();
+    note.trace = salvage_trace(own, *last);
+    note.is_closed = true;
+    save_tracer_note(own, note);
+  });
+  return true;
+}
+
+}  // namespace jobhook::job

@@ -1,0 +1,17 @@
+// What becomes of a trace whose tracer has died.
+#pragma once
+
+#include "lib/job/trace/tracer.h"
+
+namespace jobhook::job {
+
+inline constexpr const char* kTracerDied = "the tracer was killed";
+
+// Kills the tracer if it only hangs, ends what it has left running, and makes the trace readable.
+record::Trace salvage_trace(const Run& run, const TracerNote& note);
+
+// Has a process of its own do that, and returns true, if the tracer has died. LTTng's sessions outlive it,
+// with nobody to hold them to the size cap or to the job's namespaces.
+bool salvage_if_tracer_died(const Run& run);
+
+}  // namespace jobhook::job
