@@ -27,8 +27,7 @@ void redirect(int stream, const std::string& path, int flags) {
 }
 
 pid_t start_program(std::vector<std::string> words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> pointers = sys::argv_of(words);
   pid_t pid = 0;
   errno = ::posix_spawn(&pid, pointers.front(), nullptr, nullptr, pointers.data(), environ);
   if (errno != 0) sys::fail_errno("run {}", words.front());

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -116,6 +117,12 @@ void detach_from_caller(std::vector<int> keep) {
     if (const int fd = to_number<int>(entry.name).value_or(-1); !has(keep, fd)) ::close(fd);
   }
   occupy_standard_streams();
+}
+
+std::vector<char*> argv_of(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
 }
 
 void occupy_standard_streams() {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -30,6 +31,9 @@ pid_t spawn_background(std::string_view purpose, const std::function<void(const 
 // Leaves the caller's session and working directory, and closes every descriptor but `keep`.
 // An engine waits until a hook's stdout and stderr are closed by all who have them.
 void detach_from_caller(std::vector<int> keep);
+
+// The words as exec takes them. Valid for as long as `words` is.
+std::vector<char*> argv_of(std::vector<std::string>& words);
 
 // Opens /dev/null for any standard stream that is closed, so that no other file gets its number.
 void occupy_standard_streams();

@@ -8,6 +8,8 @@
 
 #include <array>
 
+#include "lib/sys/error.h"
+
 namespace jobhook::sys {
 
 void confine() {
@@ -15,8 +17,6 @@ void confine() {
   if (confined) return;
   // libseccomp compiles policy/seccomp_policy.cpp into this when jobhook is built.
   auto instructions = std::to_array<sock_filter>({
-
-#include "lib/sys/error.h"
 #include "seccomp_program.inc"
   });
   const sock_fprog program{.len = static_cast<unsigned short>(instructions.size()),

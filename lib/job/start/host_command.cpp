@@ -29,7 +29,7 @@ namespace {
 struct Handover {
   const Context& context;
   const std::string& program;
-  const std::vector<std::string>& arguments;
+  std::vector<std::string> arguments;
   const SignalRelay& relay;
   sys::Pipe go = sys::make_pipe();      // From the front to the command.
   sys::Pipe status = sys::make_pipe();  // From the watcher to the front.
@@ -39,13 +39,8 @@ struct Handover {
   handover.go.write = {};
   char byte = 0;
   if (TEMP_FAILURE_RETRY(::read(handover.go.read.get(), &byte, 1)) != 1) ::_exit(kCannotRun);
-  std::vector<char*> pointers;
-  pointers.reserve(handover.arguments.size() + 1);
-  for (const std::string& argument : handover.arguments)
-    pointers.push_back(const_cast<char*>(argument.c_str()));  // NOLINT(*-const-cast)
-  pointers.push_back(nullptr);
   handover.relay.restore();
-  ::execvp(handover.program.c_str(), pointers.data());
+  ::execvp(handover.program.c_str(), sys::argv_of(handover.arguments).data());
   const int cause = errno;
   fmt::print(stderr, "jobhook: cannot run {}: {}\n", sys::quote(handover.program), std::strerror(cause));
   ::_exit(cause == ENOENT ? kNotFound : kCannotRun);

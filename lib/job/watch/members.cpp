@@ -123,7 +123,6 @@ Members::Census Members::count_marked() {
       if (process && process->signal(SIGSTOP)) stopped.push_back(std::move(*process));
       return;
     }
-
     if (process && process->signal(SIGKILL)) last_killed = std::move(process);
   };
   tracker_->chase(halt, sys::now() + 1s);
