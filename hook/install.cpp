@@ -71,7 +71,7 @@ engine::Plan plan_hooks_dir(const InstallArguments& given, const Options& option
 
 engine::Plan plan_podman(const InstallArguments& given, const Options& options, const std::string& home) {
   auto files = engine::PodmanFiles::standard(home);
-  if (!given.file.empty()) files.drop_in = given.file;
+  if (!given.file.empty()) files = files.with_drop_in(given.file);
   if (!given.installs) return engine::uninstall_podman(files);
   const engine::HookCall call = own_hook_call(options);
   engine::Plan plan = engine::install_podman(files, call);

@@ -61,6 +61,13 @@ PodmanFiles PodmanFiles::standard(const std::string& config_home) {
   return config_home.empty() ? site : PodmanFiles{in_reading_order(site), drop_in_under(config_home)};
 }
 
+PodmanFiles PodmanFiles::with_drop_in(const std::string& file) const {
+  const size_t prefix_end = file.rfind("/etc/containers/");
+  const std::string defaults = file.substr(0, prefix_end) + "/share/containers/containers.conf";
+  const bool has_own_defaults = prefix_end != std::string::npos && sys::exists(defaults);
+  return {has_own_defaults ? std::vector{defaults} : inherited, file};
+}
+
 std::string PodmanFiles::own_hooks_directory() const {
   return sys::parent_of(sys::parent_of(drop_in)) + "/jobhook/hooks.d";
 }

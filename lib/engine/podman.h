@@ -12,6 +12,9 @@ struct PodmanFiles {
   // `config_home` is the user's ~/.config, or empty for root.
   static PodmanFiles standard(const std::string& config_home);
 
+  // For a drop-in elsewhere. Under PREFIX/etc, that is a podman whose defaults are in PREFIX/share.
+  [[nodiscard]] PodmanFiles with_drop_in(const std::string& file) const;
+
   // Where the definitions go. No other engine reads it.
   [[nodiscard]] std::string own_hooks_directory() const;
 };

@@ -69,6 +69,8 @@ def test_conda_s_podman_reads_under_its_own_prefix(untouched, jobhook):
     assert f"--file {host.CONDA}/etc" in finding["remedy"]
     follow(finding, ROOT)
     assert examine(ROOT).ids == []
+    drop_in = Path(host.CONDA, "etc/containers/containers.conf.d/zz-jobhook.conf")
+    assert f'"{host.CONDA}/share/containers/oci/hooks.d"' in drop_in.read_text()
 
 
 @pytest.mark.sandbox

@@ -41,6 +41,17 @@ TEST_F(PodmanInstall, KeepsTheDirectoriesInForce) {
               HasSubstr(R"(["/a", "/b", ")" + own + "\"]"));
 }
 
+TEST_F(PodmanInstall, KeepsTheDirectoriesOfAPodmanUnderAPrefix) {
+  tree.write("usr/containers.conf", "engine.hooks_dir = ['/system']");
+  tree.write("env/share/containers/containers.conf", "engine.hooks_dir = ['/prefix']");
+  const auto inherited_under = [&](const std::string& prefix) {
+    return podman_hook_directories(
+        site.with_drop_in(tree.path(prefix + "/etc/containers/containers.conf.d/j.conf")));
+  };
+  EXPECT_THAT(inherited_under("env"), ElementsAre("/prefix"));
+  EXPECT_THAT(inherited_under("other"), ElementsAre("/system"));
+}
+
 TEST_F(PodmanInstall, AUsersDefinitionsHideTheSites) {
   carry_out(install_podman(site, call));
   carry_out(install_podman(user, {"/home/jobhook", {}}));
