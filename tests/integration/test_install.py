@@ -7,12 +7,9 @@ from pathlib import Path
 import pytest
 from harness import host, ways
 from harness.jobhook import PROGRAM, WRAPPER, only_task
+from harness.podman import containers_conf
 
 pytestmark = pytest.mark.sandbox
-
-
-def containers_conf(user):
-    return (user.home / ".config" if user.uid else Path("/etc")) / "containers/containers.conf"
 
 
 def hooks_at_start(engine):

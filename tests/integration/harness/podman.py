@@ -12,6 +12,8 @@ from .jobhook import PROGRAM
 
 # Compiling a container's seccomp filter takes seconds under emulation.
 SECCOMP = 'seccomp_profile = "unconfined"' if host.SYSTEMD else ""
+# Left to itself, conda's podman takes the system's crun, which is too old for it.
+RUNTIME = f'runtime = "{host.CONDA}/bin/crun"' if host.CONDA else ""
 SETTINGS = f"""
 [containers]
 netns = "none"
@@ -20,14 +22,19 @@ default_ulimits = []
 [engine]
 cgroup_manager = "{"systemd" if host.SYSTEMD else "cgroupfs"}"
 events_logger = "none"
+{RUNTIME}
 """
+
+
+def containers_conf(user):
+    return (user.home / ".config" if user.uid else Path(host.CONDA or "/", "etc")) / "containers/containers.conf"
 
 
 @functools.cache
 def set_up(user):
-    directory = user.home / ".config/containers" if user.uid else Path(host.CONDA or "/", "etc/containers")
+    directory = containers_conf(user).parent
     user.make_directory(directory)
-    with open(directory / "containers.conf", "w") as file:
+    with open(containers_conf(user), "w") as file:
         file.write(f'[network]\nnetwork_config_dir = "{user.home}/networks"{SETTINGS}')
     storage = 'runroot = "/run/containers/storage"\ngraphroot = "/var/lib/containers/storage"\n'
     (directory / "storage.conf").write_text('[storage]\ndriver = "vfs"\n' + ("" if user.uid else storage))
