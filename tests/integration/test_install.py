@@ -32,12 +32,13 @@ def test_podman_keeps_its_other_hooks_through_install_and_uninstall(engine, jobh
     definition = {"version": "1.0.0", "hook": hook, "when": {"always": True}, "stages": ["prestart"]}
     (theirs / "theirs.json").write_text(json.dumps(definition))
     settings.write_text(edited := f'{before}hooks_dir = ["{theirs}"]\n')
+    podman = ["podman", "--file", f"{settings}.d/zz-jobhook.conf"] if host.CONDA else ["podman"]
 
-    jobhook("install", "podman")
-    assert "already installed" in jobhook("install", "podman").stdout
+    jobhook("install", *podman)
+    assert "already installed" in jobhook("install", *podman).stdout
     assert hooks_at_start(engine) == ["jobhook prestart", "theirs"]
-    jobhook("uninstall", "podman")
-    assert "not installed" in jobhook("uninstall", "podman").stdout
+    jobhook("uninstall", *podman)
+    assert "not installed" in jobhook("uninstall", *podman).stdout
     assert hooks_at_start(engine) == ["theirs"]
     assert settings.read_text() == edited
 
