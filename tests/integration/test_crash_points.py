@@ -23,11 +23,11 @@ pytestmark = pytest.mark.parametrize("stride", STRIDES)
 def at_each_point(jobhook, share, stride):
     """Calls scenario(strace, job) for each point, where `strace` starts a command line that kills there."""
 
-    def run(scenario):
+    def run(scenario, never_skipped=()):
         jobhook.configure(grace="100ms")
         trace, kills = share / "trace", 0
         for call in CALLS:
-            for nth in itertools.count(1, stride):
+            for nth in itertools.count(1, 1 if call in never_skipped else stride):
                 trace.unlink(missing_ok=True)
                 strace = [
                     "/usr/bin/strace",
@@ -135,4 +135,17 @@ def test_end_can_be_killed(jobhook, way, spawn, at_each_point):
         jobhook("end", job, status=None)
         wait_for(process.poll, f"the adopted process to die after {job}")
 
-    at_each_point(scenario)
+    # A stop is saved by a rename, and its watcher is told by a write.
+    at_each_point(scenario, never_skipped=("renameat", "write"))
+
+
+@ways("bare crun hooks root")
+def test_end_can_be_killed_before_it_tells_a_task_s_watcher(engine, jobhook, way, at_each_point):
+    def scenario(strace, job):
+        task = engine.start(keys={"job": job})
+        way.user.run(*strace, PROGRAM, "end", job, status=None)
+        jobhook("end", job, status=None)
+        task.wait()
+        task.remove()
+
+    at_each_point(scenario, never_skipped=("write",))

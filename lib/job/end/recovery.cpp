@@ -48,6 +48,7 @@ void await_end(Run& run, sys::Instant deadline) {
 void finish_dead_task(Run& run, const std::string& task_id, sys::Instant deadline) {
   for (auto task = run.task(task_id); task && !task->is_reservation() && !is_live(run, *task);
        task = run.task(task_id)) {
+    if (task->stop) sys::Post::ring(run.dir(), post_of(task_id));  // Whoever stopped it may have died first.
     if (!sys::Post::wait_vacant(run.dir(), post_of(task_id), deadline)) return;
     if (!run.task(task_id)) break;
     if (auto taken = take_over(run, task_id)) {

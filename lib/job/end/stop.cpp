@@ -47,7 +47,8 @@ void request_stop(Run& run, const std::optional<std::string>& step, record::Stop
   const bool is_news = stopped_any || (reason == record::StopReason::kTimeout && !step && !was_closed);
   if (is_news && run.state.is_recorded) run.record({record::to_line(record::Stop{step, reason})});
   if (is_news && reason == record::StopReason::kTimeout) save_flight_record(run, "timeout");
-  if (stopped_any || !was_closed) ring_watchers(run);
+  // Each watcher asks in its turn, and one ring serves all. A command may be repeating one that died unheard.
+  if (stopped_any || !was_closed || reason == record::StopReason::kEnd) ring_watchers(run);
 }
 
 void stop_extern_step(const Run& run, sys::Instant kill_time) {
