@@ -96,7 +96,9 @@ def test_the_wrapper_runs_from_oci_conf(engine_for, jobhook):
     spec["process"]["terminal"] = False
     bundle = write_bundle(TESTER, jobhook.job, spec)
     (bundle / "rootfs").symlink_to(host.rootfs(TESTER))
-    command = ["srun", "--mem=100M", "--container", bundle, "/bin/sh", "-c", "/bin/hog 300; exit 0"]
+    # In Slurm's cgroup only the victim's status proves a kill, and this kernel drops that when it is reaped.
+    script = "(hog 300 & exec sleep 600) & until grep -qs '(hog) Z' /proc/*/stat; do sleep 1; done; sleep 3"
+    command = ["srun", "--mem=100M", "--container", bundle, "/bin/sh", "-c", script]
     TESTER.run(*command, cwd="/share", status=None)
     report = the_job(jobhook)
     assert report["outcome"] == "out-of-memory" and len(tasks(report)) == 1
