@@ -51,7 +51,9 @@ sys::Dir Location::make_folder() const {
 
 void append(const Location& location, const std::vector<Json>& lines) {
   const sys::Fd file = open_to_append(location);
-  std::string text = ends_mid_line(file) ? "\n" : "";
+  // A file grows a page at a time, so another's write in progress looks the same for a moment.
+  const bool is_whole = sys::wait_until(sys::now() + 250ms, [&] { return !ends_mid_line(file); });
+  std::string text = is_whole ? "" : "\n";
   for (const Json& line : lines) text += sys::to_text(line) + "\n";
   sys::write_all(file.get(), text, location.path());
 }
