@@ -36,6 +36,7 @@ def test_containers_that_start_at_once_all_join_their_jobs(engine, jobhook, way,
     host.kill_and_wait(*(task.pid for task in started))
     for n in range(jobs):
         assert len({task["container"] for task in tasks(jobhook.ended(f"j{n}"))}) == count / jobs
+    engine.close()  # While there is still patience for a crowd.
 
 
 @pytest.mark.brief

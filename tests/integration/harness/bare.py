@@ -83,6 +83,11 @@ class Bare(Engine):
         program = WRAPPER if self.way.entry == "wrapper" else self.way.runtime
         return [program] + ["--systemd-cgroup"] * self.way.systemd
 
+    @property
+    def run_words(self):
+        # Each container gets a keyring, and the kernel allows a plain user 200.
+        return [*self.runtime, "run", *["--no-new-keyring"] * (self.user != host.ROOT)]
+
     def spec(self, name, script, keys, parent=None, edit=None, **options):
         spec = make_spec(self, script, keys, **options)
         if self.way.systemd:
@@ -113,7 +118,7 @@ class Bare(Engine):
         if not isinstance(bundle, Path):
             assert status is None, bundle.stderr
             return bundle
-        result = self.user.run(*self.runtime, "run", "--bundle", bundle, name, status=status)
+        result = self.user.run(*self.run_words, "--bundle", bundle, name, status=status)
         self.names.remove(name)
         return result
 
@@ -123,16 +128,7 @@ class Bare(Engine):
         # The container inherits the streams, so they can't be pipes that are read to their end.
         with open(bundle / "output", "w") as output:
             os.fchown(output.fileno(), self.user.uid, self.user.uid)
-            command = [
-                *self.runtime,
-                "run",
-                "--detach",
-                "--pid-file",
-                bundle / "pid",
-                "--bundle",
-                bundle,
-                name,
-            ]
+            command = [*self.run_words, "--detach", "--pid-file", bundle / "pid", "--bundle", bundle, name]
             status = self.user.spawn(*command, stdout=output, stderr=output).wait(host.PATIENCE)
         assert status == 0, host.read(bundle / "output")
         return Task(self, name, int(host.read(bundle / "pid")))

@@ -53,8 +53,9 @@ class User:
         options = {"stdin": subprocess.DEVNULL, "cwd": "/", "errors": "surrogateescape"} | options
         return subprocess.Popen([str(word) for word in command], env=environment | (env or {}), **options)
 
-    def run(self, *command, status=0, input="", timeout=PATIENCE, **options):
+    def run(self, *command, status=0, input="", timeout=None, **options):
         """Runs a command, reads its output to the end, and checks its status unless that is None."""
+        timeout = timeout or PATIENCE  # As it is now: a test may have raised it.
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = self.spawn(*command, **(pipes | options))
         try:
@@ -80,8 +81,9 @@ class User:
 ROOT, TESTER, OTHER = USERS = User("root", 0), User("tester", 1000), User("other", 1001)
 
 
-def wait_for(condition, what="the condition", timeout=PATIENCE):
+def wait_for(condition, what="the condition", timeout=None):
     """Returns the first true result of `condition`."""
+    timeout = timeout or PATIENCE
     deadline = time.monotonic() + timeout
     pause = 0.005
     while not (result := condition()):

@@ -18,6 +18,7 @@ SETTINGS = f"""
 [containers]
 netns = "none"
 default_ulimits = []
+keyring = false
 {SECCOMP}
 [engine]
 cgroup_manager = "{"systemd" if host.SYSTEMD else "cgroupfs"}"
@@ -106,3 +107,4 @@ class Podman(Engine):
     def close(self):
         if self.names:
             self.delete(*self.names)
+            self.names.clear()
