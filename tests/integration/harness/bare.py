@@ -144,7 +144,7 @@ class Bare(Engine):
         return self.user.run(*self.runtime, "exec", "--cwd", "/share", name, "sh", "-c", script, **options)
 
     def delete(self, name):
-        # crun 1.27 deletes a container with no cgroup or pid namespace of its own, and leaves it running.
-        if host.CONDA:
+        # crun deletes a container with no cgroup or pid namespace of its own, and leaves it running.
+        if self.way.runtime == "crun" and self.user != host.ROOT and not self.way.systemd:
             self.user.run(*self.runtime, "kill", name, "KILL", status=None)
         self.user.run(*self.runtime, "delete", "--force", name, status=None)
