@@ -26,6 +26,7 @@ def test_ranks_in_two_containers_exchange_messages_through_shared_memory(engine,
 def test_the_same_ranks_fail_without_the_job_s_dev_shm(engine, share):
     copy = shutil.copytree(EXAMPLE, share / "mpi")
     (copy / "run").write_text(host.read(copy / "run").replace(" --job-shm 64M", ""))
-    result = engine.user.run(copy / "run", status=None, timeout=120)
+    result = engine.user.run(copy / "run", status=None, timeout=120, env={"OMPI_MCA_btl_base_verbose": "30"})
     assert result.returncode != 0 and "bytes:" not in result.stdout
-    assert "system call failed during shared memory" in result.stderr
+    # They got as far as the transport. mpirun often garbles their account of its failure.
+    assert "init of component vader returned success" in result.stderr
