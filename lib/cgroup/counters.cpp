@@ -22,34 +22,6 @@ std::optional<CpuTime> read_v1_cpu(const Group& group) {
 
 }  // namespace
 
-std::optional<uint64_t> read_memory_in_use(const Group& group) {
-  return group.read_number(host_version() == Version::kV2 ? "memory.current" : "memory.usage_in_bytes");
-}
-
-std::optional<MemoryUse> read_memory(const Group& group) {
-  const bool is_v2 = host_version() == Version::kV2;
-  const auto current = read_memory_in_use(group);
-  const auto stat = current ? group.read("memory.stat") : std::nullopt;
-  if (!stat) return std::nullopt;
-  const auto field = [&](std::string_view key) { return sys::keyed_number(*stat, key).value_or(0); };
-  // The kernel's figure for the cache includes tmpfs, which can't be dropped.
-  const auto without = [](uint64_t whole, uint64_t part) { return whole - std::min(whole, part); };
-  if (is_v2) {
-    return MemoryUse{.current = *current,
-                     .cache = without(field("file"), field("shmem")) + field("slab_reclaimable"),
-                     .shared = field("shmem"),
-                     .page_faults = field("pgfault"),
-                     .swap = group.read_number("memory.swap.current")};
-  }
-  // v1 does not say how much of the kernel's memory is cache, so none of it counts as held.
-  return MemoryUse{.current = *current,
-                   .cache = without(field("total_cache"), field("total_shmem")) +
-                            group.read_number("memory.kmem.usage_in_bytes").value_or(0),
-                   .shared = field("total_shmem"),
-                   .page_faults = field("total_pgfault"),
-                   .swap = sys::keyed_number(*stat, "total_swap")};
-}
-
 std::optional<uint64_t> read_peak(const Group& group) {
   return group.read_number(host_version() == Version::kV2 ? "memory.peak" : "memory.max_usage_in_bytes");
 }

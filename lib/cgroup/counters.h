@@ -5,19 +5,6 @@
 // Figures for a cgroup and all beneath it. Each is empty where this kernel does not keep it.
 namespace jobhook::cgroup {
 
-struct MemoryUse {
-  uint64_t current = 0;
-  uint64_t cache = 0;  // File pages and kernel caches, which can be reclaimed.
-  uint64_t shared = 0;
-  uint64_t page_faults = 0;
-  std::optional<uint64_t> swap;
-
-  [[nodiscard]] uint64_t without_cache() const { return current - std::min(current, cache); }
-};
-// Nothing if the cgroup is gone.
-std::optional<MemoryUse> read_memory(const Group& group);
-// Only its `current`, at a small part of the cost.
-std::optional<uint64_t> read_memory_in_use(const Group& group);
 std::optional<uint64_t> read_peak(const Group& group);
 
 // How often the group's own limits were reached.

@@ -32,6 +32,17 @@ bool holds(const std::string& hierarchy, std::string_view controller) {
          (sys::contains(hierarchy, ",") && sys::has(sys::split(hierarchy, ","), controller));
 }
 
+std::vector<std::string> child_names(const std::string& directory) {
+  std::vector<std::string> names;
+  // A directory's link count shows that it has no children, which saves listing its many files.
+  struct stat status {};
+  if (::stat(directory.c_str(), &status) != 0 || status.st_nlink == 2) return names;
+  for (const auto& entry : sys::list_directory(directory)) {
+    if (entry.is_directory) names.push_back(entry.name);
+  }
+  return names;
+}
+
 }  // namespace
 
 Version host_version() {
@@ -84,6 +95,12 @@ Group Group::child(const std::string& name) const {
   Group group = *this;
   for (auto& entry : group.paths) entry.second += "/" + name;
   return group;
+}
+
+std::vector<Group> Group::children() const {
+  std::vector<Group> groups;
+  for (const std::string& name : child_names(directory().value_or(""))) groups.push_back(child(name));
+  return groups;
 }
 
 Group Group::parent() const {
@@ -153,12 +170,7 @@ void Group::write(std::string_view name, std::string_view value) const {
 std::vector<std::string> subtree(const std::string& directory) {
   std::vector<std::string> found{directory};
   for (size_t next = 0; next < found.size(); ++next) {
-    // A directory's link count shows that it has no children, which saves listing its many files.
-    struct stat status {};
-    if (::stat(found[next].c_str(), &status) != 0 || status.st_nlink == 2) continue;
-    for (const auto& entry : sys::list_directory(found[next])) {
-      if (entry.is_directory) found.push_back(found[next] + "/" + entry.name);
-    }
+    for (const std::string& name : child_names(found[next])) found.push_back(found[next] + "/" + name);
   }
   return found;
 }

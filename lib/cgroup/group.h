@@ -32,6 +32,8 @@ struct Group {
 
   explicit operator bool() const { return !paths.empty(); }
   [[nodiscard]] Group child(const std::string& name) const;
+  // Those that exist in the memory hierarchy.
+  [[nodiscard]] std::vector<Group> children() const;
   [[nodiscard]] Group parent() const;
   // Only the hierarchies that hold these controllers.
   [[nodiscard]] Group only(std::initializer_list<std::string_view> controllers) const;

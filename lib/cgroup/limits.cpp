@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "lib/cgroup/counters.h"
+#include "lib/cgroup/memory_use.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/optional.h"

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "lib/cgroup/counters.h"
+#include "lib/cgroup/memory_use.h"
 #include "lib/config/units.h"
 #include "lib/job/shared_memory.h"
 #include "lib/job/state/levels.h"

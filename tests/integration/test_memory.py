@@ -1,10 +1,13 @@
 """Memory limits of jobs, steps and users, and the record of what they killed."""
 
+import time
+
 import pytest
 from harness import MIB, alive, host, only_task, tasks, wait_for, ways
 from harness.engine import until
 
 TOO_MUCH = "hog 200 600; exit 0"
+FILL_CACHE = "for i in $(seq 12); do dd if=/dev/zero of=file$i bs=1M count=8 conv=fsync; done"
 
 
 def kills(report):
@@ -116,16 +119,29 @@ def test_what_exec_starts_counts_and_its_kill_shows_while_the_job_runs(engine, j
 @pytest.mark.brief
 @ways("kernel")
 def test_page_cache_hits_the_limit_but_kills_nothing(engine, jobhook):
-    engine.run(
-        "for i in $(seq 12); do dd if=/dev/zero of=file$i bs=1M count=8 conv=fsync; done",
-        {"job.memory": "48M"},
-    )
+    engine.run(FILL_CACHE, {"job.memory": "48M"})
     report = jobhook.ended()
     assert report["oom_kills"] == []
     assert report["memory"]["limit_hits"] > 0
     assert report["memory"]["peak"] > 44 * MIB
     assert report["memory"]["peak_without_cache"] < 24 * MIB
     jobhook("check", jobhook.job)
+
+
+@pytest.mark.sandbox
+@ways("kernel")
+def test_cache_is_not_taken_for_held_memory_when_the_kernel_s_statistics_stall(engine, jobhook):
+    task = engine.start(f"{until('go')}; {FILL_CACHE}; : >full; {until('stop')}", {"job.memory": "256M"})
+    job = next(group for group in host.cgroup_of(task.pid).parents if group.name.startswith("job_"))
+    engine.signal("go")
+    # A read that races with the task's writes is what stalls them.
+    deadline = time.monotonic() + host.PATIENCE
+    while not (engine.share / "full").exists() and time.monotonic() < deadline:
+        host.read(job / "memory.stat")
+    engine.signal("stop")
+    task.wait()
+    memory = jobhook.ended()["memory"]
+    assert memory["peak"] > 96 * MIB and memory["peak_without_cache"] < 24 * MIB
 
 
 @ways("placed")

@@ -2,6 +2,7 @@
 
 #include "lib/cgroup/counters.h"
 #include "lib/cgroup/members.h"
+#include "lib/cgroup/memory_use.h"
 #include "lib/job/start/filter.h"
 #include "lib/job/state/levels.h"
 #include "lib/process/tree.h"

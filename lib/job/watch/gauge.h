@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/cgroup/counters.h"
+#include "lib/cgroup/memory_use.h"
 #include "lib/job/state/run.h"
 #include "lib/job/watch/members.h"
 #include "lib/process/meter.h"

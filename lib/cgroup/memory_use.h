@@ -1,0 +1,22 @@
+#pragma once
+
+#include "lib/cgroup/group.h"
+
+// What a cgroup and all beneath it have in memory, and how much of that is cache.
+namespace jobhook::cgroup {
+
+struct MemoryUse {
+  uint64_t current = 0;
+  uint64_t cache = 0;  // File pages and kernel caches, which can be reclaimed.
+  uint64_t shared = 0;
+  uint64_t page_faults = 0;
+  std::optional<uint64_t> swap;
+
+  [[nodiscard]] uint64_t without_cache() const { return current - std::min(current, cache); }
+};
+// Nothing if the cgroup is gone.
+std::optional<MemoryUse> read_memory(const Group& group);
+// Only its `current`, at a small part of the cost.
+std::optional<uint64_t> read_memory_in_use(const Group& group);
+
+}  // namespace jobhook::cgroup
