@@ -174,7 +174,7 @@ def test_the_victim_is_named_from_the_kernel_log(engine, jobhook):
 def test_a_victim_that_the_watcher_had_seen_is_named(engine, jobhook, way):
     db = engine.start_holding(70, {"step": "db", "job.memory": "96M"})
     wait_for(lambda: (jobhook.report()["memory"]["peak_without_cache"] or 0) > 70 * MIB, "a sample")
-    engine.run("hog 40", {"step": "test"})
+    engine.run("hog 40", {"step": "test"}, status=None)  # If the victim owns the job, this is stopped too.
     db.wait()
     (kill,) = jobhook.ended()["oom_kills"]
     # With no kernel log, and no status in the pidfd, a victim that was reaped first can't be known.

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.sandbox
 def test_the_record_says_how_a_task_was_tracked(engine, jobhook, way):
     engine.run("sleep 0.2")
     expected = {"process-tree"} if "host" in way else {"pid-namespace", "mount-namespace"}
+    if "bare" in way and "crun" in way:  # It hides its namespaces from a plain user until after prestart.
+        expected -= {"mount-namespace"}
     assert expected <= set(only_task(jobhook.ended())["tracking"])
 
 
