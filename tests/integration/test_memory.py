@@ -1,5 +1,7 @@
 """Memory limits of jobs, steps and users, and the record of what they killed."""
 
+import os
+import signal
 import time
 
 import pytest
@@ -105,7 +107,7 @@ def test_the_engine_s_higher_limit_doesn_t_loosen_the_job_s(engine):
 
 @pytest.mark.main
 @pytest.mark.brief
-@ways("container")
+@ways("execs")
 def test_what_exec_starts_counts_and_its_kill_shows_while_the_job_runs(engine, jobhook):
     task = engine.start(keys={"job.memory": "48M"})
     task.exec("sleep 0.2; hog 200 600; exit 0")
@@ -167,6 +169,20 @@ def test_the_victim_is_named_from_the_kernel_log(engine, jobhook):
     engine.run("hog 200 600 & echo $! >victim; wait; exit 0", {"job.memory": "48M"}, pid_host=True)
     (kill,) = jobhook.ended()["oom_kills"]
     assert (kill["pid"], kill["name"]) == (int(host.read(engine.share / "victim")), "hog")
+
+
+@pytest.mark.guest
+@ways("bare crun hooks root systemd")
+def test_a_kill_at_a_cap_is_the_job_s_even_once_the_container_s_cgroup_has_gone(engine, jobhook):
+    task = engine.start(f"{until('go')}; {TOO_MUCH}", {"job.memory": "48M"})
+    leaf = host.cgroup_of(task.pid)
+    (watcher,) = host.watchers()
+    os.kill(watcher, signal.SIGSTOP)
+    engine.signal("go")
+    wait_for(lambda: not leaf.exists(), "systemd to remove the cgroup")
+    os.kill(watcher, signal.SIGCONT)
+    (kill,) = jobhook.ended()["oom_kills"]
+    assert (kill["limit_level"], kill["limit"]) == ("job", 48 * MIB)
 
 
 @pytest.mark.brief

@@ -15,6 +15,10 @@ class LeafKeeper {
   void refresh(const Run& run) { cap_ = cap_of(run, task_).limits; }
   // Returns when it must be called again, at the latest.
   sys::Instant tend();
+  // The memory limit that it last left on a cgroup that it caps.
+  [[nodiscard]] std::optional<uint64_t> memory_limit() const {
+    return written_ ? written_->memory : std::nullopt;
+  }
 
  private:
   void bring_in();

@@ -43,6 +43,10 @@ void Observer::add_to(sys::PollSet& set) const {
   if (witness_) witness_->add_to(set);
 }
 
+void Observer::note_leaf_limit(std::optional<uint64_t> memory) {
+  if (witness_ && memory) witness_->note_leaf_limit(*memory);
+}
+
 void Observer::note_oom_kills() {
   const auto kills = witness_ ? witness_->look(run_, members_) : std::vector<record::OomKill>{};
   if (kills.empty()) return;

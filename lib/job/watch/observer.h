@@ -16,6 +16,7 @@ class Observer {
   void add_to(sys::PollSet& set) const;
   // Notes OOM kills, and takes a sample if one is due. Returns when it must be called again, at the latest.
   sys::Instant tick();
+  void note_leaf_limit(std::optional<uint64_t> memory);
   // Leaves all that it knows for the next observer.
   void hand_over();
 

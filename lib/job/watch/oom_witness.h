@@ -18,6 +18,8 @@ class OomWitness {
   // While a shortage has yet to show its kill, `look` must be called again soon.
   [[nodiscard]] bool is_alert() const { return sys::now() < alert_until_; }
   void watch(std::vector<process::Stat> processes) { suspects_.watch(std::move(processes), is_alert()); }
+  // The runtime's cgroup, and so its limit, may be gone by the time that a kill is looked into.
+  void note_leaf_limit(uint64_t memory) { levels_.back().limit = memory; }
 
   // The kills since the last call.
   std::vector<record::OomKill> look(const Run& run, Members& members);

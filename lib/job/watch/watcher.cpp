@@ -51,8 +51,15 @@ Watcher::Watcher(const sys::User& user, const TaskRef& ref, const sys::Post& pos
   if (task_.kind == Kind::kCommand) asker_ = process::Process::open(task_.asker.value());
   if (task_.placement == Placement::kElsewhere || (task_.is_moved && task_.leaf_inode && task_.leaf)) {
     keeper_.emplace(run_, task_);
-    keeper_->tend();  // Before the workload's first instruction.
+    tend_leaf();  // Before the workload's first instruction.
   }
+}
+
+sys::Instant Watcher::tend_leaf() {
+  if (!keeper_) return kNever;
+  const sys::Instant next = keeper_->tend();
+  if (observer_) observer_->note_leaf_limit(keeper_->memory_limit());
+  return next;
 }
 
 void Watcher::refresh() {
@@ -129,7 +136,7 @@ sys::Instant Watcher::tick() {
   };
   perform([&] { return check_triggers(); });
   perform([&] { return carry_out_stop(); });
-  if (keeper_) perform([&] { return keeper_->tend(); });
+  perform([&] { return tend_leaf(); });
   if (observer_) perform([&] { return observer_->tick(); });
   perform([&] { return lead(); });
   return std::min(next, next_beat());

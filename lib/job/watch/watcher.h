@@ -28,6 +28,7 @@ class Watcher {
   void refresh();
   [[nodiscard]] bool is_done() const;
   sys::Instant tick();
+  sys::Instant tend_leaf();
   sys::Instant check_triggers();
   sys::Instant carry_out_stop();
   sys::Instant lead();

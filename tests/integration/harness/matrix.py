@@ -12,6 +12,7 @@ the hooks alone. The tags are:
     kernel, sampled              what holds the job's memory limit
     placed                       the task is under the job's cgroup for every controller
     lists                        leftovers are sure to be listed: containerd doesn't kill them first
+    execs                        `exec` can enter the container's cgroup from where the tests run
 """
 
 import dataclasses
@@ -34,6 +35,8 @@ class Way:
         placed = cgroup and self.entry != "hooks"
         # containerd's `task rm --force` needs crun's `kill --all`, which can't find a moved container.
         moved = cgroup and not V2 and (self.launcher, self.runtime) != ("ctr", "crun")
+        # A plain user can't move a process in from outside their manager; podman goes there first.
+        execs = self.launcher != "host" and not (V2 and self.launcher == "bare" and self.user != ROOT)
         return {
             self.launcher,
             *(() if self.launcher == "host" else ("container", self.runtime, self.entry)),
@@ -43,6 +46,7 @@ class Way:
             "kernel" if placed or moved else "sampled",
             *(("placed",) if placed else ()),
             *(() if (self.launcher, self.entry) == ("ctr", "hooks") else ("lists",)),
+            *(("execs",) if execs else ()),
         }
 
     def __contains__(self, tag):
