@@ -92,7 +92,7 @@ def test_one_task_s_end_spares_the_job_s_other_tasks(engine, jobhook):
 
 
 @pytest.mark.brief
-@ways("container runc lists")
+@ways("execs runc lists")
 def test_what_exec_left_is_killed_too(engine, jobhook):
     # A bare `crun exec` would wait for the daemon.
     lifeline = host.Lifeline(engine.share)

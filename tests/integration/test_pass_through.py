@@ -18,7 +18,7 @@ def test_a_container_with_no_job_runs_untouched(engine, jobhook):
 
 
 @pytest.mark.brief
-@ways("container")
+@ways("execs")
 def test_a_container_with_no_job_gets_no_cgroup_and_no_watcher(engine):
     task = engine.start(keys=NO_JOB)
     assert task.exec("echo inside").stdout == "inside\n"

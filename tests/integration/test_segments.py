@@ -49,7 +49,7 @@ def test_the_command_creates_lists_and_unlinks(engine, jobhook, backend):
 
 
 @pytest.mark.brief
-@ways("podman|bare filter crun rootless")
+@ways("podman|bare filter crun rootless execs")
 def test_a_plain_user_s_command_reaches_the_job_s_segments(engine, jobhook):
     task = engine.start(keys={"segment.first": "4K"})
     jobhook("segment", "create", jobhook.job, "second=1M")
