@@ -134,7 +134,7 @@ def test_require_kernel_limits_refuses_a_sampled_limit(engine, jobhook):
     assert not (engine.share / "started").exists()
 
 
-@pytest.mark.brief
+@pytest.mark.sandbox  # systemd would make the cgroups all the same.
 def test_a_read_only_cgroup_tree_is_named(jobhook):
     jobhook.configure(require_kernel_limits=True)
     jobhook.expect_error("(?i)read-only")

@@ -111,6 +111,7 @@ def test_too_few_huge_pages_stop_the_container_from_starting(engine, jobhook):
 
 
 @pytest.mark.brief
+@ways("podman crun filter root")  # Whose exit code is known on any kernel.
 @pytest.mark.parametrize("mebibytes", [2, 9])
 def test_the_report_blames_dev_shm_for_a_failure_only_if_it_was_full(engine, jobhook, mebibytes):
     engine.run(
