@@ -56,7 +56,7 @@ std::optional<LoggedKill> parse_logged_kill(std::string_view record) {
   if (!before || !victim_cgroup || name_end == std::string_view::npos) return std::nullopt;
   std::string_view tail = record.substr(name_end + 5);
   const auto pid = sys::to_number<pid_t>(take_until(tail, ",uid=").value_or(""));
-  if (!pid) return std::nullopt;
+  if (!pid || *pid <= 0) return std::nullopt;
   LoggedKill kill{
       .victim_cgroup = unescape(*victim_cgroup), .name = unescape(record.substr(0, name_end)), .pid = *pid};
   if (take_until(*before, ",oom_memcg=")) kill.limit_cgroup = unescape(*before);
