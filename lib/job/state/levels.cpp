@@ -16,9 +16,8 @@ cgroup::Limits memory_limits(std::optional<uint64_t> memory, std::optional<uint6
 }
 
 bool is_only_child(const std::string& path) {
-  const auto siblings = sys::list_directory(cgroup::Group::at(sys::parent_of(path)).directory().value());
-  return cgroup::Group::at(path).exists() &&
-         std::ranges::count(siblings, true, &sys::DirectoryEntry::is_directory) == 1;
+  const cgroup::Group group = cgroup::Group::at(path);
+  return group.exists() && group.parent().children().size() == 1;
 }
 
 }  // namespace
