@@ -20,9 +20,10 @@ def count(jobhook, *kinds):
 @ways("")
 def test_a_task_s_exit_code_and_output_are_its_own(engine, jobhook, way):
     result = engine.run("echo out; echo err >&2; exit 7", status=7)
-    # runc under systemd warns of a device that the host lacks.
-    errors = [line for line in result.stderr.splitlines() if "skipping device" not in line]
-    assert (result.stdout, errors) == ("out\n", ["err"])
+    errors = result.stderr
+    if "runc" in way and "systemd" in way:  # It warns of a device that the host lacks.
+        errors = "".join(line for line in errors.splitlines(keepends=True) if "skipping device" not in line)
+    assert (result.stdout, errors) == ("out\n", "err\n")
     report = jobhook.ended()
     assert (report["job"], report["uid"]) == (jobhook.job, way.user.uid)
     # Before Linux 6.15 only a parent learns the code for certain.

@@ -190,7 +190,8 @@ def test_a_kill_at_a_cap_is_the_job_s_even_once_the_container_s_cgroup_has_gone(
 def test_a_victim_that_the_watcher_had_seen_is_named(engine, jobhook, way):
     db = engine.start_holding(70, {"step": "db", "job.memory": "96M"})
     wait_for(lambda: (jobhook.report()["memory"]["peak_without_cache"] or 0) > 70 * MIB, "a sample")
-    engine.run("hog 40", {"step": "test"}, status=None)  # If the victim owns the job, this is stopped too.
+    # A host command that is the victim owns the job, so this one may be stopped too.
+    engine.run("hog 40", {"step": "test"}, status=None if "host" in way else 0)
     db.wait()
     (kill,) = jobhook.ended()["oom_kills"]
     # With no kernel log, and no status in the pidfd, a victim that was reaped first can't be known.

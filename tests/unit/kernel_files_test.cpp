@@ -61,7 +61,7 @@ TEST(KernelLogLine, NamesTheVictimAndTheLimit) {
   EXPECT_FALSE(cgroup::parse_logged_kill(kill_record("global_oom", "x")).value().limit_cgroup);
 }
 
-TEST(KernelLogLine, NamesNoVictimWhosePidIsNotOne) {
+TEST(KernelLogLine, NamesNoVictimWhosePidIsNotPositive) {
   const std::string start = "6,1,2,-;oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg=/a,task=hog,pid=";
   EXPECT_TRUE(cgroup::parse_logged_kill(start + "1,uid=0"));
   EXPECT_FALSE(cgroup::parse_logged_kill(start + "0,uid=0"));
