@@ -79,11 +79,21 @@ std::string valid_utf8(std::string_view text) {
   return Json::parse(to_text(Json(text))).get<std::string>();
 }
 
+bool is_among(std::string_view word, std::string_view list) {
+  if (word.empty() || contains(word, " ")) return false;
+  for (size_t at = list.find(word); at != std::string_view::npos; at = list.find(word, at + 1)) {
+    const size_t end = at + word.size();
+    if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) return true;
+  }
+  return false;
+}
+
 std::string printable(std::string_view text) {
   const std::string valid = valid_utf8(text);
   std::string result;
   for (std::string_view rest = valid; !rest.empty();) {
-    const size_t control = control_length(rest);
+    const bool opens_command = rest.front() == '[' && (result.ends_with("##") || result.ends_with("##vso"));
+    const size_t control = opens_command ? 1 : control_length(rest);
     for (const unsigned char byte : rest.substr(0, control)) result += fmt::format("\\x{:02x}", byte);
     if (control == 0) result += rest.front();
     rest.remove_prefix(std::max<size_t>(control, 1));

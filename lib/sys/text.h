@@ -13,6 +13,8 @@ namespace jobhook::sys {
 inline constexpr std::string_view kBlanks = " \t\r\n";
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+inline bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+inline bool is_letter(char c) { return is_lower(c) || (c >= 'A' && c <= 'Z'); }
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
@@ -25,6 +27,8 @@ bool has(const Range& range, const Value& value) {
 // Whether the byte is the first of a UTF-8 character.
 inline bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
 
+// Whether the word is one of those in `list`, which has a space between each two.
+bool is_among(std::string_view word, std::string_view list);
 // The word after `option` in a command line. Empty if there is none.
 inline std::string option_value(const std::vector<std::string>& words, std::string_view option) {
   const auto found = std::find(words.begin(), words.end(), option);
@@ -54,7 +58,8 @@ std::optional<uint64_t> keyed_number(std::string_view text, std::string_view key
 // Replaces what is not UTF-8 with U+FFFD.
 std::string valid_utf8(std::string_view text);
 
-// Users' text made harmless for a terminal or a log line: control characters become escapes.
+// Users' text made harmless for a terminal or a log line: control characters become escapes, and so does the
+// bracket of "##[", which a CI runner takes for a command wherever it is in a line.
 std::string printable(std::string_view text);
 
 // Users' text for a message: printable, in quotes, and cut short if it is very long.
