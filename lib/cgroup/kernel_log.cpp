@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "lib/cgroup/path.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
@@ -116,7 +117,8 @@ std::vector<LoggedKill> KernelLog::kills_within(const std::string& path) {
     auto kill = parser_.add(text);
     // The log's paths start at the machine's root, which a cgroup namespace hides from us.
     const size_t root = kill ? (kill->victim_cgroup + "/").find(path + "/") : std::string::npos;
-    if (root == std::string::npos || (root != 0 && in_first_cgroup_namespace())) continue;
+    if (root == std::string::npos || (root != 0 && in_first_cgroup_namespace() && !has_partial_mounts()))
+      continue;
     kill->victim_cgroup.erase(0, root);
     if (kill->limit_cgroup) kill->limit_cgroup->erase(0, root);
     kills.push_back(std::move(*kill));

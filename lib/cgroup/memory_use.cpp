@@ -1,5 +1,6 @@
 #include "lib/cgroup/memory_use.h"
 
+#include <unistd.h>
 #include <algorithm>
 #include <cstdint>
 #include <optional>
@@ -29,6 +30,12 @@ std::optional<Reading> read_statistics(const Cgroup& cgroup) {
   const auto stat = current ? cgroup.read("memory.stat") : std::nullopt;
   if (!stat) return std::nullopt;
   const auto field = [&](std::string_view key) { return sys::keyed_number(*stat, key).value_or(0); };
+  const auto refaults = [&](const std::string& key) {
+    // Before Linux 5.9 there is one count, of file pages.
+    const auto files = sys::keyed_number(*stat, key + (sys::contains(*stat, "refault_file") ? "_file" : ""));
+    return files ? std::optional<uint64_t>{(*files + field(key + "_anon")) * ::sysconf(_SC_PAGESIZE)}
+                 : std::nullopt;
+  };
   // The kernel's figure for the cache includes tmpfs, which can't be dropped.
   if (is_v2()) {
     return Reading{
@@ -37,7 +44,8 @@ std::optional<Reading> read_statistics(const Cgroup& cgroup) {
                 .shared = field("shmem"),
                 .kernel = sys::minus(field("kernel"), field("slab_reclaimable")) + field("sock"),
                 .page_faults = field("pgfault"),
-                .swap = cgroup.read_number("memory.swap.current")},
+                .swap = cgroup.read_number("memory.swap.current"),
+                .reread = refaults("workingset_refault")},
         .itemized = field("anon") + field("file") + field("sock") + std::max(field("kernel"), field("slab"))};
   }
   // v1 does not say how much of the kernel's memory is cache, so none of it counts as in use.
@@ -47,7 +55,8 @@ std::optional<Reading> read_statistics(const Cgroup& cgroup) {
                          .shared = field("total_shmem"),
                          .kernel = kernel,
                          .page_faults = field("total_pgfault"),
-                         .swap = sys::keyed_number(*stat, "total_swap")},
+                         .swap = sys::keyed_number(*stat, "total_swap"),
+                         .reread = refaults("total_workingset_refault")},
                  .itemized = field("total_rss") + field("total_cache") + kernel};
 }
 

@@ -16,6 +16,7 @@ struct MemoryUse {
   uint64_t kernel = 0;  // On v1 with its caches, which it has dropped by the time that memory runs out.
   uint64_t page_faults = 0;
   std::optional<uint64_t> swap;
+  std::optional<uint64_t> reread;  // So far: the bytes that were reclaimed, and then needed again.
 
   [[nodiscard]] uint64_t without_cache() const { return current - std::min(current, cache); }
 };

@@ -5,6 +5,8 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <charconv>
+#include <utility>
 
 #include "lib/cgroup/version.h"
 #include "lib/sys/file.h"
@@ -34,6 +36,46 @@ bool is_usable(const std::string& hierarchy) {
 bool has_controller(const std::string& hierarchy, std::string_view controller) {
   return hierarchy == controller || (hierarchy == kUnified && is_v2()) ||
          (sys::contains(hierarchy, ",") && sys::has(sys::split(hierarchy, ","), controller));
+}
+
+// The kernel writes a blank or a backslash in octal.
+std::string unescaped_mount_path(std::string_view text) {
+  std::string path;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view digits = text.substr(at + 1, 3);
+    unsigned char byte = text[at];
+    if (byte == '\\' && std::from_chars(digits.begin(), digits.end(), byte, 8).ec == std::errc{}) at += 3;
+    path += static_cast<char>(byte);
+  }
+  return path;
+}
+
+Path beneath(const Path& roots, Path path) {
+  for (const auto& [hierarchy, root] : roots.paths) {
+    const auto found = path.paths.find(hierarchy);
+    if (found == path.paths.end()) continue;
+    sys::is_within(found->second, root) ? void(found->second.erase(0, root.size()))
+                                        : void(path.paths.erase(found));
+  }
+  return path;
+}
+
+struct View {
+  Path own;
+  Path roots;  // Empty if the mounts show whole hierarchies.
+};
+
+// A container with no cgroup namespace is told its path from the machine's top, but has only its own cgroup
+// mounted. That cgroup then counts as the top, as it would in a namespace.
+const View& view() {
+  static const View found = [] {
+    Path own = parse_membership(sys::read_kernel_file("/proc/self/cgroup").value_or(""));
+    std::erase_if(own.paths, [](const auto& entry) { return !is_usable(entry.first); });
+    if (own.memory().empty() || sys::exists(own.directory().value())) return View{own};
+    const Path roots = parse_mount_roots(sys::read_kernel_file("/proc/self/mountinfo").value_or(""), own);
+    return View{beneath(roots, own), roots};
+  }();
+  return found;
 }
 
 }  // namespace
@@ -74,19 +116,26 @@ Path parse_membership(std::string_view text) {
   return found;
 }
 
-const Path& Path::own() {
-  static const Path path = [] {
-    Path found = parse_membership(sys::read_kernel_file("/proc/self/cgroup").value_or(""));
-    std::erase_if(found.paths, [](const auto& entry) { return !is_usable(entry.first); });
-    return found;
-  }();
-  return path;
+Path parse_mount_roots(std::string_view mountinfo, const Path& hierarchies) {
+  Path roots;
+  for (const std::string_view line : sys::split(mountinfo, "\n")) {
+    const auto fields = sys::split(line);  // ID PARENT DEVICE ROOT MOUNT_POINT ...
+    for (const auto& [hierarchy, path] : hierarchies.paths) {
+      if (fields.size() > 4 && fields[4] == mount_point(hierarchy))
+        roots.paths[hierarchy] = fields[3] == "/" ? "" : unescaped_mount_path(fields[3]);
+    }
+  }
+  return roots;
 }
+
+bool has_partial_mounts() { return bool{view().roots}; }
+
+const Path& Path::own() { return view().own; }
 
 Path Path::of_process(pid_t pid) {
   Path found = parse_membership(sys::read_kernel_file(fmt::format("/proc/{}/cgroup", pid)).value_or(""));
   std::erase_if(found.paths, [](const auto& entry) { return !own().paths.contains(entry.first); });
-  return found;
+  return beneath(view().roots, std::move(found));
 }
 
 Path Path::at(const std::string& path) {

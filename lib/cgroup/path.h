@@ -54,5 +54,9 @@ JOBHOOK_JSON(Path, paths)
 
 // The text of /proc/PID/cgroup. Lines that make no sense are left out.
 Path parse_membership(std::string_view text);
+// From the text of /proc/PID/mountinfo: which cgroup is mounted for each of these hierarchies.
+Path parse_mount_roots(std::string_view mountinfo, const Path& hierarchies);
+// Whether the top of a path is a cgroup below the kernel's own, because only that is mounted.
+bool has_partial_mounts();
 
 }  // namespace jobhook::cgroup
