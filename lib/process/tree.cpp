@@ -68,19 +68,26 @@ bool may_have_children(pid_t pid) {
          });
 }
 
+std::vector<Stat> children(pid_t pid) {
+  std::vector<Stat> found;
+  for (const sys::DirectoryEntry& thread : sys::list_directory(proc_path(pid, "task"))) {
+    const std::string list = read_children(pid, thread.name).value_or("");
+    for (const std::string_view word : sys::split(list)) {
+      if (auto stat = read_stat(sys::to_number<pid_t>(word).value_or(0))) found.push_back(std::move(*stat));
+    }
+  }
+  return found;
+}
+
 std::vector<Stat> own_descendants() {
   const pid_t self = ::getpid();
   if (!read_children(self, std::to_string(self))) return descendants(self);
   std::vector<Stat> found;
   std::set<pid_t> seen;  // An orphan can move to another list during the walk.
   const auto take_children = [&](pid_t parent) {
-    for (const sys::DirectoryEntry& thread : sys::list_directory(proc_path(parent, "task"))) {
-      const std::string list = read_children(parent, thread.name).value_or("");
-      for (const std::string_view word : sys::split(list)) {
-        auto stat = read_stat(sys::to_number<pid_t>(word).value_or(0));
-        if (stat && (stat->parent == self || seen.contains(stat->parent)) && seen.insert(stat->pid).second)
-          found.push_back(std::move(*stat));
-      }
+    for (Stat& stat : children(parent)) {
+      if ((stat.parent == self || seen.contains(stat.parent)) && seen.insert(stat.pid).second)
+        found.push_back(std::move(stat));
     }
   };
   take_children(self);
@@ -104,10 +111,10 @@ std::vector<Stat> descendants(pid_t pid) {
 
 std::vector<Stat> in_tree_order(std::vector<Stat> processes) {
   std::ranges::sort(processes, {}, [](const Stat& stat) { return std::pair{stat.start_time, stat.pid}; });
-  std::multimap<pid_t, size_t> children;
+  std::multimap<pid_t, size_t> by_parent;
   std::set<pid_t> pids;
   for (size_t i = 0; i < processes.size(); ++i) {
-    children.emplace(processes[i].parent, i);
+    by_parent.emplace(processes[i].parent, i);
     pids.insert(processes[i].pid);
   }
   std::vector<size_t> pending;
@@ -118,8 +125,8 @@ std::vector<Stat> in_tree_order(std::vector<Stat> processes) {
   while (!pending.empty()) {
     const pid_t pid = ordered.emplace_back(std::move(processes[pending.back()])).pid;
     pending.pop_back();
-    for (auto [first, last] = children.equal_range(pid); first != last;) pending.push_back((--last)->second);
-    children.erase(pid);
+    for (auto [first, last] = by_parent.equal_range(pid); first != last;) pending.push_back((--last)->second);
+    by_parent.erase(pid);
   }
   return ordered;
 }

@@ -26,6 +26,9 @@ std::optional<Stat> ancestor_named(pid_t pid, std::string_view name);
 // False only if the kernel shows that it has none.
 bool may_have_children(pid_t pid);
 
+// With the zombies. Empty if the kernel keeps no lists of children.
+std::vector<Stat> children(pid_t pid);
+
 // Its cost does not grow with the host, but it can miss a process whose sibling or parent exits just then.
 std::vector<Stat> own_descendants();
 // Parents come before their children. `pid` itself is left out.
