@@ -11,6 +11,7 @@
 #include "lib/report/verdict.h"
 #include "lib/report/words.h"
 #include "lib/sys/error.h"
+#include "lib/sys/names.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::hook {
@@ -31,8 +32,10 @@ std::optional<Baseline> baseline_of(const CheckArguments& arguments) {
     sys::refuse("the baseline {} has no memory figure; save the report of a run that did the whole work",
                 sys::printable(*arguments.baseline));
   }
-  if (!profile.outcome || profile.outcome == "out-of-memory" || profile.outcome == "timeout") {
-    sys::refuse("the baseline {} is of a run that did not finish ({}); save the report of one that did",
+  // Under some engines an exit code can't be read, and there every outcome is unknown.
+  if (profile.outcome != name_of(report::Outcome::kCompleted) &&
+      profile.outcome != name_of(report::Outcome::kUnknown)) {
+    sys::refuse("the baseline {} is of a run that did not complete ({}); save the report of one that did",
                 sys::printable(*arguments.baseline), sys::printable(profile.outcome.value_or("running")));
   }
   return Baseline{std::move(profile), most_percent};
@@ -78,7 +81,8 @@ Action declare_check(CLI::App& app) {
       "if no task ran, work escaped the job, or the record may have missed one of those.");
   return [arguments](const Options& options) {
     return check_job(options.context(), job_named(arguments->job).value(), arguments->run, {},
-                     baseline_of(*arguments));
+                     baseline_of(*arguments))
+        .status;
   };
 }
 
@@ -87,11 +91,16 @@ const Command kCheck{Topic::kRecords, "check", "Fail if a job had an OOM kill, a
 
 }  // namespace
 
-int check_job(const job::Context& context, const std::string& job, const std::string& run,
-              const CheckOutput& output, const std::optional<Baseline>& baseline) {
+CheckResult check_job(const job::Context& context, const std::string& job, const std::string& run,
+                      const CheckOutput& output, const std::optional<Baseline>& baseline) {
   const report::Store store = settled_store(context, job);
   report::Verdict verdict;
   const std::string name = report::job_with_alias(store, job);
+  const auto doubt = run_named(run) ? std::nullopt : store.doubt_about_latest(sys::label(name));
+  if (doubt && (!run.empty() || baseline)) {
+    fmt::print(output.file, "Job {} fails the check: {}.\n", sys::printable(job), sys::printable(doubt->why));
+    return {kFailure};
+  }
   const auto one = baseline || !run.empty() ? report::find_run(store, name, run_named(run)) : std::nullopt;
   if (run.empty()) {
     verdict = report::judge_every_run(store, name);
@@ -101,17 +110,21 @@ int check_job(const job::Context& context, const std::string& job, const std::st
   if (verdict.runs == 0 && !verdict.has_doubts) {
     fmt::print(stderr, "jobhook: no task ran: {}\n",
                sys::printable(no_record_text(context, store, job, run_named(run))));
-    return kFailure;
+    return {kFailure};
+  }
+  if (doubt && doubt->is_missing) {
+    verdict.has_doubts = true;
+    verdict.reasons.push_back(fmt::format("A run is missing: {}.", doubt->why));
   }
   if (baseline && one) judge_against(*baseline, *one, verdict);
   auto [status, conclusion] = conclude(verdict);
-  if (status == kSuccess && output.is_quiet) return status;
+  if (status == kSuccess && output.is_quiet) return {status};
   if (status == kSuccess && output.exit_code != 0)
     conclusion = fmt::format("had no OOM kill, timeout or leftover, but its command failed with status {}",
                              output.exit_code);
   fmt::print(output.file, "Job {} {}.\n", sys::printable(job), conclusion);
   for (const std::string& reason : verdict.reasons) fmt::print(output.file, "{}\n", sys::printable(reason));
-  return status;
+  return {status, verdict.has_findings || verdict.has_escapes};
 }
 
 }  // namespace jobhook::hook

@@ -42,13 +42,14 @@ Json describe_steps(const job::Run& run) {
     const std::vector<process::Stat> listed = processes->list();
     std::map<pid_t, const process::Stat*> stats;
     for (const process::Stat& stat : listed) stats[stat.pid] = &stat;
-    for (const record::StoppedProcess& process : job::describe_tree(run.state, listed, SIZE_MAX)) {
+    for (const record::StoppedProcess& process : job::describe_tree(run.state, listed)) {
       const process::Stat& stat = *stats.at(process.pid);
       step["processes"].push_back(
           {{"pid", process.pid},
            {"parent", process.parent},
            {"name", process.name},
            {"argv", process.argv},
+           {"role", process.role},
            {"task", task.number},
            {"state", process.state},
            {"waiting_on", process.waiting_on},

@@ -22,6 +22,7 @@ report::Store settled_store(const job::Context& context, const std::optional<std
   for (job::LiveRun& run : job::running_runs(context, name))
     live.usage[run.run] = std::move(run.latest_usage);
   job::flush_records(context);
+  live.last_run = [context](const std::string& folder) { return job::last_run(context, folder); };
   return {context.records, context.user.uid, std::move(live)};
 }
 
@@ -59,8 +60,11 @@ std::string no_record_text(const job::Context& context, const report::Store& sto
 std::vector<report::Run> require_runs(const job::Context& context, const report::Store& store,
                                       const std::string& job, const std::optional<std::string>& run,
                                       size_t count) {
-  std::vector<report::Run> runs = report::find_runs(store, report::job_with_alias(store, job), run, count);
+  const std::string name = report::job_with_alias(store, job);
+  std::vector<report::Run> runs = report::find_runs(store, name, run, count);
   if (runs.empty()) sys::refuse("{}", no_record_text(context, store, job, run));
+  if (const auto doubt = run ? std::nullopt : store.doubt_about_latest(sys::label(name)))
+    print_warning(fmt::format("this may not be the latest run of job {}: {}", sys::quote(job), doubt->why));
   return runs;
 }
 

@@ -44,8 +44,13 @@ struct Baseline {
   double most_percent = 0;
 };
 
+struct CheckResult {
+  int status = kSuccess;
+  bool has_told = false;  // Of a finding or an escape.
+};
+
 // What `jobhook check` does. `run` is an id or "latest", or empty for every run.
-int check_job(const job::Context& context, const std::string& job, const std::string& run,
-              const CheckOutput& output, const std::optional<Baseline>& baseline = {});
+CheckResult check_job(const job::Context& context, const std::string& job, const std::string& run,
+                      const CheckOutput& output, const std::optional<Baseline>& baseline = {});
 
 }  // namespace jobhook::hook

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "hook/records.h"
-#include "lib/report/advice.h"
 #include "lib/report/ci_forms.h"
 #include "lib/report/document.h"
 #include "lib/report/html.h"
 #include "lib/report/markdown.h"
+#include "lib/report/memory_advice.h"
 #include "lib/report/terminal.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
@@ -59,7 +59,7 @@ report::Run wanted_run(const job::Context& context, const ReportArguments& argum
   } else {
     report::Run found = run_of_any_job(context, store, id);
     runs = report::find_runs(store, found.job, id, count);
-    if (runs.empty() || runs.front().id != found.id) runs = {std::move(found)};
+    if (runs.empty()) runs = {std::move(found)};
   }
   for (const report::Run& earlier : std::span{runs}.subspan(1))
     report::include_earlier_run(runs.front().earlier, earlier);

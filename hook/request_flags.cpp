@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lib/sys/error.h"
@@ -23,7 +24,10 @@ void RequestFlags::declare(CLI::App& arguments, const std::string& key, const ch
                            const char* description, std::string flag) {
   if (flag.empty()) flag = "--" + key;
   std::ranges::replace(flag, '.', '-');
-  const auto set = [this, key](const std::string& value) {
+  // The last to be declared is the shortest.
+  flags_[key] = flag;
+  const auto set = [this, key, flag](const std::string& value) {
+    flags_[key] = flag;
     if (keys_.emplace(key, value).first->second != value)
       sys::refuse("{} is given twice, with different values; keep one", key);
   };
@@ -75,6 +79,15 @@ void RequestFlags::declare_for_task(CLI::App& arguments) {
   });
 }
 
-config::Request RequestFlags::request() const { return config::parse_request(keys_); }
+config::Request RequestFlags::request() const {
+  config::Request request = config::parse_request(keys_);
+  for_each_limit([&](const auto& limit) {
+    for (const auto& [level, flags] : {std::pair{"job", &request.job_flags}, {"step", &request.step_flags}}) {
+      if (const auto flag = flags_.find(fmt::format("{}.{}", level, limit.key)); flag != flags_.end())
+        flags->emplace(limit.key, flag->second);
+    }
+  });
+  return request;
+}
 
 }  // namespace jobhook::hook

@@ -19,6 +19,7 @@ class RequestFlags {
                std::string flag = "");
 
   config::Keys keys_;
+  config::Keys flags_;  // For each key, the flag that was given, or else the shortest.
 };
 
 }  // namespace jobhook::hook

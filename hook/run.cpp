@@ -16,9 +16,10 @@
 #include "lib/job/start/host_command.h"
 #include "lib/job/start/run_as.h"
 #include "lib/process/process.h"
-#include "lib/record/command_line.h"
+#include "lib/record/masking.h"
 #include "lib/report/findings.h"
 #include "lib/report/fold.h"
+#include "lib/report/words.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/names.h"
@@ -44,7 +45,17 @@ std::string shell_word(const std::string& text) {
   return quoted + "'";
 }
 
-void tell_what_happened(const Options& options, const job::CommandResult& result) {
+void tell_of_thrashing(const job::ThrashingNotice& notice) {
+  const std::string subject = notice.step ? "Step " + *notice.step : "The job";
+  fmt::print(stderr,
+             "jobhook: {} is at its {} memory limit, and has had to read {} again in the last {}. It would "
+             "be faster with more.\n",
+             sys::printable(subject), report::size_text(notice.limit), report::size_text(notice.reread),
+             report::duration_text(sys::seconds(notice.duration)));
+}
+
+// `has_told`: the check has printed the findings already.
+void tell_what_happened(const Options& options, const job::CommandResult& result, bool has_told) {
   report::Fold fold{{}, "", false};
   for (const Json& event : result.incidents) fold.add_event(event);
   const report::Run run = std::move(fold).finish(true);
@@ -55,7 +66,8 @@ void tell_what_happened(const Options& options, const job::CommandResult& result
   for (const std::string& word : options.for_hooks())
     command += " " + (word.starts_with("--") ? word : shell_word(word));
   command += fmt::format(" {}{}", result.job.starts_with('-') ? "-- " : "", shell_word(result.job));
-  fmt::print(stderr, "jobhook: {}\n", sys::printable(fmt::format("{} See `{}`.", findings.front(), command)));
+  fmt::print(stderr, "jobhook: {}\n",
+             sys::printable(fmt::format("{}See `{}`.", has_told ? "" : findings.front() + " ", command)));
 }
 
 job::EngineOptions engine_options(const RunArguments& given) {
@@ -90,10 +102,11 @@ int run_command(const Options& options, const RunArguments& given) {
   job::EngineSockets sockets{context.user, engines};
   for (const std::string& address : sockets.remote_engines()) {
     print_warning(fmt::format("the engine at {} is remote, so the job will not hold its containers",
-                              record::recordable({address}).front()));
+                              record::masked({address}).front()));
   }
   const job::CommandResult result =
-      job::run_host_command(context, std::move(request), *program, given.command, sockets, engines.account);
+      job::run_host_command(context, std::move(request), *program, given.command, sockets, engines.account,
+                            given.quiet ? job::OnThrashing{} : tell_of_thrashing);
   try {
     if (engines.account) job::copy_record_for(*engines.account, result.record);
   } catch (const sys::Error& error) {
@@ -102,12 +115,13 @@ int run_command(const Options& options, const RunArguments& given) {
   // Why a command failed is worth saying too.
   const CheckOutput output{
       .file = stderr, .is_quiet = given.quiet, .exit_code = process::exit_code(result.wait_status)};
-  const int findings = given.check ? check_job(context, result.job, result.run, output) : kSuccess;
-  if (!given.quiet) tell_what_happened(options, result);
+  const CheckResult checked =
+      given.check ? check_job(context, result.job, result.run, output) : CheckResult{};
+  if (!given.quiet) tell_what_happened(options, result, checked.has_told);
   // A shell stops its script at Ctrl-C only if the command died of it.
   if (WIFSIGNALED(result.wait_status) && WTERMSIG(result.wait_status) == SIGINT)
     static_cast<void>(std::raise(SIGINT));
-  return result.wait_status == 0 ? findings : process::exit_code(result.wait_status);
+  return result.wait_status == 0 ? checked.status : process::exit_code(result.wait_status);
 }
 
 Action declare_run(CLI::App& arguments) {
@@ -115,7 +129,8 @@ Action declare_run(CLI::App& arguments) {
   given->flags.declare_for_task(arguments);
   given->flags.declare_for_job(arguments);
   arguments.add_flag("--check", given->check, "If the command succeeds, exit as `jobhook check` does");
-  arguments.add_flag("--quiet", given->quiet, "Say nothing of an OOM kill, a timeout or a check that passes");
+  arguments.add_flag("--quiet", given->quiet,
+                     "Say nothing of a lack of memory, a timeout or a check that passes");
   arguments
       .add_option("--engine-socket", given->engine_socket,
                   "auto to hold a local daemon's containers, podman to serve a private API, or off")

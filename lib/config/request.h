@@ -60,6 +60,9 @@ struct Request {
   std::vector<pid_t> extern_pids;
   TraceRequest trace;
   std::optional<std::string> reservation;
+  // On a command line: the flag for each limit, by its key, so that advice can be spelled the same way.
+  std::map<std::string, std::string> job_flags;
+  std::map<std::string, std::string> step_flags;
 };
 
 // Picks jobhook's annotations out of a container's.

@@ -46,7 +46,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, const Json& v, Subject n) { s.grace = parse_duration(values::scalar(v, n), n); }},
     {"records", [](Settings& s, const Json& v, Subject n) { s.records = values::absolute_path(v, n); }},
     {"record_commands",
-     [](Settings& s, const Json& v, Subject n) { s.record_commands = values::flag(v, n); }},
+     [](Settings& s, const Json& v, Subject n) { s.record_commands = values::command_detail(v, n); }},
     {"retention", [](Settings& s, const Json& v, Subject n) { s.retention = values::retention(v, n); }},
     {"runtime", [](Settings& s, const Json& v, Subject n) { s.runtime = sys::trim(values::scalar(v, n)); }},
     {"syslog", [](Settings& s, const Json& v, Subject n) { s.syslog = values::flag(v, n); }},
@@ -133,7 +133,7 @@ Json settings_document(const Settings& settings) {
                 {"limits", settings.limits},
                 {"require_kernel_limits", settings.require_kernel_limits},
                 {"grace", time_text(settings.grace_time())},
-                {"record_commands", settings.record_commands},
+                {"record_commands", settings.command_detail()},
                 {"syslog", settings.syslog},
                 {"trace_backend", settings.trace_backend_name()},
                 {"trace_size", settings.trace_size_cap()}};

@@ -19,6 +19,12 @@ struct GidRange {
   gid_t last;
 };
 
+// How much of a command line is recorded. The strictest comes first.
+enum class CommandDetail { kNames, kSafe, kWhole };
+NLOHMANN_JSON_SERIALIZE_ENUM(CommandDetail, {{CommandDetail::kNames, false},
+                                             {CommandDetail::kSafe, "safe"},
+                                             {CommandDetail::kWhole, true}})
+
 // A member is empty where no file sets it.
 struct Settings {
   std::optional<std::vector<std::string>> allow;
@@ -34,7 +40,7 @@ struct Settings {
   std::optional<std::chrono::milliseconds> retention;
   std::string runtime;
   bool may_name_runtime = false;  // In a part of a file that was left out for a mistake.
-  bool record_commands = true;
+  std::optional<CommandDetail> record_commands;
   bool syslog = false;
   std::string trace_backend;
   std::optional<uint64_t> trace_size;
@@ -43,6 +49,9 @@ struct Settings {
   [[nodiscard]] bool allows(std::string_view permission) const;
   [[nodiscard]] std::string trace_backend_name() const {
     return trace_backend.empty() ? "builtin" : trace_backend;
+  }
+  [[nodiscard]] CommandDetail command_detail() const {
+    return record_commands.value_or(CommandDetail::kSafe);
   }
   [[nodiscard]] uint64_t trace_size_cap() const { return trace_size.value_or(uint64_t{1} << 30); }
   [[nodiscard]] std::chrono::milliseconds grace_time() const {

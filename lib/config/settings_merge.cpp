@@ -34,7 +34,7 @@ Settings tighten(Settings site, const Settings& user) {
   site.grace = sys::lesser(site.grace, user.grace);
   site.trace_size = sys::lesser(site.trace_size, user.trace_size);
   site.require_kernel_limits |= user.require_kernel_limits;
-  site.record_commands &= user.record_commands;
+  site.record_commands = sys::lesser(site.record_commands, user.record_commands);
   site.syslog |= user.syslog;
   site.may_name_runtime |= user.may_name_runtime;
   // These have no tighter direction, so the site's choice stands.

@@ -73,6 +73,14 @@ bool flag(const Json& value, Subject subject) {
   return word == "true";
 }
 
+CommandDetail command_detail(const Json& value, Subject subject) {
+  const std::string word = value.is_boolean() ? value.dump() : letters(scalar(value, subject));
+  if (word == "safe") return CommandDetail::kSafe;
+  if (word != "true" && word != "false")
+    sys::refuse("{}: {} is not valid; give \"safe\", true or false", subject, sys::quote(word));
+  return word == "true" ? CommandDetail::kWhole : CommandDetail::kNames;
+}
+
 std::string absolute_path(const Json& value, Subject subject) {
   std::string path{sys::trim(scalar(value, subject))};
   if (!path.starts_with('/'))

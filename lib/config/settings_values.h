@@ -16,6 +16,7 @@ std::string scalar(const Json& value, Subject subject);
 // A list, or one string with commas or blanks. `choices` are separated by blanks.
 std::vector<std::string> words(const Json& value, Subject subject, std::string_view choices);
 bool flag(const Json& value, Subject subject);
+CommandDetail command_detail(const Json& value, Subject subject);
 std::string absolute_path(const Json& value, Subject subject);
 // A slice's name, or a path from the top of the hierarchy.
 std::string cgroup_name(const Json& value, Subject subject);

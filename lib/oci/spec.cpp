@@ -134,6 +134,13 @@ std::vector<std::string> Spec::arguments() const {
   return words;
 }
 
+std::string Spec::working_directory() const { return text_of(at({"process", "cwd"})); }
+
+std::optional<uint64_t> Spec::memory_limit() const {
+  const Json& limit = at({"linux", "resources", "memory", "limit"});  // Both -1 and 0 are none.
+  return limit.is_number_unsigned() && limit != 0 ? std::optional{limit.get<uint64_t>()} : std::nullopt;
+}
+
 void Spec::annotate(const std::string& key, const std::string& value) {
   json_["annotations"][key] = value;
   annotations_[key] = value;

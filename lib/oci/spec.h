@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,6 +33,8 @@ class Spec {
   [[nodiscard]] std::string source_of(
       std::string_view destination) const;  // Empty if nothing is mounted there.
   [[nodiscard]] std::vector<std::string> arguments() const;
+  [[nodiscard]] std::string working_directory() const;
+  [[nodiscard]] std::optional<uint64_t> memory_limit() const;
 
   void annotate(const std::string& key, const std::string& value);
   void set_cgroups_path(const std::string& path);

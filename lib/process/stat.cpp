@@ -148,12 +148,12 @@ std::optional<uid_t> read_uid(pid_t pid) {
 
 std::vector<gid_t> read_groups(pid_t pid) { return read_ids(pid, "Groups:"); }
 
-bool is_pending(pid_t pid, int signal) {
+bool is_pending(pid_t pid, std::span<const int> signals) {
   const std::string status = read_summary(proc_path(pid, "status"));
   const std::string_view digits = sys::trim(sys::keyed_line(status, "ShdPnd:").value_or(""));
-  uint64_t signals = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), signals, 16);
-  return ((signals >> (signal - 1)) & 1U) != 0;
+  uint64_t pending = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), pending, 16);
+  return std::ranges::any_of(signals, [&](int signal) { return ((pending >> (signal - 1)) & 1U) != 0; });
 }
 
 bool is_namespace_init(pid_t pid) {

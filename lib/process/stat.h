@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -63,8 +64,8 @@ std::vector<std::string> read_environment(pid_t pid);
 std::optional<uid_t> read_uid(pid_t pid);
 std::vector<gid_t> read_groups(pid_t pid);
 
-// Whether the signal has been sent to the process as a whole, and not taken yet.
-bool is_pending(pid_t pid, int signal);
+// Whether one of the signals has been sent to the process as a whole, and not taken yet.
+bool is_pending(pid_t pid, std::span<const int> signals);
 
 // Whether it is the first process of a pid namespace beneath this one.
 bool is_namespace_init(pid_t pid);

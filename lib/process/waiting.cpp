@@ -28,43 +28,47 @@ std::string blocking_file(const Stat& stat) {
 
 }  // namespace
 
-std::string meaning_of_wait(std::string_view function) {
-  struct Wait {
+Wait meaning_of_wait(std::string_view function) {
+  using enum sys::WaitKind;
+  struct Meaning {
     std::string_view parts;  // Of the functions' names, which change between kernels.
-    const char* meaning;     // It is in records, and reports decide by it, so it can't be reworded.
+    const char* text;
+    sys::WaitKind kind = sys::WaitKind::kOther;
   };
-  constexpr auto kWaits = std::to_array<Wait>({
+  constexpr auto kMeanings = std::to_array<Meaning>({
       {"wait_for_partner fifo_open", "the other end of a FIFO"},
       {"pipe_", "a pipe"},
-      {"do_wait kernel_wait", "a child"},
+      {"do_wait kernel_wait", "a child", kChild},
       {"futex", "another thread or a lock"},
       {"locks_ flock setlk", "a file lock"},
-      {"nanosleep", "a timer"},
+      {"nanosleep", "a timer", kTimer},
       {"sigsuspend sigtimedwait pause", "a signal"},
       {"poll select", "input or a timer"},
       {"accept", "a connection"},
       {"unix_ sk_wait skb_wait sk_stream inet_ tcp_", "a socket"},
       {"tty", "a terminal"},
       {"wait_woken", "a socket or a terminal"},
-      {"rpc_ nfs request_wait_answer", "a file server"},
+      {"rpc_ nfs request_wait_answer", "a file server", kFileServer},
       {"io_schedule folio_wait page_bit", "the disk"},
       {"refrigerator freezer", "being unpaused"},
   });
-  for (const Wait& wait : kWaits) {
-    if (std::ranges::any_of(sys::split(wait.parts),
+  for (const Meaning& meaning : kMeanings) {
+    if (std::ranges::any_of(sys::split(meaning.parts),
                             [&](std::string_view part) { return sys::contains(function, part); }))
-      return wait.meaning;
+      return {meaning.text, meaning.kind};
   }
-  return std::string{function};
+  return {std::string{function}};
 }
 
-std::optional<std::string> waiting_on(const Stat& stat, bool with_file) {
-  if (stat.state == 'T' || stat.state == 't') return stat.state == 'T' ? "SIGCONT" : "a debugger";
+std::optional<Wait> waiting_on(const Stat& stat, bool with_file) {
+  if (stat.state == 'T' || stat.state == 't') return Wait{stat.state == 'T' ? "SIGCONT" : "a debugger"};
   if (stat.state == 'R' || stat.is_dead()) return std::nullopt;
   const std::string function = read_summary(live_path(stat, "wchan"));
   const std::string file = with_file ? blocking_file(stat) : "";
-  if (function.empty() || function == "0") return file.empty() ? std::nullopt : std::optional{file};
-  return meaning_of_wait(function) + (file.empty() ? "" : " (" + file + ")");
+  if (function.empty() || function == "0") return file.empty() ? std::nullopt : std::optional{Wait{file}};
+  Wait wait = meaning_of_wait(function);
+  if (!file.empty()) wait.text += " (" + file + ")";
+  return wait;
 }
 
 }  // namespace jobhook::process

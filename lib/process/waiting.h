@@ -5,14 +5,20 @@
 #include <string_view>
 
 #include "lib/process/stat.h"
+#include "lib/sys/wait_kind.h"
 
 namespace jobhook::process {
 
+struct Wait {
+  std::string text;
+  sys::WaitKind kind = sys::WaitKind::kOther;
+};
+
 // What the first thread of a sleeping process waits on, such as "a child" or "a pipe (pipe:[4711])". Nothing
 // if it is running, or if the kernel does not tell this user.
-std::optional<std::string> waiting_on(const Stat& stat, bool with_file);
+std::optional<Wait> waiting_on(const Stat& stat, bool with_file);
 
 // The same for the name of the kernel function that it sleeps in. One that is not known stands for itself.
-std::string meaning_of_wait(std::string_view function);
+Wait meaning_of_wait(std::string_view function);
 
 }  // namespace jobhook::process

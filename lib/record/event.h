@@ -62,6 +62,9 @@ struct Unkillable : NamedProcess {
 };
 JOBHOOK_JSON(Unkillable, pid, name, state)
 
+// The flag that sets each limit, by the limit's key. Empty if annotations set them.
+using Flags = std::map<std::string, std::string>;
+
 struct JobStart {
   static constexpr const char* kName = "job_start";
   int format = kFormat;
@@ -73,16 +76,21 @@ struct JobStart {
   std::optional<Launcher> launcher;
   bool notes_escapes = false;              // Otherwise a record with no escape proves nothing.
   std::optional<uint64_t> allocated_cpus;  // What the scheduler gave its job on this host.
+  Limits caps;                             // The most that the settings allow.
+  std::optional<Flags> flags;
 };
-JOBHOOK_JSON(JobStart, format, job, run, uid, host, limits, launcher, notes_escapes, allocated_cpus)
+JOBHOOK_JSON(JobStart, format, job, run, uid, host, limits, launcher, notes_escapes, allocated_cpus, caps,
+             flags)
 
 struct StepStart {
   static constexpr const char* kName = "step_start";
   std::string step;
   Limits limits;
   std::optional<Launcher> launcher;
+  Limits caps;
+  std::optional<Flags> flags;
 };
-JOBHOOK_JSON(StepStart, step, limits, launcher)
+JOBHOOK_JSON(StepStart, step, limits, launcher, caps, flags)
 
 // Each is null where the engine does not let it be known.
 struct TaskNames {
@@ -104,9 +112,12 @@ struct TaskStart : TaskNames {
   std::map<std::string, std::string> enforcement;
   // Any of "cgroup", "pid-namespace", "mount-namespace", "gid" and "process-tree".
   std::vector<std::string> tracking;
+  std::optional<bool> is_owner;          // Its end is the job's.
+  std::optional<bool> is_nested;         // It is a command beneath another of the job's.
+  std::optional<uint64_t> memory_limit;  // What its engine has given it.
 };
 JOBHOOK_JSON(TaskStart, step, task, container, command, rank, pid, enforcement, tracking, name, image, pod,
-             argv)
+             argv, is_owner, is_nested, memory_limit)
 
 struct Adopt {
   static constexpr const char* kName = "adopt";
@@ -133,9 +144,10 @@ struct OomKill {
   // What was under the limit and is no one process's: tmpfs files and shared memory, and the kernel's own.
   std::optional<uint64_t> shared_memory;
   std::optional<uint64_t> kernel_memory;
+  std::optional<std::string> role;  // The victim's.
 };
 JOBHOOK_JSON(OomKill, step, task, limit_level, limit, pid, name, killed_by, held, argv, memory,
-             memory_is_sampled, others, shared_memory, kernel_memory)
+             memory_is_sampled, others, shared_memory, kernel_memory, role)
 
 // A new memory limit for a step or, with none named, the job.
 struct Update {
@@ -211,13 +223,14 @@ struct Escape {
 };
 JOBHOOK_JSON(Escape, what, why)
 
-// Why jobhook stops a job or a step.
-enum class StopReason { kEnd, kKill, kOwner, kTimeout, kOutOfMemory };
+// Why jobhook stops a job or a step, or that a signal to `jobhook run` has ended its command.
+enum class StopReason { kEnd, kKill, kOwner, kTimeout, kOutOfMemory, kSignal };
 NLOHMANN_JSON_SERIALIZE_ENUM(StopReason, {{StopReason::kEnd, "end"},
                                           {StopReason::kKill, "kill"},
                                           {StopReason::kOwner, "owner"},
                                           {StopReason::kTimeout, "timeout"},
-                                          {StopReason::kOutOfMemory, "out-of-memory"}})
+                                          {StopReason::kOutOfMemory, "out-of-memory"},
+                                          {StopReason::kSignal, "signal"}})
 
 // A timeout always makes the outcome; any other reason only if a task has it as `stopped_by`.
 struct Stop {
@@ -243,9 +256,13 @@ struct TaskEnd {
   // The most that processes which hide their mappings may have used on top of the figures.
   std::optional<uint64_t> uncounted_memory;
   Usage usage;
+  // Where they were last seen: its engine's memory limit, and the tightest that its programs saw.
+  std::optional<uint64_t> memory_limit;
+  std::optional<uint64_t> visible_memory_limit;
 };
 JOBHOOK_JSON(TaskEnd, step, task, exit_code, stopped_by, lost, oom_kills_complete, leftovers_complete,
-             leftover_count, leftovers, unkillable, uncounted_memory, usage)
+             leftover_count, leftovers, unkillable, uncounted_memory, usage, memory_limit,
+             visible_memory_limit)
 
 // A count that the back end can't give is null.
 struct TraceCounts {

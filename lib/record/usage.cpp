@@ -5,7 +5,7 @@ namespace jobhook::record {
 void raise(Usage& usage, const Usage& seen) {
   for (const auto figure : {&MemoryUsage::peak, &MemoryUsage::peak_without_cache, &MemoryUsage::virtual_peak,
                             &MemoryUsage::swap_peak, &MemoryUsage::shm_peak, &MemoryUsage::hugetlb_peak,
-                            &MemoryUsage::limit_hits, &MemoryUsage::swap_limit_hits}) {
+                            &MemoryUsage::limit_hits, &MemoryUsage::swap_limit_hits, &MemoryUsage::reread}) {
     raise(usage.memory.*figure, seen.memory.*figure);
   }
   raise(usage.memory.byte_seconds, seen.memory.byte_seconds);

@@ -18,11 +18,12 @@ struct MemoryUsage {
   std::optional<uint64_t> limit_hits;
   std::optional<uint64_t> swap_limit_hits;
   std::optional<double> byte_seconds;
+  std::optional<uint64_t> reread;  // The bytes that were dropped for want of room, and then read back.
 
   bool operator==(const MemoryUsage&) const = default;
 };
 JOBHOOK_JSON(MemoryUsage, peak, peak_without_cache, virtual_peak, swap_peak, shm_peak, hugetlb_peak,
-             limit_hits, swap_limit_hits, byte_seconds)
+             limit_hits, swap_limit_hits, byte_seconds, reread)
 
 struct CpuUsage {
   std::optional<double> user_seconds;

@@ -7,9 +7,6 @@ namespace jobhook::report {
 // What to ask for, or change, next time. Limits apply to each host, so the neediest host decides.
 Sentences advice(const Run& run);
 
-// Takes a run into the figures, if it is one to go by.
-void include_earlier_run(EarlierRuns& earlier, const Run& run);
-
 // The hosts that had OOM kills, then those with the highest peaks.
 std::vector<const Run*> neediest_first(const Run& run);
 

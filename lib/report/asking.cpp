@@ -5,20 +5,91 @@
 #include <algorithm>
 #include <cmath>
 
-namespace jobhook::report {
+#include "lib/sys/numbers.h"
 
-std::string size_to_ask(double bytes) {
-  const double mebibytes = std::max(bytes, kLeastLimit) / kMebibyte;
-  const double grain = std::exp2(std::floor(std::log2(mebibytes)) - 3);
-  const double rounded = std::ceil(mebibytes / grain) * grain;
-  return std::fmod(rounded, 512) == 0 && rounded >= 1024 ? fmt::format("{}G", rounded / 1024)
-                                                         : fmt::format("{:.0f}M", rounded);
+namespace jobhook::report {
+namespace {
+
+constexpr double kGibibyte = 1024 * kMebibyte;
+
+std::optional<double> value_of(const Limits& limits, std::string_view key) {
+  std::optional<double> value;
+  for_each_limit([&](const auto& limit) {
+    if (limit.key == key) value = limits.*limit.member;
+  });
+  return value;
 }
 
-std::string time_to_ask(double seconds) {
-  if (seconds < 120) return fmt::format("{:.0f}s", std::ceil(seconds));
-  if (seconds < 7200) return fmt::format("{:.0f}m", std::ceil(seconds / 60));
-  return fmt::format("{:.0f}h", std::ceil(seconds / 3600));
+double round_up(double value, double grain) { return std::ceil(value / grain) * grain; }
+
+bool is_multiple(double value, double grain) { return std::fmod(value, grain) == 0; }
+
+}  // namespace
+
+Setting::Setting(const Level& level, std::string_view level_name, std::string_view key)
+    : now_{value_of(level.limits, key)}, cap_{value_of(level.caps, key)} {
+  for_each_limit([&](const auto& limit) {
+    if (limit.key == key) unit_ = limit.unit;
+  });
+  // An older record does not say how its limits were given, so it gets the bare key.
+  name_ = fmt::format("{}{}.{}", level.flags ? "io.jobhook." : "", level_name, key);
+  if (level.flags && level.flags->contains(std::string{key})) name_ = level.flags->at(std::string{key});
+}
+
+Setting Setting::of_job(const Run& run, std::string_view key) { return {run, "job", key}; }
+
+Setting Setting::of_step(const Run& run, const Step& step, std::string_view key) {
+  Setting setting{step, "step", key};
+  setting.cap_ = sys::lesser(setting.cap_, value_of(run.caps, key));
+  setting.job_limit_ = value_of(run.limits, key);
+  return setting;
+}
+
+Setting Setting::memory_of_container(const Run& run, const Task& task) {
+  Setting setting = task.start.pod ? Setting{"resources.limits.memory", Notation::kKubernetes}
+                                   : Setting{"the container's --memory", Notation::kWholeNumbers};
+  setting.now_ = task.memory_limit();
+  setting.cap_ = run.caps.memory;
+  setting.job_limit_ = run.limits.memory;
+  return setting;
+}
+
+Setting Setting::memory_of_allocation() { return {"--mem", Notation::kWholeNumbers}; }
+
+double Setting::rounded(double value) const {
+  if (unit_ == Unit::kSeconds) {
+    value = round_up(value, value < 120 ? 1 : value < 7200 ? 60 : 3600);
+  } else if (unit_ != Unit::kCount && unit_ != Unit::kCpus) {
+    value = std::max(value, kLeastLimit);
+    value = round_up(value, std::exp2(std::floor(std::log2(value)) - 3));
+  }
+  return std::min(value, cap_.value_or(value));
+}
+
+std::string Setting::text_of(double value) const {
+  if (unit_ == Unit::kCount || unit_ == Unit::kCpus) return fmt::format("{}", value);
+  if (unit_ == Unit::kSeconds) {
+    if (value >= 7200 && is_multiple(value, 3600)) return fmt::format("{}h", value / 3600);
+    return value >= 120 && is_multiple(value, 60) ? fmt::format("{}m", value / 60)
+                                                  : fmt::format("{}s", value);
+  }
+  const char* binary = notation_ == Notation::kKubernetes ? "i" : "";
+  if (value >= kGibibyte && is_multiple(value, notation_ == Notation::kJobhook ? kGibibyte / 2 : kGibibyte))
+    return fmt::format("{}G{}", value / kGibibyte, binary);
+  return fmt::format("{}M{}", std::floor(value / kMebibyte), binary);
+}
+
+std::string Setting::at(double value) const {
+  return fmt::format("{}{}{}", name_, notation_ == Notation::kKubernetes ? ": " : "=",
+                     text_of(rounded(value)));
+}
+
+std::string Setting::raise_to(double value) const {
+  if (cap_ && now_ >= cap_)
+    return fmt::format("have the settings' cap of {} raised, since that is the obstacle", text_of(*cap_));
+  const bool is_above_job = job_limit_ && rounded(value) > *job_limit_;
+  return fmt::format("try {}{}{}", at(value), cap_ && value > *cap_ ? ", which is the settings' cap" : "",
+                     is_above_job ? ", and raise the job's limit to match" : "");
 }
 
 }  // namespace jobhook::report

@@ -1,16 +1,50 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 
-// Round figures to ask for, as an annotation spells them.
+#include "lib/report/run.h"
+
+// Round figures to ask for, spelled as the user spelled the limit.
 namespace jobhook::report {
 
 inline constexpr double kMebibyte = 1 << 20;
-inline constexpr double kLeastLimit =
-    16 * kMebibyte;  // A runtime needs about this much to start a container.
+// A runtime needs about this much to start a container.
+inline constexpr double kLeastLimit = 16 * kMebibyte;
 
-// Each is at least what it is given.
-std::string size_to_ask(double bytes);
-std::string time_to_ask(double seconds);
+// One limit, in the place where the user sets it.
+class Setting {
+ public:
+  // `key` is one of the table of limits, such as "memory".
+  static Setting of_job(const Run& run, std::string_view key);
+  static Setting of_step(const Run& run, const Step& step, std::string_view key);
+  static Setting memory_of_container(const Run& run, const Task& task);
+  static Setting memory_of_allocation();
+
+  // "--memory", or "io.jobhook.job.memory".
+  [[nodiscard]] const std::string& name() const { return name_; }
+  // "--memory=512M": at least the value, if the settings allow that.
+  [[nodiscard]] std::string at(double value) const;
+  // "try --memory=512M", or else what stands in the way of that.
+  [[nodiscard]] std::string raise_to(double value) const;
+  // The figure that `at` gives.
+  [[nodiscard]] double rounded(double value) const;
+
+ private:
+  enum class Notation { kJobhook, kWholeNumbers, kKubernetes };
+
+  Setting(std::string name, Notation notation) : name_{std::move(name)}, notation_{notation} {}
+  Setting(const Level& level, std::string_view level_name, std::string_view key);
+
+  [[nodiscard]] std::string text_of(double value) const;
+
+  std::string name_;
+  Notation notation_ = Notation::kJobhook;
+  Unit unit_ = Unit::kMemory;
+  std::optional<double> now_;
+  std::optional<double> cap_;
+  std::optional<double> job_limit_;  // For a limit beneath the job's.
+};
 
 }  // namespace jobhook::report

@@ -146,7 +146,7 @@ std::string process_bars(const std::vector<StepsProcess>& processes, const Timel
 std::string legend_item(const Series& series, std::string_view colour) {
   const auto limit = series.level != nullptr ? series.level->limits.memory : std::nullopt;
   return fmt::format(R"(<span><b style="color:{}">&#9632;</b> {}{}</span> )", colour,
-                     html_escaped(series.name), limit ? fmt::format(" (limit {})", size_text(limit)) : "");
+                     html_escaped(series.title), limit ? fmt::format(" (limit {})", size_text(limit)) : "");
 }
 
 // Room for the highest use, and for each limit that would not flatten it.

@@ -23,7 +23,8 @@ int64_t gain_of(const Change& change) {
   return static_cast<int64_t>(change.after.peak.value_or(0) - change.before.peak.value_or(0));
 }
 
-// A command whose arguments have changed is set beside one of the same program that has gone, by size.
+// A command whose arguments have changed, by a port or a temporary name, is set beside one that has gone and
+// has the same program and subject, by size. A compile of another file is other work.
 std::vector<Change> match_commands(const Profile& before, const Profile& after) {
   using Named = std::pair<std::string, Profile::Command>;
   const auto largest_first = [](const Profile& profile) {
@@ -31,24 +32,24 @@ std::vector<Change> match_commands(const Profile& before, const Profile& after) 
     std::ranges::stable_sort(commands, std::greater{}, [](const Named& named) { return named.second.peak; });
     return commands;
   };
-  std::multimap<std::string, Named> gone;
+  const auto kind_of = [](const Profile::Command& command) {
+    return std::pair{command.program, command.subject};
+  };
+  std::multimap<std::pair<std::string, std::string>, Named> gone;
   for (const Named& named : largest_first(before)) {
-    if (!after.commands.contains(named.first)) gone.emplace(named.second.program, named);
+    if (!after.commands.contains(named.first)) gone.emplace(kind_of(named.second), named);
   }
   std::vector<Change> changes;
   for (const auto& [name, command] : largest_first(after)) {
-    Change& change = changes.emplace_back(Change{name, {}, command});
+    Profile::Command earlier;
     if (const auto same = before.commands.find(name); same != before.commands.end()) {
-      change.before = same->second;
-      change.is_sure = same->second.is_well_sampled;
-    } else if (const auto kin = gone.lower_bound(command.program);
-               kin != gone.end() && kin->first == command.program) {
-      // A compile of another file is other work.
-      const bool both_name_files = sys::contains(name, "… ") && sys::contains(kin->second.first, "… ");
-      if (!both_name_files) change.before = gone.extract(kin).mapped().second;
+      earlier = same->second;
+    } else if (gone.contains(kind_of(command))) {
+      earlier = gone.extract(gone.lower_bound(kind_of(command))).mapped().second;
     }
+    changes.push_back({name, earlier, command, earlier.is_well_sampled});
   }
-  for (const auto& [program, named] : gone) changes.push_back({named.first, named.second, {}});
+  for (const auto& [kind, named] : gone) changes.push_back({named.first, named.second, {}});
   std::ranges::stable_sort(changes, std::greater{}, gain_of);
   return changes;
 }
@@ -136,7 +137,8 @@ Growth judge_growth(const Comparison& comparison, double most_percent) {
       std::ranges::none_of(comparison.commands, has_surely_grown)) {
     growth.is_too_much = false;
     growth.reasons.emplace_back(
-        "That is put down to chance: no command grew, and the same ones can overlap as much.");
+        "That is put down to chance: no command is known to have grown, and the same ones can overlap as "
+        "much.");
     return growth;
   }
   for (const Change& change : comparison.commands) {

@@ -13,7 +13,7 @@ struct Change {
   std::string name;
   Cost before;
   Cost after;
-  // The earlier peak is that of the very same command, and samples are unlikely to have missed much of it.
+  // Samples are unlikely to have missed much of the earlier peak.
   bool is_sure = false;
 };
 

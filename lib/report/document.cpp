@@ -24,9 +24,10 @@ Json level_json(const Level& level) {
 
 Json task_json(const Task& task) {
   const record::TaskEnd end = task.end.value_or(record::TaskEnd{});
-  Json json = figures_json(task.usage, std::nullopt);
+  Json json = figures_json(task.usage, task.memory_limit());
   json.update(task.start);
   json.erase("step");
+  json.erase("memory_limit");
   if (task.start.pid == 0) json["pid"] = nullptr;
   json["host"] = task.host;
   json["started_at"] = time_json(task.started_at);

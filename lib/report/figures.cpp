@@ -16,7 +16,8 @@ RunFigures figures_of(const Run& run) {
           .oom_kills = run.oom_kills.size(),
           .leftovers = run.leftover_count(),
           .limit = run.limits.memory,
-          .usage = run.usage};
+          .usage = run.usage,
+          .asked = run.memory_asked()};
 }
 
 }  // namespace jobhook::report

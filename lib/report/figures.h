@@ -22,9 +22,10 @@ struct RunFigures {
   uint64_t leftovers = 0;
   std::optional<uint64_t> limit;
   record::Usage usage;
+  std::optional<uint64_t> asked;  // The limit, or else what its steps' and containers' came to.
 };
 JOBHOOK_JSON(RunFigures, job, run, uid, host, started_at, ended_at, outcome, seconds, tasks, oom_kills,
-             leftovers, limit, usage)
+             leftovers, limit, usage, asked)
 
 RunFigures figures_of(const Run& run);
 

@@ -43,13 +43,12 @@ class Few {
   size_t count_ = 0;
 };
 
-// A step's number says less than its container's name, and a name that the user gave says more.
 std::optional<std::string> container_subject(const Step& step, const Task& task) {
-  const auto title = std::ranges::all_of(step.name, sys::is_digit) ? task.container_title() : std::nullopt;
+  const auto title = step.is_numbered() ? task.container_title() : std::nullopt;
   return title ? std::optional{"Container " + *title} : std::nullopt;
 }
 
-std::string subject_of(const Run& run, const Kill& kill) {
+std::string victims_task(const Run& run, const Kill& kill) {
   for (const Step& step : run.steps) {
     for (const Task& task : step.name == kill.step ? std::span{step.tasks} : std::span<const Task>{}) {
       const bool is_its = task.start.task == kill.task && task.host == kill.host;
@@ -83,6 +82,8 @@ std::string process_list(const std::vector<Process>& processes, uint64_t total) 
   return names.empty() ? "" : ": " + listed(names, total);
 }
 
+bool has_timeout(const Run& run) { return run.timed_out || std::ranges::any_of(run.steps, &Step::timed_out); }
+
 void tell_timeouts(const Run& run, Sentences& all) {
   Few few{all, "timeout"};
   for (const Run& part : run.hosts()) {
@@ -93,20 +94,18 @@ void tell_timeouts(const Run& run, Sentences& all) {
     };
     if (part.timed_out) tell(part, "The job");
     for (const Step& step : part.steps) {
-      if (step.timed_out) tell(step, "Step " + step.name);
+      if (step.timed_out) tell(step, step.subject());
     }
   }
 }
 
 // A service that is stopped because the job's command has finished was meant to be waiting.
 void tell_last_activity(const Run& run, Sentences& all, bool with_cancelled) {
-  using record::StopReason;
   Few few{all, "stopped task"};
   each_task(run, [&](const Task& task, const std::string& subject) {
     const auto reason = task.end ? task.end->stopped_by : std::nullopt;
-    const bool is_wanted =
-        reason == StopReason::kTimeout ||
-        (with_cancelled && task.was_cancelled() && (reason != StopReason::kOwner || task.start.command));
+    const bool is_wanted = reason == record::StopReason::kTimeout ||
+                           (with_cancelled && task.was_cancelled() && task.part == Task::Part::kWork);
     if (const auto text = is_wanted ? last_activity_text(task) : std::nullopt)
       few.add(subject + " " + *text + ".");
   });
@@ -115,8 +114,8 @@ void tell_last_activity(const Run& run, Sentences& all, bool with_cancelled) {
 void tell_kills(const Run& run, Sentences& all) {
   Few few{all, "OOM kill"};
   for (const Kill& kill : run.oom_kills) {
-    few.add(fmt::format("{}{} lost {}: {}.", subject_of(run, kill), run.on_host(kill.host), victim_text(kill),
-                        cause_text(kill)));
+    few.add(fmt::format("{}{} lost {}: {}.", victims_task(run, kill), run.on_host(kill.host),
+                        victim_text(kill), cause_text(run, kill)));
     // Later kills mostly follow from the first.
     if (auto holders = &kill == &run.oom_kills.front() ? holders_text(kill) : std::nullopt)
       all.push_back(std::move(*holders));
@@ -135,6 +134,8 @@ std::string_view stop_text(record::StopReason reason) {
       return "at a time limit";
     case record::StopReason::kOutOfMemory:
       return "after an OOM kill, as job.on-oom asks";
+    case record::StopReason::kSignal:
+      return "by a signal to jobhook run";
   }
   return {};
 }
@@ -142,9 +143,12 @@ std::string_view stop_text(record::StopReason reason) {
 void tell_stops(const Run& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
   each_task(run, [&](const Task& task, const std::string& subject) {
-    if (task.end && task.end->stopped_by && (with_cancelled || !task.was_cancelled())) {
-      few.add(fmt::format("{} was stopped {}.", subject, stop_text(*task.end->stopped_by)));
-    }
+    if (!task.end || !task.end->stopped_by || (task.was_cancelled() && !with_cancelled)) return;
+    if (task.end->stopped_by == record::StopReason::kTimeout && has_timeout(run))
+      return;  // That has been told.
+    const bool was_done = task.part == Task::Part::kAside && task.was_cancelled();
+    few.add(fmt::format("{} was stopped {}.", subject,
+                        was_done ? "when it was no longer needed" : stop_text(*task.end->stopped_by)));
   });
 }
 
@@ -251,6 +255,16 @@ void tell_warnings(const Run& run, Sentences& all) {
   }
 }
 
+std::string success_text(std::vector<const Task*> tasks) {
+  const bool is_all =
+      std::erase_if(tasks, [](const Task* task) { return task->part != Task::Part::kWork; }) == 0;
+  const bool are_commands =
+      !is_all && std::ranges::all_of(tasks, [](const Task* task) { return task->start.command.has_value(); });
+  const char* noun = are_commands ? "command" : is_all ? "task" : "main task";
+  return tasks.size() == 1 ? fmt::format("Its {} exited with code 0.", noun)
+                           : fmt::format("All {} exited with code 0.", counted(tasks.size(), noun));
+}
+
 void tell_state(const Run& run, Sentences& all) {
   const auto tasks = run.tasks();
   const auto outcome = run.outcome();
@@ -260,12 +274,12 @@ void tell_state(const Run& run, Sentences& all) {
     const auto ended = std::ranges::count_if(tasks, [](const Task* task) { return task->end.has_value(); });
     all.push_back(fmt::format("{} started, and {} ended.", counted(tasks.size(), "task"), ended));
   } else if (outcome == Outcome::kCompleted) {
-    all.push_back(tasks.size() == 1 ? "Its task exited with code 0."
-                                    : fmt::format("All {} tasks exited with code 0.", tasks.size()));
+    all.push_back(success_text(tasks));
   } else if (outcome == Outcome::kUnknown) {
     Few few{all, "such task"};
     each_task(run, [&](const Task& task, const std::string& subject) {
-      if (task.end && !task.end->exit_code) few.add(subject + " ended, but its exit code could not be read.");
+      if (task.part == Task::Part::kWork && task.end && !task.end->exit_code)
+        few.add(subject + " ended, but its exit code could not be read.");
     });
   }
 }
@@ -287,9 +301,9 @@ std::optional<std::string> efficiency_text(const Run& run) {
 
 Sentences findings(const Run& run) {
   Sentences all;
+  tell_kills(run, all);  // First, since a kill can leave the rest waiting until their time is up.
   tell_timeouts(run, all);
   tell_last_activity(run, all, /*with_cancelled=*/false);
-  tell_kills(run, all);
   if (all.empty()) tell_stops(run, all, /*with_cancelled=*/false);  // Their cause's line is missing.
   tell_leftovers(run, all, /*with_cancelled=*/false);
   return all;
@@ -312,8 +326,8 @@ Sentences doubts(const Run& run) {
 Sentences explanation(const Run& run) {
   Sentences all;
   const bool is_lost = run.outcome() == Outcome::kLost;
-  tell_timeouts(run, all);
   tell_kills(run, all);
+  tell_timeouts(run, all);
   tell_stops(run, all, /*with_cancelled=*/true);
   tell_last_activity(run, all, /*with_cancelled=*/true);
   for (const Obstacle& obstacle : obstacles(run)) all.push_back(obstacle.what);

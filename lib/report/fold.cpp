@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/report/parts.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 
@@ -21,6 +22,14 @@ sys::WallTime time_in(const std::string& text) {
   const auto time = sys::parse_time(text);
   if (!time) sys::fail("{} is not a time", sys::quote(text));
   return *time;
+}
+
+// Release 0.2.0 wrote only the words.
+sys::WaitKind kind_in_older_record(std::string_view words) {
+  using enum sys::WaitKind;
+  if (words.starts_with("a file server")) return kFileServer;
+  if (words == "a child") return kChild;
+  return words == "a timer" ? kTimer : kOther;
 }
 
 class NewerFormat : public sys::Refusal {
@@ -99,6 +108,8 @@ void Fold::apply(const record::JobStart& event, sys::WallTime time) {
   run_.uid = event.uid;
   run_.host = event.host;
   run_.limits = event.limits;
+  run_.caps = event.caps;
+  run_.flags = event.flags;
   run_.launcher = event.launcher;
   run_.notes_escapes = event.notes_escapes;
   run_.allocated_cpus = event.allocated_cpus;
@@ -107,8 +118,11 @@ void Fold::apply(const record::JobStart& event, sys::WallTime time) {
 
 void Fold::apply(const record::StepStart& event, sys::WallTime /*time*/) {
   if (!started_steps_.insert(event.step).second) return;
-  step(event.step).limits = event.limits;
-  step(event.step).launcher = event.launcher;
+  Step& started = step(event.step);
+  started.limits = event.limits;
+  started.caps = event.caps;
+  started.flags = event.flags;
+  started.launcher = event.launcher;
 }
 
 void Fold::apply(const record::TaskStart& event, sys::WallTime time) {
@@ -164,7 +178,12 @@ void Fold::apply(const record::Processes& event, sys::WallTime /*time*/) {
 }
 
 void Fold::apply(const record::BeforeStop& event, sys::WallTime /*time*/) {
-  if (auto& seen = task(event.step, event.task).before_stop; !seen) seen = event;
+  auto& seen = task(event.step, event.task).before_stop;
+  if (seen) return;
+  seen = event;
+  for (record::StoppedProcess& process : seen->processes) {
+    if (!process.wait && process.waiting_on) process.wait = kind_in_older_record(*process.waiting_on);
+  }
 }
 
 void Fold::apply(const record::WarningSent& event, sys::WallTime time) {
@@ -217,12 +236,15 @@ Run Fold::finish(bool is_being_written) && {
     std::ranges::sort(each.tasks, {}, [](const Task& member) { return member.start.task; });
     for (Task& member : each.tasks) {
       member.host = run_.host;
+      // A signal that it outlived stopped nothing.
+      if (member.end && !member.end->stopped_by) member.before_stop.reset();
       include(of_tasks, member.usage);
     }
     record::raise(each.usage, of_tasks);
     include(of_steps, each.usage);
   }
   record::raise(run_.usage, of_steps);
+  assign_parts(run_);
   return std::move(run_);
 }
 

@@ -27,7 +27,8 @@ struct Waiting {
 }  // namespace
 
 History::History(const Store& store, std::vector<Entry> entries) : store_{&store} {
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::tie(entry.host, entry.file); });
+  std::ranges::sort(entries, {},
+                    [](const Entry& entry) { return std::tie(entry.host, entry.is_last, entry.file); });
   for (Entry& entry : entries) {
     if (hosts_.empty() || hosts_.back().entries.back().host != entry.host) hosts_.emplace_back();
     hosts_.back().entries.push_back(std::move(entry));
@@ -106,6 +107,7 @@ std::vector<Run> find_runs(const Store& store, const std::string& job, const std
   const bool is_slurms = job.starts_with(kSlurmPrefix);
   std::vector<Entry> entries =
       id || is_slurms ? store.entries(sys::label(job)) : store.newest_entries(sys::label(job), count);
+  if (!id) store.mark_last(sys::label(job), entries);
   std::optional<Entry> own;
   if (id) {
     const auto wanted = std::ranges::find(entries, *id, &Entry::run);

@@ -4,10 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "lib/report/commands.h"
 #include "lib/report/words.h"
+#include "lib/sys/numbers.h"
 
 namespace jobhook::report {
 namespace {
@@ -24,10 +26,22 @@ bool is_sizeable(const Kill& kill, uint64_t memory) {
   return memory > kill.limit.value_or(kill.memory.value_or(0)) / 50;
 }
 
+// Without the shared memory that it maps, as each of a database's processes maps the same buffers.
+uint64_t own_size(const record::Process& process) {
+  return sys::minus(process.resident, process.shared.value_or(0));
+}
+
+// The largest first.
 std::vector<record::Process> sizeable_others(const Kill& kill) {
   std::vector<record::Process> others = kill.others.value_or(std::vector<record::Process>{});
-  std::erase_if(others, [&](const record::Process& other) { return !is_sizeable(kill, other.resident); });
+  std::erase_if(others, [&](const record::Process& other) { return !is_sizeable(kill, own_size(other)); });
+  std::ranges::stable_sort(others, std::greater{}, own_size);
   return others;
+}
+
+// Forks count the pages that they share again and again, but all the others had no more than the victim left.
+uint64_t left_by_victim(const Kill& kill) {
+  return kill.limit ? sys::minus(*kill.limit, kill.memory.value_or(0)) : UINT64_MAX;
 }
 
 Peers peers_of(const Kill& kill) {
@@ -35,30 +49,35 @@ Peers peers_of(const Kill& kill) {
   for (const record::Process& other : kill.others.value_or(std::vector<record::Process>{})) {
     // In a wide build each is small beside the limit, as the victim is.
     if (other.name == kill.name &&
-        (is_sizeable(kill, other.resident) || other.resident > kill.memory.value_or(UINT64_MAX) / 4))
-      peers = {peers.count + 1, peers.memory + other.resident};
+        (is_sizeable(kill, own_size(other)) || own_size(other) > kill.memory.value_or(UINT64_MAX) / 4))
+      peers = {peers.count + 1, peers.memory + own_size(other)};
   }
+  peers.memory = std::min(peers.memory, left_by_victim(kill));
   if (!is_sizeable(kill, peers.memory)) return {};
   peers.may_be_more = peers.count >= record::kMostOthers;
-  // Forks count the pages that they share again and again.
-  peers.memory = std::min(peers.memory, kill.limit.value_or(UINT64_MAX));
   return peers;
 }
 
 // Who had the memory matters only where steps share the limit.
-std::string steps_text(const Kill& kill) {
+std::string steps_text(const Run& run, const Kill& kill) {
   if (kill.held.size() < 2 || kill.limit_level == "step" || kill.limit_level == "container") return {};
   std::vector<std::string> steps;
   std::vector<std::string> sizes;
-  for (const auto& [step, bytes] : kill.held) {
-    steps.push_back(step);
+  bool are_steps = true;
+  for (const auto& [name, bytes] : kill.held) {
+    const auto step = std::ranges::find(run.steps, name, &Step::name);
+    const bool is_container = step != run.steps.end() && step->title() != name;
+    are_steps &= !is_container;
+    steps.push_back(is_container ? step->title() : "step " + name);
     sizes.push_back(size_text(bytes));
   }
   const std::string unit = sizes.back().substr(sizes.back().find(' '));
   if (std::ranges::all_of(sizes, [&](const std::string& size) { return size.ends_with(unit); })) {
     for (size_t i = 0; i + 1 < sizes.size(); ++i) sizes[i].resize(sizes[i].size() - unit.size());
   }
-  return fmt::format("; steps {} held {}", listed(steps), listed(sizes));
+  if (are_steps)
+    std::ranges::transform(kill.held, steps.begin(), [](const auto& entry) { return entry.first; });
+  return fmt::format("; {}{} held {}", are_steps ? "steps " : "", listed(steps), listed(sizes));
 }
 
 std::string limit_text(const Kill& kill) {
@@ -73,7 +92,7 @@ std::string limit_text(const Kill& kill) {
 
 std::string victim_text(const Kill& kill) {
   const std::string name = kill.name.value_or("a process");
-  const std::string command = short_command(name, kill.argv);
+  const std::string command = short_command({.name = name, .argv = kill.argv, .role = kill.role});
   const auto is_twin = [&](const record::Process& other) { return short_command(other) == command; };
   std::vector<std::string> details;
   if (kill.pid && (!kill.argv || (kill.others && std::ranges::any_of(*kill.others, is_twin))))
@@ -84,20 +103,25 @@ std::string victim_text(const Kill& kill) {
          (details.empty() ? "" : fmt::format(" ({})", fmt::join(details, ", ")));
 }
 
-std::string cause_text(const Kill& kill) { return limit_text(kill) + steps_text(kill); }
+std::string cause_text(const Run& run, const Kill& kill) { return limit_text(kill) + steps_text(run, kill); }
+
+record::Process largest_other(const Kill& kill) { return sizeable_others(kill).at(0); }
 
 Holder chief_holder(const Kill& kill) {
   if (!kill.limit) return Holder::kVictim;
   const uint64_t half = *kill.limit / 2;
   const auto others = sizeable_others(kill);
   // What a process has mapped of shared memory is in its own size too.
-  const uint64_t largest = std::max(kill.memory.value_or(0), others.empty() ? 0 : others.front().resident);
+  uint64_t largest = kill.memory.value_or(0);
+  for (const record::Process& other : others) largest = std::max(largest, other.resident);
   if (kill.shared_memory > half && largest < *kill.shared_memory / 2) return Holder::kSharedMemory;
   if (kill.kernel_memory > half) return Holder::kKernel;
   const Peers peers = peers_of(kill);
   if (peers.memory >= *kill.limit / 5 * 2 || (peers.may_be_more && largest < half))
     return Holder::kSameProgram;
-  return !others.empty() && others.front().resident > half ? Holder::kOtherProcess : Holder::kVictim;
+  return !others.empty() && std::min(own_size(others.front()), left_by_victim(kill)) > half
+             ? Holder::kOtherProcess
+             : Holder::kVictim;
 }
 
 std::optional<std::string> holders_text(const Kill& kill) {
@@ -115,8 +139,8 @@ std::optional<std::string> holders_text(const Kill& kill) {
     parts.push_back(fmt::format("{}{} more {} held {}", peers.may_be_more ? "At least " : "", peers.count,
                                 *kill.name, size_text(peers.memory)));
   for (const record::Process& other : sizeable_others(kill)) {
-    if (other.name != kill.name && parts.size() < 3 && is_sizeable(kill, other.resident / 5))
-      parts.push_back(fmt::format("{} held {}", quoted_command(other), size_text(other.resident)));
+    if (other.name != kill.name && parts.size() < 3 && is_sizeable(kill, own_size(other) / 5))
+      parts.push_back(fmt::format("{} held {}", quoted_command(other), size_text(own_size(other))));
   }
   return parts.empty() ? std::nullopt : std::optional{listed(parts) + "."};
 }

@@ -12,11 +12,13 @@ namespace jobhook::report {
 std::string victim_text(const Kill& kill);
 
 // "the job's 4.0 GiB limit was reached", with the steps that shared it.
-std::string cause_text(const Kill& kill);
+std::string cause_text(const Run& run, const Kill& kill);
 
 // What had most of the memory, where that was not the victim.
 enum class Holder { kVictim, kSharedMemory, kKernel, kSameProgram, kOtherProcess };
 Holder chief_holder(const Kill& kill);
+// Where that is another process.
+record::Process largest_other(const Kill& kill);
 
 // A sentence on what else had memory, if that is worth saying.
 std::optional<std::string> holders_text(const Kill& kill);

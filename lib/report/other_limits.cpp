@@ -33,7 +33,8 @@ std::optional<Obstacle> refused_forks(const Run& run) {
   if (refused == 0 && !(was_reached && std::ranges::any_of(run.tasks(), &Task::failed))) return std::nullopt;
   return Obstacle{fmt::format("The job reached its limit of {} processes and threads, which refused {}.",
                               *limit, refused > 0 ? counted(refused, "fork") : "any further forks"),
-                  fmt::format("Start fewer processes and threads at once, or try job.pids={}.", 2 * *limit),
+                  fmt::format("Start fewer processes and threads at once, or {}.",
+                              Setting::of_job(run, "pids").raise_to(2 * static_cast<double>(*limit))),
                   true};
 }
 
@@ -43,28 +44,30 @@ std::optional<Obstacle> full_shared_memory(const Run& run) {
   if (!size || run.usage.memory.shm_peak < *size / 20 * 19 ||
       std::ranges::none_of(run.tasks(), &Task::failed))
     return std::nullopt;
-  return Obstacle{
-      "The job's /dev/shm ran out of room.",
-      fmt::format("The job's /dev/shm of {} was full, which is the likely cause of the {}: try job.shm={}.",
-                  size_text(size), has_failed_with(run, SIGBUS) ? "bus error" : "failure",
-                  size_to_ask(2 * static_cast<double>(*size))),
-      true};
+  return Obstacle{"The job's /dev/shm ran out of room.",
+                  fmt::format("The job's /dev/shm of {} was full, which is the likely cause of the {}: {}.",
+                              size_text(size), has_failed_with(run, SIGBUS) ? "bus error" : "failure",
+                              Setting::of_job(run, "shm").raise_to(2 * static_cast<double>(*size))),
+                  true};
 }
 
 std::optional<Obstacle> bus_error(const Run& run) {
   if (!has_failed_with(run, SIGBUS) || full_shared_memory(run)) return std::nullopt;
   return Obstacle{"A task died of a bus error.",
-                  "A full /dev/shm often causes a bus error: try a larger job.shm.", true};
+                  fmt::format("A full /dev/shm often causes a bus error: try a larger {}.",
+                              Setting::of_job(run, "shm").name()),
+                  true};
 }
 
 std::optional<Obstacle> fatal_warning(const Run& run) {
   for (const SentWarning& warning : run.sent_warnings) {
     for (int signal = 1; signal < NSIG; ++signal) {
       if (sys::signal_text(signal) != warning.signal || !has_failed_with(run, signal)) continue;
-      return Obstacle{fmt::format("A task died of the warning SIG{}.", warning.signal),
-                      fmt::format("Have every process handle or ignore SIG{}, or take it out of {}.warn.",
-                                  warning.signal, warning.step ? "step" : "job"),
-                      true};
+      return Obstacle{
+          fmt::format("A task died of the warning SIG{}.", warning.signal),
+          fmt::format("Have every process handle or ignore SIG{}, or take it out of the {}'s warnings.",
+                      warning.signal, warning.step ? "step" : "job"),
+          true};
     }
   }
   return std::nullopt;
@@ -77,12 +80,13 @@ std::optional<Obstacle> throttling(const Run& run) {
   if (const auto cpus = run.limits.cpus;
       cpus && run.cpu_efficiency() > (run.tasks().size() == 1 ? 0.2 : 0.5)) {
     return Obstacle{fmt::format("The job's CPU limit held it back for {}.", time),
-                    fmt::format("The job is slowed by its CPU limit: try job.cpus={:g}.", 2 * *cpus)};
+                    fmt::format("The job is slowed by its CPU limit: {}.",
+                                Setting::of_job(run, "cpus").raise_to(2 * *cpus))};
   }
   return Obstacle{
       fmt::format("A CPU limit held a task back for {}.", time),
       fmt::format("A task is slowed by a CPU limit: raise {}the engine's --cpus or the unit's CPUQuota.",
-                  run.limits.cpus ? "job.cpus, " : "")};
+                  run.limits.cpus ? Setting::of_job(run, "cpus").name() + ", " : "")};
 }
 
 }  // namespace

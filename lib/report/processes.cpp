@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
+#include <span>
 #include <utility>
 
 #include "lib/report/commands.h"
@@ -71,6 +73,38 @@ std::vector<StepsProcess> notable_processes(const Run& run, size_t most) {
                            [&](const StepsProcess& process) { return process.cpu_seconds <= least_busy; }),
             all.end());
   return all;
+}
+
+uint64_t most_at_once(const std::vector<record::Process>& processes,
+                      uint64_t (*weight)(const record::Process&)) {
+  std::vector<std::pair<std::string, int64_t>> changes;
+  for (const record::Process& process : processes) {
+    const auto amount = static_cast<int64_t>(std::min(weight(process), uint64_t{1} << 44));
+    changes.insert(changes.end(), {{process.started_at, amount}, {process.last_seen_at, -amount}});
+  }
+  return highest_sum(std::move(changes));
+}
+
+uint64_t unluckiest_peak(std::vector<record::Process> processes) {
+  // Shells and drivers only wait for the processes that do the work, so the small are left out.
+  std::ranges::stable_sort(processes, std::greater{}, &record::Process::peak);
+  while (!processes.empty() && processes.back().peak < processes.front().peak / 8) processes.pop_back();
+  // The peaks of a process and its forks all count the same pages.
+  std::set<std::pair<pid_t, std::string>> programs;
+  for (const record::Process& process : processes)
+    programs.emplace(process.pid, long_command(process, SIZE_MAX));
+  std::set<std::string> families;
+  std::vector<record::Process> distinct;
+  for (record::Process& process : processes) {
+    const std::string command = long_command(process, SIZE_MAX);
+    const bool is_first = families.insert(command).second;
+    if (is_first || !programs.contains({process.parent, command})) distinct.push_back(std::move(process));
+  }
+  const size_t count = most_at_once(distinct, [](const record::Process&) { return uint64_t{1}; });
+  uint64_t sum = 0;
+  for (const record::Process& process : std::span{distinct}.first(count))
+    sum += process.peak - std::min(process.peak, process.shared.value_or(0));
+  return sum;
 }
 
 std::vector<Table> process_tables(const Run& run, size_t longest_command) {

@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
-#include <set>
-#include <span>
 #include <utility>
 #include <vector>
 
 #include "lib/report/commands.h"
 #include "lib/report/document.h"
 #include "lib/report/figures.h"
+#include "lib/report/processes.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -38,30 +36,6 @@ double seconds_seen(const record::Process& process) {
   return start && end ? sys::seconds(*end - *start) : 0;
 }
 
-// Shells and drivers only wait for the processes that do the work, so the small are left out.
-uint64_t unluckiest_peak_of(std::vector<record::Process> processes) {
-  std::ranges::sort(processes, std::greater{}, &record::Process::peak);
-  while (!processes.empty() && processes.back().peak < processes.front().peak / 8) processes.pop_back();
-  // Those with one command line may be forks, whose peaks all count the same pages.
-  std::set<std::pair<std::string, std::optional<std::vector<std::string>>>> seen;
-  std::vector<record::Process> distinct;
-  for (record::Process& process : processes) {
-    if (seen.emplace(process.name, process.argv).second) distinct.push_back(std::move(process));
-  }
-  std::vector<std::pair<std::string, int>> changes;
-  for (const record::Process& process : distinct) {
-    changes.emplace_back(process.started_at, 1);
-    changes.emplace_back(process.last_seen_at, -1);
-  }
-  std::ranges::sort(changes);
-  int at_once = 0;
-  int most = 0;
-  for (const auto& [time, change] : changes) most = std::max(most, at_once += change);
-  uint64_t sum = 0;
-  for (const record::Process& process : std::span{distinct}.first(most)) sum += process.peak;
-  return sum;
-}
-
 Profile profile_in(const Json& report) {
   Profile profile{report.at("job"), report.at("run"), report.at("host"),
                   report.at("outcome").get<std::optional<std::string>>()};
@@ -80,11 +54,12 @@ Profile profile_in(const Json& report) {
   for (const record::Process& process : processes) {
     Profile::Command& command = profile.commands[portable_command(process)];
     command.program = process.name;
+    command.subject = subject_of_command(process);
     command.is_well_sampled |= process.argv && seconds_seen(process) >= 1;
     record::raise(command.peak, process.peak);
     command.cpu_seconds = command.cpu_seconds.value_or(0) + process.cpu_seconds;
   }
-  profile.unluckiest_peak = unluckiest_peak_of(std::move(processes));
+  profile.unluckiest_peak = unluckiest_peak(std::move(processes));
   return profile;
 }
 

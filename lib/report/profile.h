@@ -19,6 +19,7 @@ JOBHOOK_JSON(Cost, peak, cpu_seconds)
 struct Profile {
   struct Command : Cost {
     std::string program;
+    std::string subject;           // The file or the package that it works on, if it names one.
     bool is_well_sampled = false;  // If not, its peak may have been far higher.
   };
 

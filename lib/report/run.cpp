@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lib/sys/numbers.h"
+#include "lib/sys/text.h"
 
 namespace jobhook::report {
 namespace {
@@ -30,6 +31,7 @@ void add(std::optional<T>& sum, const std::optional<T>& part) {
 
 void add_work(record::Usage& whole, const record::Usage& part) {
   add(whole.memory.byte_seconds, part.memory.byte_seconds);
+  add(whole.memory.reread, part.memory.reread);
   add(whole.cpu.user_seconds, part.cpu.user_seconds);
   add(whole.cpu.system_seconds, part.cpu.system_seconds);
   add(whole.io.read_chars, part.io.read_chars);
@@ -72,9 +74,10 @@ void add_adopted_processes(Step& whole, const Step& part) {
 }
 
 Outcome outcome_of(const Task& task) {
+  if (task.end && task.end->stopped_by == StopReason::kTimeout) return Outcome::kTimeout;
+  if (task.end && task.end->stopped_by == StopReason::kOutOfMemory) return Outcome::kOutOfMemory;
+  if (task.part != Task::Part::kWork) return Outcome::kCompleted;
   if (!task.end) return Outcome::kUnknown;
-  if (task.end->stopped_by == StopReason::kTimeout) return Outcome::kTimeout;
-  if (task.end->stopped_by == StopReason::kOutOfMemory) return Outcome::kOutOfMemory;
   if (task.was_cancelled()) return Outcome::kCancelled;
   if (task.end->lost) return Outcome::kLost;
   if (task.failed()) return Outcome::kFailed;
@@ -97,10 +100,28 @@ bool Task::is_sampled() const {
 
 bool Task::was_cancelled() const {
   return end && (end->stopped_by == StopReason::kEnd || end->stopped_by == StopReason::kKill ||
-                 end->stopped_by == StopReason::kOwner);
+                 end->stopped_by == StopReason::kOwner || end->stopped_by == StopReason::kSignal);
 }
 
-bool Task::failed() const { return end && !end->stopped_by && end->exit_code.value_or(0) != 0; }
+bool Task::failed() const {
+  return part != Part::kAside && end && !end->stopped_by && end->exit_code.value_or(0) != 0;
+}
+
+std::optional<uint64_t> Task::memory_limit() const {
+  return end && end->memory_limit ? end->memory_limit : start.memory_limit;
+}
+
+std::optional<uint64_t> Task::visible_memory_limit() const {
+  return sys::lesser(memory_limit(), end ? end->visible_memory_limit : std::nullopt);
+}
+
+bool Step::is_numbered() const { return std::ranges::all_of(name, sys::is_digit); }
+
+std::string Step::title() const {
+  return is_numbered() && tasks.size() == 1 ? tasks.front().start.name.value_or(name) : name;
+}
+
+std::string Step::subject() const { return (title() == name ? "Step " : "Container ") + title(); }
 
 std::vector<const Task*> Run::tasks() const {
   std::vector<const Task*> all;
@@ -134,6 +155,29 @@ uint64_t Run::leftover_count() const {
   uint64_t count = 0;
   for (const Task* task : tasks()) count += task->end ? task->end->leftover_count : 0;
   return count;
+}
+
+std::optional<uint64_t> Run::memory_asked() const {
+  if (limits.memory) return limits.memory;
+  std::vector<std::pair<sys::WallTime, int64_t>> changes;
+  const auto add = [&](uint64_t limit, std::span<const Task> tasks) {
+    auto first = sys::WallTime::max();
+    auto last = sys::WallTime::min();
+    for (const Task& task : tasks) {
+      first = std::min(first, task.started_at.value_or(started_at));
+      last = std::max(last, task.ended_at.value_or(sys::WallTime::max() - 1ms) + 1ms);
+    }
+    const auto bytes = static_cast<int64_t>(std::min(limit, uint64_t{1} << 48));
+    if (first < last) changes.insert(changes.end(), {{first, bytes}, {last, -bytes}});
+  };
+  for (const Step& step : steps) {
+    if (step.limits.memory) add(*step.limits.memory, step.tasks);
+    for (const Task& task : step.limits.memory ? std::span<const Task>{} : std::span{step.tasks}) {
+      if (!task.memory_limit()) return std::nullopt;
+      add(*task.memory_limit(), {&task, 1});
+    }
+  }
+  return changes.empty() ? std::nullopt : std::optional{highest_sum(std::move(changes))};
 }
 
 double Run::seconds() const {

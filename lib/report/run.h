@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lib/record/event.h"
@@ -31,6 +33,13 @@ struct Sample {
 };
 
 struct Task {
+  // What its end says of the job's outcome.
+  enum class Part {
+    kWork,    // It decides that.
+    kHelper,  // It is a command's container. The command decides, but this one's failure may say why.
+    kAside,   // Nothing: it was a service, or was tried again, or its command has passed.
+  };
+
   record::TaskStart start;
   std::string host;
   std::optional<sys::WallTime> started_at;
@@ -40,13 +49,17 @@ struct Task {
   std::vector<Sample> samples;
   std::optional<std::vector<record::Process>> processes;
   std::optional<record::BeforeStop> before_stop;
+  Part part = Part::kWork;
 
   // "db (postgres:16)", as far as that is known.
   [[nodiscard]] std::optional<std::string> container_title() const;
   [[nodiscard]] bool is_sampled() const;
   [[nodiscard]] bool was_cancelled() const;
-  // Whether it exited, unasked, with a code other than 0.
+  // Whether it exited, unasked, with a code other than 0, and that matters.
   [[nodiscard]] bool failed() const;
+  // The limit that its engine gave it, and the tightest of all that its programs could see.
+  [[nodiscard]] std::optional<uint64_t> memory_limit() const;
+  [[nodiscard]] std::optional<uint64_t> visible_memory_limit() const;
 };
 
 struct LimitChange {
@@ -58,6 +71,8 @@ struct LimitChange {
 struct Level {
   Limits limits;  // After any update.
   std::vector<LimitChange> limit_changes;
+  Limits caps;
+  std::optional<record::Flags> flags;
   std::optional<record::Launcher> launcher;
   record::Usage usage;
   bool timed_out = false;
@@ -67,6 +82,12 @@ struct Step : Level {
   std::string name;
   std::vector<Task> tasks;
   std::optional<Task> adopted;  // The extern step's processes, which are no task.
+
+  // A step's number says less than its container's name, and a name that the user gave says more.
+  [[nodiscard]] bool is_numbered() const;
+  // "db", and to start a sentence, "Container db" or "Step db".
+  [[nodiscard]] std::string title() const;
+  [[nodiscard]] std::string subject() const;
 };
 
 struct Kill : record::OomKill {
@@ -83,6 +104,7 @@ struct EarlierRuns {
   size_t count = 0;
   uint64_t peak = 0;
   uint64_t peak_without_cache = 0;
+  double need = 0;  // A limit that would do for all of them.
 };
 
 struct Run : Level {
@@ -113,6 +135,8 @@ struct Run : Level {
   [[nodiscard]] std::optional<Outcome> outcome() const;
   [[nodiscard]] bool oom_kills_complete() const;
   [[nodiscard]] uint64_t leftover_count() const;
+  // Its memory limit or, if every task has a limit beneath that, the most that those came to at once.
+  [[nodiscard]] std::optional<uint64_t> memory_asked() const;
   // Until its end or, while it runs, until now.
   [[nodiscard]] double seconds() const;
   // job.cpus or the scheduler's, whichever is fewer, and the share of their time that it used.
@@ -123,6 +147,17 @@ struct Run : Level {
     return parts.empty() ? "" : " on " + name;
   }
 };
+
+// The highest sum that amounts which come and go have reached. Of two at one time, the one that goes is
+// first.
+template <typename Time>
+uint64_t highest_sum(std::vector<std::pair<Time, int64_t>> changes) {
+  std::ranges::sort(changes);
+  int64_t sum = 0;
+  int64_t highest = 0;
+  for (const auto& [time, change] : changes) highest = std::max(highest, sum += change);
+  return highest;
+}
 
 // Takes a task into its step's figures, or a step into its job's: the sum of what adds up, the highest peak.
 void include(record::Usage& whole, const record::Usage& part);

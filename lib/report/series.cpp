@@ -62,7 +62,7 @@ Timeline timeline(const Run& run, size_t most_steps) {
   Timeline line{
       .start = run.started_at,
       .seconds = std::max(sys::seconds(run.ended_at.value_or(run.last_event_at) - run.started_at), 0.001),
-      .job = {.name = "whole job", .level = &run}};
+      .job = {.title = "whole job", .level = &run}};
   std::vector<const Step*> steps;
   for (const Step& step : run.steps) {
     if (!sampled_tasks(step).empty()) steps.push_back(&step);
@@ -71,9 +71,9 @@ Timeline timeline(const Run& run, size_t most_steps) {
   if (lumps) {
     std::ranges::stable_sort(steps, std::greater{}, [](const Step* step) { return step->usage.memory.peak; });
   }
-  Series others{.name = lumps ? counted(steps.size() - most_steps + 1, "other step") : ""};
+  Series others{.title = lumps ? counted(steps.size() - most_steps + 1, "other step") : ""};
   for (const Step* step : steps) {
-    Series series{.name = step->name, .level = step};
+    Series series{.name = step->name, .title = step->title(), .level = step};
     for (const Task* task : sampled_tasks(*step)) add_series(series, series_of(*task, line));
     cap_at_peak(series, *step);
     add_series(line.job, series);

@@ -9,6 +9,7 @@ inline constexpr size_t kSlices = 420;
 
 struct Series {
   std::string name;
+  std::string title;
   const Level* level = nullptr;                              // None for the steps that are lumped together.
   std::vector<double> bytes = std::vector<double>(kSlices);  // The most in each slice, so a spike survives.
   std::vector<double> cpus = std::vector<double>(kSlices);   // The mean.

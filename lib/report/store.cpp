@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <fmt/format.h>
+#include <algorithm>
 #include <set>
 
 #include "lib/record/writer.h"
 #include "lib/report/fold.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
+#include "lib/sys/names.h"
 
 namespace jobhook::report {
 namespace {
@@ -125,6 +128,41 @@ std::vector<Entry> Store::newest_entries(const std::string& folder_name, size_t 
   std::vector<std::string> found;
   for (const auto& [ending, newest] : by_ending) found.insert(found.end(), newest.begin(), newest.end());
   return parse_entries(folder_name, found);
+}
+
+// A later record that this host did not note has been copied in, or is another host's.
+std::optional<record::LastRun> Store::last_run(const std::string& folder_name,
+                                               const std::vector<Entry>& entries) const {
+  auto last = live_.last_run ? live_.last_run(folder_name) : std::nullopt;
+  const auto is_later = [&](const Entry& entry) {
+    return entry.file > last->highest_file && entry.started_at <= sys::wall_time();
+  };
+  return last && std::ranges::none_of(entries, is_later) ? last : std::nullopt;
+}
+
+void Store::mark_last(const std::string& folder_name, std::vector<Entry>& entries) const {
+  const auto last = last_run(folder_name, entries);
+  auto entry = last ? parse_entry(folder_name, last->file) : std::nullopt;
+  if (!entry || !open(*entry)) return;
+  std::erase_if(entries, [&](const Entry& other) { return other.file == entry->file; });
+  entry->is_last = true;
+  entries.push_back(std::move(*entry));
+}
+
+std::optional<Doubt> Store::doubt_about_latest(const std::string& folder_name) const {
+  std::vector<Entry> newest = newest_entries(folder_name, 2);
+  const auto last = last_run(folder_name, newest);
+  const auto entry = last ? parse_entry(folder_name, last->file) : std::nullopt;
+  if (entry && open(*entry)) return std::nullopt;
+  if (entry && last->is_unrecorded)
+    return Doubt{fmt::format("its last run, {}, left no record; `jobhook log` says why", entry->run), true};
+  std::erase_if(newest, [&](const Entry& other) { return other.host != sys::label(live_.host); });
+  const auto ahead =
+      std::ranges::find_if(newest, [](const Entry& other) { return other.started_at > sys::wall_time(); });
+  if (ahead == newest.end() || newest.size() < 2) return std::nullopt;
+  return Doubt{fmt::format(
+      "its run {} is dated in the future, so which run was the last is not known; name one with --run",
+      ahead->run)};
 }
 
 sys::WallTime Store::changed_at(const std::string& folder_name) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include "lib/record/writer.h"
 #include "lib/report/run.h"
 #include "lib/sys/dir.h"
 
@@ -13,6 +15,7 @@ struct Live {
   std::string host;
   sys::WallTime as_of;                             // A run that started later is taken to be running too.
   std::map<std::string, std::vector<Json>> usage;  // By run id: events that are newer than the record's.
+  std::function<std::optional<record::LastRun>(const std::string& folder)> last_run;
 };
 
 // What a record's name tells.
@@ -21,7 +24,13 @@ struct Entry {
   std::string file;
   sys::WallTime started_at;
   std::string run;
-  std::string host;  // Its label.
+  std::string host;      // Its label.
+  bool is_last = false;  // Of this host's, whatever the times say.
+};
+
+struct Doubt {
+  std::string why;
+  bool is_missing = false;  // Otherwise every record is there, but their order is not known.
 };
 
 // One user's records.
@@ -38,6 +47,10 @@ class Store {
   [[nodiscard]] std::vector<Entry> entries(const std::string& folder) const;
   // The newest `count` of each host.
   [[nodiscard]] std::vector<Entry> newest_entries(const std::string& folder, size_t count = 1) const;
+  // Marks the run that this host knows to have begun last, and adds it if it is not among them.
+  void mark_last(const std::string& folder, std::vector<Entry>& entries) const;
+  // Why the record that seems to be the latest may not be that of the last run, if so.
+  [[nodiscard]] std::optional<Doubt> doubt_about_latest(const std::string& folder) const;
   // When a folder last gained or lost a record, and when a record last grew. The epoch if it is gone.
   [[nodiscard]] sys::WallTime changed_at(const std::string& folder) const;
   [[nodiscard]] sys::WallTime changed_at(const Entry& entry) const;
@@ -54,6 +67,8 @@ class Store {
 
  private:
   [[nodiscard]] std::optional<sys::Dir> folder(const std::string& name) const;
+  [[nodiscard]] std::optional<record::LastRun> last_run(const std::string& folder,
+                                                        const std::vector<Entry>& entries) const;
   [[nodiscard]] sys::Fd open(const Entry& entry) const;
   [[nodiscard]] std::string path(const Entry& entry) const;
 

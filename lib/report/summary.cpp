@@ -64,15 +64,16 @@ Table step_table(const Run& run) {
 
 Table container_table(const Run& run) {
   constexpr size_t kMostRows = 20;
-  Table table{"Containers", {{"Container", Kind::kName}, {"Step", Kind::kName}, {"Exit"}, {"Peak"}}};
+  Table table{"Containers",
+              {{"Container", Kind::kName}, {"Step", Kind::kName}, {"Exit"}, {"Limit"}, {"Peak"}}};
   for (const Task* task : run.tasks()) {
     if (const auto title = task->container_title())
-      table.rows.push_back(
-          {*title, task->start.step, exit_text({task, 1}), size_text(task->usage.memory.peak)});
+      table.rows.push_back({*title, task->start.step, exit_text({task, 1}), size_text(task->memory_limit()),
+                            size_text(task->usage.memory.peak)});
   }
   if (const size_t count = table.rows.size(); count > kMostRows) {
     table.rows.resize(kMostRows - 1);
-    table.rows.push_back({fmt::format("({} more)", count - table.rows.size()), "", "", ""});
+    table.rows.push_back({fmt::format("({} more)", count - table.rows.size()), "", "", "", ""});
   }
   return table;
 }

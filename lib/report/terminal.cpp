@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include <numeric>
 
 #include "lib/report/advice.h"
@@ -13,7 +14,7 @@
 namespace jobhook::report {
 namespace {
 
-constexpr std::string_view kGap = "  ";
+constexpr std::string_view kColumnGap = "  ";
 constexpr std::string_view kCutMark = "...";
 constexpr size_t kNarrowestName = 9;
 
@@ -44,6 +45,12 @@ std::string cut_to(std::string_view text, size_t width) {
   return fmt::format("{}{}{}", head, kCutMark, text.substr(head_of(text, full - room + 1).size()));
 }
 
+// A CI runner takes a line that starts with "::" for a command, even after blanks.
+std::string unlike_a_command(std::string text) {
+  const size_t start = text.find_first_not_of(' ');
+  return start != std::string::npos && text.compare(start, 2, "::") == 0 ? text.insert(start, "\\") : text;
+}
+
 // Keeps a figure with its unit, and "(pid" with its number.
 std::vector<std::string> unbreakable_words(std::string_view text) {
   std::vector<std::string> words;
@@ -68,27 +75,18 @@ std::string_view colour_of(const Run& run) {
 
 std::string wrapped(std::string_view text, std::string_view lead) {
   const size_t room = kTerminalWidth - lead.size();
-  const std::string line_break = "\n" + std::string(lead.size(), ' ');
-  std::string result{lead};
-  size_t used = 0;
+  std::vector<std::string> lines;
   for (const std::string& word : unbreakable_words(sys::printable(text))) {
-    size_t width = width_of(word);
-    if (used > 0) {
-      const bool fits = used + 1 + width <= room;
-      result += fits ? " " : line_break;
-      used = fits ? used + 1 : 0;
+    if (!lines.empty() && width_of(lines.back()) + 1 + width_of(word) <= room) {
+      lines.back() += " " + word;
+      continue;
     }
-    std::string_view rest = word;
-    while (width > room) {
-      const std::string_view head = head_of(rest, room);
-      result.append(head).append(line_break);
-      rest.remove_prefix(head.size());
-      width -= width_of(head);
+    for (std::string rest = word; !rest.empty(); rest.erase(0, lines.back().size())) {
+      rest = unlike_a_command(std::move(rest));
+      lines.emplace_back(head_of(rest, room));
     }
-    result += rest;
-    used += width;
   }
-  return result + "\n";
+  return fmt::format("{}{}\n", lead, fmt::join(lines, "\n" + std::string(lead.size(), ' ')));
 }
 
 std::string table_text(Table table, size_t width) {
@@ -98,11 +96,11 @@ std::string table_text(Table table, size_t width) {
   std::vector<size_t> widths(table.columns.size());
   for (auto& row : rows) {
     for (size_t i = 0; i < widths.size(); ++i) {
-      row[i] = sys::printable(row[i]);
+      row[i] = i == 0 ? unlike_a_command(sys::printable(row[i])) : sys::printable(row[i]);
       widths[i] = std::max(widths[i], width_of(row[i]));
     }
   }
-  const size_t total = std::accumulate(widths.begin(), widths.end(), kGap.size() * (widths.size() - 1));
+  const size_t total = std::accumulate(widths.begin(), widths.end(), kColumnGap.size() * (widths.size() - 1));
   size_t excess = total - std::min(total, width);
   for (size_t i = 0; i < widths.size(); ++i) {
     if (table.columns[i].kind != Column::Kind::kName || widths[i] <= kNarrowestName) continue;
@@ -115,7 +113,7 @@ std::string table_text(Table table, size_t width) {
     for (size_t i = 0; i < widths.size(); ++i) {
       const std::string cell = cut_to(row[i], widths[i]);
       const std::string padding(widths[i] - width_of(cell), ' ');
-      if (i > 0) text += kGap;
+      if (i > 0) text += kColumnGap;
       text += table.columns[i].kind == Column::Kind::kFigure ? padding + cell : cell + padding;
     }
     text.erase(text.find_last_not_of(' ') + 1);

@@ -39,14 +39,14 @@ void Totals::add(const RunFigures& run) {
   const auto peak =
       run.usage.memory.peak_without_cache ? run.usage.memory.peak_without_cache : run.usage.memory.peak;
   // A run shorter than the clock's tick still counts.
-  const double weight = run.limit && peak ? std::max(run.seconds, 0.001) : 0;
+  const double weight = run.asked && peak ? std::max(run.seconds, 0.001) : 0;
   add({.runs = 1,
        .outcomes = {{run.outcome.value_or("running"), 1}},
        .seconds = run.seconds,
        .cpu_seconds = run.usage.cpu.seconds().value_or(0),
        .highest_peak = peak.value_or(0),
        .limited_seconds = weight,
-       .asked_byte_seconds = static_cast<double>(run.limit.value_or(0)) * weight,
+       .asked_byte_seconds = static_cast<double>(run.asked.value_or(0)) * weight,
        .peak_byte_seconds = static_cast<double>(peak.value_or(0)) * weight});
 }
 

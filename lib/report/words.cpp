@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 namespace jobhook::report {
 
@@ -42,6 +43,12 @@ std::string listed(const std::vector<std::string>& items, uint64_t total) {
     text += items[i];
   }
   return has_more ? fmt::format("{} and {} more", text, total - items.size()) : text;
+}
+
+std::vector<std::string> without_repeats(std::vector<std::string> items) {
+  std::set<std::string> seen;
+  std::erase_if(items, [&](const std::string& item) { return !seen.insert(item).second; });
+  return items;
 }
 
 }  // namespace jobhook::report

@@ -17,5 +17,7 @@ std::string duration_text(std::optional<double> seconds);
 std::string counted(uint64_t count, std::string_view noun);
 // "a, b and c", or "a, b and 7 more" where `items` are the first of `total`.
 std::string listed(const std::vector<std::string>& items, uint64_t total = 0);
+// The first of each.
+std::vector<std::string> without_repeats(std::vector<std::string> items);
 
 }  // namespace jobhook::report

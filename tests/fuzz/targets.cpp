@@ -11,7 +11,13 @@
 #include "lib/job/engines/facts.h"
 #include "lib/oci/spec.h"
 #include "lib/oci/state.h"
+#include "lib/process/connections.h"
+#include "lib/process/heap.h"
 #include "lib/process/stat.h"
+#include "lib/record/command_line.h"
+#include "lib/record/harmless.h"
+#include "lib/record/masking.h"
+#include "lib/report/commands.h"
 #include "lib/report/document.h"
 #include "lib/report/fold.h"
 #include "lib/report/html.h"
@@ -85,6 +91,21 @@ void fuzz_proc(std::string_view text) {
   }
   std::ignore = sys::id_outside(text, 1000);
   std::ignore = sys::keyed_number(text, "oom_kill");
+  std::ignore = cgroup::parse_mount_roots(text, {{{"memory", ""}}});
+  std::ignore = process::parse_tcp_peers(text, {1});
+  std::ignore = process::parse_jvm_memory(text);
+}
+
+void fuzz_commands(std::string_view text) {
+  const std::vector<std::string> arguments = process::split_command_line(text);
+  std::ignore = process::parse_heap_options("java", arguments, arguments);
+  for (const auto& kept :
+       {record::masked(arguments), record::harmless_part(arguments, [](auto) { return false; })}) {
+    require(kept.size() == arguments.size(), "each argument keeps its place");
+    const record::Process process{.name = "name", .argv = record::abridged(kept)};
+    for (const std::string& shown : {report::short_command(process), report::portable_command(process)})
+      require(shown == sys::valid_utf8(shown) && shown.size() < 120, "a command is shown as short text");
+  }
 }
 
 void fuzz_kernel_log(std::string_view text) {
@@ -139,15 +160,11 @@ void fuzz_toml(std::string_view text) {
 using Target = void (*)(std::string_view);
 
 Target chosen_target() {
-  const std::map<std::string, Target> targets{{"sizes", fuzz_sizes},
-                                              {"times", fuzz_times},
-                                              {"names", fuzz_names},
-                                              {"proc", fuzz_proc},
-                                              {"kernel-log", fuzz_kernel_log},
-                                              {"records", fuzz_records},
-                                              {"settings", fuzz_settings},
-                                              {"oci", fuzz_oci},
-                                              {"toml", fuzz_toml}};
+  const std::map<std::string, Target> targets{{"sizes", fuzz_sizes},       {"times", fuzz_times},
+                                              {"names", fuzz_names},       {"proc", fuzz_proc},
+                                              {"commands", fuzz_commands}, {"kernel-log", fuzz_kernel_log},
+                                              {"records", fuzz_records},   {"settings", fuzz_settings},
+                                              {"oci", fuzz_oci},           {"toml", fuzz_toml}};
   const char* name = std::getenv("FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) sys::fail("FUZZ_TARGET names no target");
   return targets.at(name);

@@ -31,6 +31,7 @@ def seen(jobhook, *argv):
 @pytest.mark.ci
 @ways("")
 def test_the_largest_and_the_busiest_are_recorded_among_many(engine, jobhook):
+    jobhook.configure(record_commands=True)
     busy = "while [ ! -e stop ]; do :; done"
     script = f"leftovers sleeper 40; sh -c '{busy}' & {hold(30, 'large')} {until('stop')}"
     task = engine.start(script)
@@ -98,7 +99,8 @@ def test_many_at_once_are_told_from_one_that_is_huge(engine, jobhook):
     engine.signal("go")
     jobhook.report_when(lambda report: report["oom_kills"], "the kill")
     assert "more hog held" in jobhook.text()
-    assert "Next time: - Each would fit alone: run fewer at once, or try job.memory=144M." in jobhook.text()
+    advice = f"Each would fit alone: run fewer at once, or try {engine.spelled('job.memory')}=144M."
+    assert f"Next time: - {advice}" in jobhook.text()
 
 
 @pytest.mark.ci
@@ -112,7 +114,7 @@ def test_a_hang_names_the_child_that_waits_and_gets_no_more_time(engine, jobhook
     assert (cat["argv"], cat["state"], cat["waiting_on"]) == (["cat", "fifo"], "S", "the other end of a FIFO")
     text = jobhook.text()
     assert "had been idle for" in text and "find out what `cat fifo` waits for" in text
-    assert "job.time" not in text
+    assert engine.spelled("job.time") not in text
     assert "\\_ cat fifo" in jobhook.text("--processes")
 
 
@@ -120,7 +122,8 @@ def test_a_hang_names_the_child_that_waits_and_gets_no_more_time(engine, jobhook
 def test_a_task_that_was_at_work_is_advised_more_time(engine, jobhook):
     engine.start("while :; do :; done", {"job.time": TIME_LIMIT}).wait()
     jobhook.ended()
-    assert "was still at work" in jobhook.text() and f"try job.time={2 * TIME_LIMIT}s" in jobhook.text()
+    assert "was still at work" in jobhook.text()
+    assert f"try {engine.spelled('job.time')}={2 * TIME_LIMIT}s" in jobhook.text()
 
 
 @ways("")
@@ -155,15 +158,16 @@ def test_refused_forks_are_put_on_the_limit_that_refused_them(engine, jobhook):
     task.wait()
     jobhook.ended()
     assert "limit of 30 processes and threads, which refused 1 fork" in jobhook.text()
-    assert "Next time: - Start fewer processes and threads at once, or try job.pids=60." in jobhook.text()
-    assert "job.memory" not in jobhook.text()
+    advice = f"Start fewer processes and threads at once, or try {engine.spelled('job.pids')}=60."
+    assert f"Next time: - {advice}" in jobhook.text() and "memory=" not in jobhook.text()
 
 
 @ways("placed")
 def test_a_timeout_under_a_cpu_limit_is_put_on_that_limit(engine, jobhook):
     engine.start("while :; do :; done", {"job.cpus": "0.1", "job.time": 2 * TIME_LIMIT}).wait()
     assert jobhook.ended()["cpu_efficiency"] > 0.5
-    assert "Next time: - The job is slowed by its CPU limit: try job.cpus=0.2." in jobhook.text()
+    advice = f"The job is slowed by its CPU limit: try {engine.spelled('job.cpus')}=0.2."
+    assert f"Next time: - {advice}" in jobhook.text()
     for form in (), ("--markdown",), ("--html",), ("--junit",), ("--github",):
         assert "Its CPU efficiency was" in jobhook.text(*form)
 

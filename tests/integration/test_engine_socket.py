@@ -82,6 +82,28 @@ def test_a_container_from_the_docker_client_joins_the_job(run, jobhook):
     assert containers(jobhook.report())["one"]["enforcement"] == {"memory": "kernel"}
 
 
+@two_apis
+def test_a_passing_test_is_completed_whatever_became_of_its_containers(run, jobhook):
+    stubborn = f"{IMAGE} sleep 600"
+    script = f"""{RUN} -d --name stopped {stubborn}; docker stop -t0 stopped
+        {RUN} -d --name removed {stubborn}; docker rm -f removed
+        ! {RUN} --rm {IMAGE} false
+        {RUN} -d --name left {IDLE}"""
+    run(script, "--check")
+    report = jobhook.report()
+    assert (report["outcome"], len(containers(report))) == ("completed", 4)
+    assert "::error" not in jobhook.text("--github") and "<failure" not in jobhook.text("--junit")
+
+
+@two_apis
+def test_a_container_is_called_by_its_name_and_its_kill_is_told_once(run, jobhook):
+    script = f"{RUN} --rm --name shop-db {IMAGE} sh -c 'sleep 0.5; hog 200 600' || true"
+    assert "jobhook: Container shop-db (" in run(script, "--memory=150M").stderr
+    assert "</b> shop-db</span>" in jobhook.text("--html")
+    told = run(script, "--memory=150M", "--check", status=3).stderr
+    assert told.count(" lost ") == 1 and "See `jobhook report" in told
+
+
 @each_api
 def test_streams_and_uploads_pass_unchanged(run, jobhook, share):
     (share / "blob").write_bytes(bytes(range(256)) * 20_000)
@@ -339,6 +361,7 @@ def test_testcontainers_for_node_is_held_with_its_reaper(jobhook, share, cleanup
     result = ROOT.run(*command, env=env, status=status, timeout=4 * PATIENCE)
     assert result.stdout.startswith("db\ncache\n") and "200 OK" in result.stdout
     assert len(containers(jobhook.report())) == 3
+    assert jobhook.report()["outcome"] == ("out-of-memory" if status else "completed")
     wait_for(
         lambda: daemon("ps", "-q", "--filter=status=running").stdout == "", "the engine to see them stop"
     )

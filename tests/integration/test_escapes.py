@@ -127,6 +127,7 @@ def test_a_descendant_that_has_left_still_ends_with_the_job(run, jobhook, leave,
 
 @ways("host")
 def test_a_command_line_is_recorded_without_its_credentials(jobhook):
+    jobhook.configure(record_commands=True)
     jobhook("run", "--job", jobhook.job, "--", "env", "API_TOKEN=hunter2", "true", "--password", "hunter2")
     assert only_task(jobhook.report())["argv"] == ["env", "API_TOKEN=***", "true", "--password", "***"]
     jobhook.configure(record_commands=False)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from xml.etree import ElementTree
 
 from harness import MIB, each_user, ways
@@ -47,14 +48,33 @@ def test_growth_fails_the_check_and_names_the_command(engine, jobhook, share):
     assert "| hog 100 600 | 63 MiB |" in jobhook("compare", jobhook.job, "--markdown").stdout
 
 
+@ways("host root")
+def test_a_server_that_grew_fails_the_check_though_its_port_changed(jobhook, share):
+    (share / "server.py").write_text(
+        "import time\nkept = b'x' * (int(open('size').read()) << 20)\ntime.sleep(600)\n"
+    )
+
+    def run(port, mebibytes):
+        (share / "size").write_text(str(mebibytes))
+        script = f"hog 160 2; {sys.executable} server.py --port {port} & hog 150 3; kill $!; wait"
+        jobhook("run", "--job", jobhook.job, "--", "sh", "-c", script, cwd=share)
+
+    run(4711, 20)
+    (share / "baseline.json").write_text(jobhook("report", "--json").stdout)
+    run(4712, 140)
+    told = jobhook("check", jobhook.job, "--baseline", share / "baseline.json", status=3).stdout
+    assert "server.py --port 4712` grew from" in told
+
+
 @each_user
 def test_a_baseline_that_will_not_do_is_refused_by_name(jobhook, share):
     Recording(jobhook.user, "ci").task().end()
     whole = jobhook("report", "--json").stdout
     files = {"cut.json": whole[:200], "empty.json": "", "list.json": "[]", "no-peak.json": whole}
-    killed = json.loads(whole) | {"outcome": "out-of-memory"}
+    killed = json.loads(whole)
     killed["memory"]["peak_without_cache"] = MIB
-    files["killed.json"] = json.dumps(killed)
+    for outcome in "out-of-memory", "failed", "cancelled", "lost":
+        files[f"{outcome}.json"] = json.dumps(killed | {"outcome": outcome})
     for name, text in files.items():
         (share / name).write_text(text)
     (share / "wide.json").write_text(whole, encoding="utf-16")

@@ -1,6 +1,7 @@
 """Pods under a real kubelet."""
 
 import json
+import re
 import urllib.request
 
 import pytest
@@ -67,6 +68,38 @@ def test_a_pods_own_limit_stays_outside_and_the_advice_names_it(pod, jobhook):
     made.delete()
     assert [kill["limit_level"] for kill in jobhook.ended()["oom_kills"]] == ["outside"]
     assert "spec.resources.limits.memory" in jobhook("report", jobhook.job).stdout
+
+
+def test_a_pod_that_succeeded_is_completed_though_its_sidecar_was_terminated(pod, jobhook):
+    side = container("side", "trap 'exit 143' TERM; sleep 600 & wait", restartPolicy="Always")
+    status = pod(container("main", "sleep 2"), initContainers=[side]).wait_for(*ENDED)
+    report = jobhook.ended()
+    assert status["phase"] == "Succeeded"
+    # Before Linux 6.15 only a parent learns a container's exit code for certain.
+    codes = {name: task["exit_code"] for name, task in by_name(report).items()}
+    assert codes == {"side": 143, "main": 0} or host.KERNEL < (6, 15)
+    assert report["outcome"] == ("unknown" if None in codes.values() else "completed")
+
+
+def test_a_containers_limit_is_what_the_job_asked_for(pod, jobhook):
+    pod(container("main", "hog 100 2", resources={"limits": {"memory": "1Gi"}})).wait_for(*ENDED)
+    assert tasks(jobhook.ended())[0]["memory"]["limit"] == 1024 * MIB
+    assert re.search(
+        r"most of its 1.0 GiB limit unused.* for resources.limits.memory: 1\d\dMi", jobhook.text()
+    )
+    assert "no memory limit" not in jobhook.text()
+    assert [job["memory"]["asked"] for job in jobhook.json("usage")] == [1024 * MIB]
+
+
+def test_files_that_an_earlier_try_left_in_a_volume_are_blamed(pod, jobhook):
+    script = "[ -e /v/file ] || { dd if=/dev/zero of=/v/file bs=1M count=100; exit 1; }; hog 60 600; exit 0"
+    mounts = [{"name": "v", "mountPath": "/v"}]
+    main = container("main", script, resources={"limits": {"memory": "128Mi"}}, volumeMounts=mounts)
+    pod(main, volumes=[{"name": "v", "emptyDir": {"medium": "Memory"}}], restartPolicy="OnFailure")
+    wait_for(jobhook.runs, "the first try", 3 * host.PATIENCE)
+    kills = wait_for(lambda: jobhook.report()["oom_kills"], "the second try", 3 * host.PATIENCE)
+    assert kills[0]["shared_memory"] >= 100 * MIB
+    assert "Next time: - Files in a tmpfs count as memory" in jobhook.text()
 
 
 def test_shared_memory_lasts_from_an_init_container_to_the_others(pod):

@@ -67,6 +67,7 @@ def test_pytest_s_leaking_worker_is_named(jobhook, share):
 
 @ways("host")
 def test_a_victim_has_its_last_title_and_not_that_of_an_earlier_peak(jobhook, share):
+    jobhook.configure(record_commands=True)
     run(jobhook, share, "--memory=120M", "--", "/usr/bin/python3", "-c", RETITLED)
     assert "lost `worker: a title that is second` (" in jobhook.text()
 

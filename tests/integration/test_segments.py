@@ -131,7 +131,8 @@ def test_the_report_blames_dev_shm_for_a_failure_only_if_it_was_full(engine, job
     )
     assert jobhook.ended()["memory"]["shm_peak"] == min(mebibytes, 8) * MIB
     text = " ".join(jobhook("report", jobhook.job).stdout.split())
-    assert ("was full, which is the likely cause of the failure: try job.shm=16M" in text) == (mebibytes > 8)
+    blame = f"was full, which is the likely cause of the failure: try {engine.spelled('job.shm')}=16M"
+    assert (blame in text) == (mebibytes > 8)
 
 
 def host_s_shared_memory():

@@ -80,6 +80,7 @@ def check_licence_texts(prefix):
 def check_quickstart(output):
     words = " ".join(output.split())
     assert "Job quickstart: out of memory" in words
+    assert "Step test lost `dd` (" in words or "Step test lost dd (pid" in words
     assert "Step test left 1 process running: sleep" in words
 
 

@@ -22,6 +22,10 @@ Words words(std::string_view line) {
   return {pieces.begin(), pieces.end()};
 }
 
+std::string short_command(std::string name, std::optional<Words> argv) {
+  return report::short_command({.name = std::move(name), .argv = std::move(argv)});
+}
+
 Process compile(const std::string& file, uint64_t mebibytes, int from = 0, int to = 9) {
   const auto at = [](int second) { return sys::format_time(sys::WallTime{} + std::chrono::seconds{second}); };
   return {
@@ -38,13 +42,13 @@ Process compile(const std::string& file, uint64_t mebibytes, int from = 0, int t
 TEST(Commands, ALongOneIsShownByTheFileThatItWorksOn) {
   EXPECT_EQ(report::short_command(compile("src/parser.cpp", 1)), "cc1plus … src/parser.cpp");
   EXPECT_EQ(report::portable_command(compile("/builds/7/parser.cpp", 1)), "cc1plus … parser.cpp");
-  EXPECT_EQ(report::short_command(
-                "ld", words("ld -plugin /usr/lib/gcc/liblto_plugin.so -o app crt1.o crti.o one.o two.o "
-                            "three.o four.o")),
-            "ld … app");
-  EXPECT_EQ(report::short_command("cat", words("/bin/cat fifo")), "cat fifo");
-  EXPECT_EQ(report::short_command("cat", Words{""}), "cat");
-  EXPECT_EQ(report::short_command("cat", std::nullopt), "cat");
+  EXPECT_EQ(
+      short_command("ld", words("ld -plugin /usr/lib/gcc/liblto_plugin.so -o app crt1.o crti.o one.o two.o "
+                                "three.o four.o")),
+      "ld … app");
+  EXPECT_EQ(short_command("cat", words("/bin/cat fifo")), "cat fifo");
+  EXPECT_EQ(short_command("cat", Words{""}), "cat");
+  EXPECT_EQ(short_command("cat", std::nullopt), "cat");
 }
 
 TEST(Commands, AnyIsShortText) {
@@ -52,7 +56,7 @@ TEST(Commands, AnyIsShortText) {
   for (int round = 0; round < 300; ++round) {
     const std::string text =
         inputs.mix({std::string(1, '\0'), "-o", "a.c", "/", " ", "漢", "=", std::string(90, 'x')}, 40);
-    const std::string command = report::short_command("name", process::split_command_line(text));
+    const std::string command = short_command("name", process::split_command_line(text));
     EXPECT_LE(command.size(), 105U);
     EXPECT_EQ(command, sys::valid_utf8(command));
   }
@@ -86,9 +90,9 @@ TEST(Processes, ASmallOneIsKeptOnlyIfItIsBusy) {
 }
 
 TEST(Processes, AWaitIsNamedInWordsOrElseByItsFunction) {
-  EXPECT_EQ(process::meaning_of_wait("anon_pipe_read"), "a pipe");
-  EXPECT_EQ(process::meaning_of_wait("do_epoll_wait"), "input or a timer");
-  EXPECT_EQ(process::meaning_of_wait("msgrcv"), "msgrcv");
+  EXPECT_EQ(process::meaning_of_wait("anon_pipe_read").text, "a pipe");
+  EXPECT_EQ(process::meaning_of_wait("do_epoll_wait").text, "input or a timer");
+  EXPECT_EQ(process::meaning_of_wait("msgrcv").text, "msgrcv");
 }
 
 TEST(Victims, OneThatVanishedIsNamedOnlyIfNoOtherCanBeIt) {

@@ -163,5 +163,41 @@ TEST_F(Runs, ExpireWithoutWhatTheirTracesLinkTo) {
   EXPECT_TRUE(sys::exists(elsewhere.path() + "/kept"));
 }
 
+class LastRuns : public WithRecords {
+ protected:
+  std::string began(const char* id, sys::Duration ago) {
+    return sys::base_name(start({.run = id}, ago).task().end().path());
+  }
+  void note(const record::LastRun& last) {
+    live.last_run = [last](const std::string&) { return last; };
+  }
+};
+
+TEST_F(LastRuns, TheHostsOwnOrderBeatsAClockThatWasSetBack) {
+  const std::string fast = began("fast", 10min);
+  note({began("last", 12min), fast});
+  EXPECT_EQ(latest().id, "last");
+  EXPECT_FALSE(store().doubt_about_latest("j"));
+  began("copied", 5min);
+  EXPECT_EQ(latest().id, "copied");
+}
+
+TEST_F(LastRuns, WithoutThatARunInTheFutureIsADoubt) {
+  began("fast", -1h);
+  EXPECT_FALSE(store().doubt_about_latest("j"));
+  began("last", 1min);
+  EXPECT_THAT(store().doubt_about_latest("j").value().why, HasSubstr("in the future"));
+}
+
+TEST_F(LastRuns, ARecordThatWasNeverWrittenIsMissingAndOneThatWasDeletedIsNot) {
+  began("old", 1h);
+  const std::string last = began("last", 1min);
+  std::filesystem::remove(records.path(record::user_folder(::geteuid()) + "/j/" + last));
+  note({last, last, true});
+  EXPECT_TRUE(store().doubt_about_latest("j").value().is_missing);
+  note({last, last, false});
+  EXPECT_FALSE(store().doubt_about_latest("j"));
+}
+
 }  // namespace
 }  // namespace jobhook::test::history

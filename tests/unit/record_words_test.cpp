@@ -67,7 +67,7 @@ TEST_F(Wording, ManyKillsAreCountedInsteadOfListed) {
 
 TEST_F(Wording, AdviceFollowsFromTheFigures) {
   EXPECT_THAT(advice_for({}, {.memory = {.peak = 400 * kMiB}}), ElementsAre(HasSubstr("job.memory=512M.")));
-  EXPECT_THAT(advice_for({}, {.memory = {.peak = 400 * kMiB}}, 1), ElementsAre(HasSubstr("or more if")));
+  EXPECT_THAT(advice_for({}, {.memory = {.peak = 400 * kMiB}}, 1), IsEmpty());
   EXPECT_THAT(advice_for(4096 * kMiB, {.memory = {.peak = 400 * kMiB}}), ElementsAre(HasSubstr("unused")));
   EXPECT_THAT(advice_for(512 * kMiB, {.memory = {.peak = 400 * kMiB}}), IsEmpty());
   EXPECT_THAT(advice_for({}, {}), IsEmpty());

@@ -8,6 +8,7 @@
 #include "lib/cgroup/members.h"
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/store/format.h"
+#include "lib/job/store/last_runs.h"
 #include "lib/job/store/restarts.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/levels.h"
@@ -90,6 +91,11 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
   }
   record::attempt([&] { remove_dangling_names(home); });
   return live;
+}
+
+std::optional<record::LastRun> last_run(const Context& context, const std::string& folder) {
+  const auto home = StateDir::find(context.user);
+  return home ? find_last_run(*home, context.records, folder) : std::nullopt;
 }
 
 void flush_records(const Context& context) {

@@ -21,6 +21,9 @@ struct LiveRun {
 // go on: of one job or, with none named, of all.
 std::vector<LiveRun> running_runs(const Context& context, const std::optional<std::string>& job);
 
+// Of the job whose records are in this folder, if this host remembers it.
+std::optional<record::LastRun> last_run(const Context& context, const std::string& folder);
+
 // Writes any events that are still on their way to a record.
 void flush_records(const Context& context);
 

@@ -111,10 +111,9 @@ void Recorder::look_at_processes() {
   }
 }
 
-record::BeforeStop Recorder::look_before_stop() const {
-  auto tree = describe_tree(run_.state, processes_->list(), kMostStopped);
-  for (record::StoppedProcess& process : tree) log_.add_to(process);
-  return {task_.step, task_.number, std::move(tree), sys::seconds(meter_.idle_time())};
+record::BeforeStop Recorder::look_before_stop(std::optional<sys::Instant> since) const {
+  return {task_.step, task_.number, log_.tree_of(processes_->list(), since, kMostStopped),
+          sys::seconds(meter_.idle_time())};
 }
 
 void Recorder::save() {
@@ -208,6 +207,8 @@ void Recorder::conclude(const std::optional<record::StopReason>& stopped_by,
     });
     end.leftover_count = leftovers.count;
     end.leftovers = std::move(leftovers.named);
+    for (record::NamedProcess& one : end.leftovers)
+      one.name = recordable_name(run_.state.command_detail, one.name);
   }
   if (init_is_dead && !progress_.end) add_exit(end);
   if (end.leftover_count > 0) {
@@ -218,6 +219,8 @@ void Recorder::conclude(const std::optional<record::StopReason>& stopped_by,
   const bool are_few = end.leftover_count <= Leftovers::kFew;
   if (are_few) record::attempt([&] { sample(true); });
   if (!(task_.dies_with_init() && init_is_dead)) end.unkillable = processes_->kill_all(sys::now() + 10s);
+  for (record::Unkillable& one : end.unkillable)
+    one.name = recordable_name(run_.state.command_detail, one.name);
   if (!init_is_dead) add_exit(end);
   if (!are_few) record::attempt([&] { sample(true); });
 
@@ -225,6 +228,8 @@ void Recorder::conclude(const std::optional<record::StopReason>& stopped_by,
   record::attempt([&] { meter_.read_totals(); });
   end.usage = progress_.usage;
   end.uncounted_memory = progress_.uncounted_memory;
+  end.memory_limit = progress_.mirror.own.memory;
+  end.visible_memory_limit = progress_.mirror.written.value_or(Limits{}).memory;
   end.oom_kills_complete = saw_all_oom_kills(end);
   std::vector<Json> lines = take_lines();
   lines.push_back(record::to_line(record::Processes{task_.step, task_.number, log_.notable()}));

@@ -26,8 +26,9 @@ class Recorder {
   // Leaves all that it knows for the next recorder.
   void hand_over();
   void save();
-  // What its processes are doing now.
-  [[nodiscard]] record::BeforeStop look_before_stop() const;
+  // What its processes are doing now. If they have had a signal `since`, it adds those that it may have
+  // ended.
+  [[nodiscard]] record::BeforeStop look_before_stop(std::optional<sys::Instant> since = {}) const;
 
   [[nodiscard]] const Task& task() const { return task_; }
   [[nodiscard]] ProcessSet& processes() const { return *processes_; }

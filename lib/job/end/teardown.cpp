@@ -11,6 +11,7 @@
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/shm/shared_memory.h"
 #include "lib/job/store/format.h"
+#include "lib/job/store/last_runs.h"
 #include "lib/job/store/socket_files.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/levels.h"
@@ -128,6 +129,8 @@ void finish(Run& run) {
                               .usage = job_usage(run, progress.job).usage,
                               .allocation_peak = progress.allocation_peak});
     record::inform("job {} ended (run {})", sys::quote(run.state.job), run.state.id);
+  } else {
+    note_unrecorded(*run.home(), run.state.record);
   }
   record::attempt([&] { remove_shared_memory(run); });
   record::attempt([&] { remove_socket_files(run); });
@@ -152,7 +155,7 @@ void tear_down(Run& run, const Task& task, Recorder& recorder,
     may_have_failed = !task.stop && may_have_failed_to_start(end.exit_code);
     const auto& sent = task.as<Workload>()->signalled;
     if (!end.stopped_by && sent && was_ended_by(*sent, end.exit_code, run.state.grace, sys::now()))
-      end.stopped_by = record::StopReason::kKill;
+      end.stopped_by = sent->is_interrupt ? record::StopReason::kSignal : record::StopReason::kKill;
     blame_scheduler(run, task, saw_exit, end);
   });
   if (const auto& adoptees = task.as<Workload>()->adoptees; may_have_failed && !adoptees.empty())

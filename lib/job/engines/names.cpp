@@ -80,8 +80,7 @@ ContainerNames describe_container(const std::string& id, const std::string& bund
             sys::base_name(text_at(docker, "/Name").value_or("")), text_at(podman, "/name")}),
        .image = first_name({annotation({"io.kubernetes.cri.image-name", "io.kubernetes.cri-o.ImageName"}),
                             text_at(docker, "/Config/Image"), text_at(podman, "/image-name")}),
-       .pod = first_name({annotation({"io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"})}),
-       .argv = spec ? std::optional{spec->arguments()} : std::nullopt},
+       .pod = first_name({annotation({"io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"})})},
       stop_signal_named(first_name(
           {annotation({"org.opencontainers.image.stopSignal"}), text_at(docker, "/Config/StopSignal")}))};
 }

@@ -12,6 +12,7 @@
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/engines/programs.h"
 #include "lib/job/model/life_cycle.h"
+#include "lib/record/harmless.h"
 #include "lib/record/writer.h"
 
 namespace jobhook::job {
@@ -64,7 +65,7 @@ void add_to_extern_step(Run& run, Task& step, const std::vector<process::Process
   for (const process::Process& process : processes) {
     if (placement.selector) std::erase(placement.selector->released, process.identity());
     if (!are_moved) placement.selector->roots.push_back(process.identity());
-    event.processes.push_back({process.pid(), process.stat().name});
+    event.processes.push_back({process.pid(), record::harmless_name(process.stat().name)});
   }
   run.save(step);
   if (are_moved) {

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "lib/config/units.h"
-#include "lib/record/command_line.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
 #include "lib/sys/text.h"
@@ -168,13 +167,14 @@ RunState new_run(const config::Settings& settings, const Submission& submission)
   const config::Request defaults = config::parse_request(settings.defaults);
   RunState run{.job = request.job.value(),
                .syslog = settings.syslog,
-               .records_commands = settings.record_commands,
+               .command_detail = settings.command_detail(),
                .on_oom = request.on_oom ? request.on_oom : defaults.on_oom,
                .shares_ipc = request.shares_ipc ? request.shares_ipc : defaults.shares_ipc,
                .user_memory = settings.user_memory,
                .grace = settings.grace_time()};
   const auto& launch = submission.launch;
   run.caps = config::parse_request(settings.limits).job_limits;
+  run.flags = request.job_flags;
   run.requested = with_defaults(request.job_limits, defaults.job_limits,
                                 launch ? launch->job_limits : Limits{}, run.caps, "job");
   run.memory = run.requested.memory;
@@ -195,6 +195,7 @@ StepState new_step(const config::Settings& settings, const Submission& submissio
   const auto& launch = submission.launch;
   const Limits launchers = launch ? launch->step_limits : Limits{};
   step.caps = config::parse_request(settings.limits).step_limits;
+  step.flags = submission.request.step_flags;
   step.requested =
       with_defaults(submission.request.step_limits, defaults.step_limits, launchers, step.caps, "step");
   step.memory = tighter(step.requested, tighter(launchers, {.memory = submission.step_ceiling})).memory;
@@ -231,23 +232,32 @@ record::JobStart start_event(const RunState& run, std::string host) {
           .limits = recorded_limits(run),
           .launcher = run.launcher,
           .notes_escapes = true,
-          .allocated_cpus = run.allocated_cpus};
+          .allocated_cpus = run.allocated_cpus,
+          .caps = tighter(run.caps, {.memory = run.user_memory}),
+          .flags = run.flags};
 }
 
 record::StepStart start_event(const StepState& step) {
-  return {.step = step.name, .limits = recorded_limits(step), .launcher = step.launcher};
+  return {.step = step.name,
+          .limits = recorded_limits(step),
+          .launcher = step.launcher,
+          .caps = step.caps,
+          .flags = step.flags};
 }
 
 record::TaskStart start_event(const RunState& run, const Task& task, std::optional<std::string> rank,
                               record::TaskNames names) {
-  names.argv =
-      names.argv && run.records_commands ? std::optional{record::recordable(*names.argv)} : std::nullopt;
   record::TaskStart event{std::move(names), task.step, task.number.value()};
   event.rank = std::move(rank);
   event.pid = task.as<Workload>()->init.pid;
   if (const auto* container = task.as<Container>()) event.container = container->id;
   if (const auto* command = task.as<HostCommand>()) event.command = command->program;
+  event.is_owner = task.is<HostCommand>() && task.as<HostCommand>()->ends_job;
+  event.is_nested = task.is<HostCommand>() && task.as<HostCommand>()->is_nested;
   const Placement& placement = task.placement();
+  // With no cgroup, nothing enforces it.
+  if (task.is<Container>() && placement.kind != Placement::Kind::kNoCgroup)
+    event.memory_limit = task.as<Container>()->memory_limit;
   event.enforcement["memory"] = placement.is_sampled() ? "sampled" : "kernel";
   for (const std::string_view key : keys_needing_job_cgroup(run.requested))
     event.enforcement.emplace(key, placement.kind == Placement::Kind::kInJob ? "kernel" : "none");

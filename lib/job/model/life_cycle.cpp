@@ -62,8 +62,14 @@ std::optional<StopReason> due_stop(const LevelState& level, bool owner_has_exite
 
 bool was_ended_by(const SignalSent& sent, std::optional<int> exit_code, sys::Duration grace,
                   sys::Instant now) {
-  constexpr std::array kEnding{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGKILL};
-  return exit_code == 128 + sent.signal || (sys::has(kEnding, sent.signal) && now < sent.at + grace);
+  if (exit_code == 128 + sent.signal) return true;
+  if (!sent.is_interrupt)
+    return (sys::has(kInterrupts, sent.signal) || sent.signal == SIGKILL) && now < sent.at + grace;
+  // Its containers are stopped before its end is known, and it may take any time to clean up and fail. A
+  // server reloads at SIGHUP, and Java prints its threads at SIGQUIT.
+  const bool is_soon = now < sent.at + 3 * grace;
+  const bool has_failed = exit_code != 0;
+  return sent.signal == SIGINT || sent.signal == SIGTERM ? is_soon || has_failed : is_soon && has_failed;
 }
 
 std::optional<StopReason> schedulers_reason(const Launch& launch, const record::TaskEnd& end,
@@ -71,7 +77,7 @@ std::optional<StopReason> schedulers_reason(const Launch& launch, const record::
   // Progress is saved this often at least.
   constexpr sys::Duration kLongestUnseen = 5s;
   const bool was_ended = end.stopped_by == StopReason::kOwner || end.stopped_by == StopReason::kKill ||
-                         (end.lost && step_has_ended);
+                         end.stopped_by == StopReason::kSignal || (end.lost && step_has_ended);
   const bool was_signalled =
       !end.stopped_by && sys::has(std::array{128 + SIGTERM, 128 + SIGKILL}, end.exit_code);
   const auto& limit = launch.job.end_time;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <functional>
 #include <optional>
 #include <string>
@@ -37,7 +39,10 @@ inline sys::Duration longest_stop(const RunState& run) { return 3 * run.grace; }
 sys::Instant kill_time(const RunState& run, const Stopping& stop);
 // Why the job or step is to be stopped now, if it is.
 std::optional<record::StopReason> due_stop(const LevelState& level, bool owner_has_exited, sys::Instant now);
-// `kill --signal` may only mean to tell the task something.
+// The signals with which a terminal, a shell or a CI runner asks a command to end.
+inline constexpr std::array kInterrupts{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+// A signal may only mean to tell the task something.
 bool was_ended_by(const SignalSent& sent, std::optional<int> exit_code, sys::Duration grace,
                   sys::Instant now);
 

@@ -10,6 +10,7 @@
 
 #include "lib/cgroup/driver.h"
 #include "lib/config/request.h"
+#include "lib/config/settings.h"
 #include "lib/limits/limits.h"
 #include "lib/process/process.h"
 #include "lib/record/writer.h"
@@ -43,7 +44,8 @@ struct Tracing {
 // What a job and a step have in common.
 struct LevelState {
   Limits requested;
-  Limits caps;                     // From the `limits` setting.
+  Limits caps;  // From the `limits` setting.
+  std::optional<record::Flags> flags;
   std::optional<uint64_t> memory;  // In force: `update` changes this, and not what was requested.
   std::vector<config::Warning> warnings;
   std::vector<config::Warning> sent_warnings;
@@ -70,7 +72,7 @@ struct RunState : LevelState {
   std::string boot_id;
   record::Location record;
   bool syslog = false;
-  bool records_commands = false;
+  config::CommandDetail command_detail = config::CommandDetail::kNames;
   std::optional<config::OnOom> on_oom;
   std::optional<bool> shares_ipc;
   std::vector<std::string> daemons;

@@ -69,6 +69,7 @@ struct Reservation {
 struct SignalSent {
   int signal = 0;
   sys::Instant at;
+  bool is_interrupt = false;  // It was sent to `jobhook run`, and not by `jobhook kill` or a scheduler.
 };
 
 struct Adoptee {
@@ -94,8 +95,9 @@ struct Container : Workload {
   std::optional<gid_t> gid;
   bool has_pid_namespace = false;  // Everything in it dies with init.
   bool has_shm_dir = false;
-  bool has_ipc_namespace = false;  // Its own, or its job's.
-  std::optional<int> stop_signal;  // What init is to get in place of SIGTERM.
+  bool has_ipc_namespace = false;        // Its own, or its job's.
+  std::optional<int> stop_signal;        // What init is to get in place of SIGTERM.
+  std::optional<uint64_t> memory_limit;  // Its engine's, at the start.
 };
 
 struct HostCommand : Workload {
@@ -103,6 +105,7 @@ struct HostCommand : Workload {
   process::Identity caller;  // The `jobhook run` that stands for it.
   pid_t reaper = 0;          // Its first watcher. What is beneath any other watcher is another task's.
   bool ends_job = false;
+  bool is_nested = false;
   std::optional<process::Identity> engine_service;  // It is in the task, and is no leftover.
   Limits carried;                                   // What it has brought along from its caller's cgroups.
 };

@@ -50,7 +50,7 @@ void add_largest_others(const Run& run, const std::vector<process::Stat>& listed
     const pid_t pid = listed[i].pid;
     if (are_largest[i] && pid != kill.pid &&
         std::ranges::count(*kill.others, pid, &record::Process::pid) == 0)
-      kill.others->push_back(describe_process(listed[i], run.state.records_commands));
+      kill.others->push_back(describe_process(listed[i], run.state.command_detail));
   }
 }
 
@@ -63,7 +63,8 @@ void record_oom_kill(const Run& run, record::OomKill kill) {
   if (kill.others && kill.killed_by == "kernel" && kill.limit_level != "container")
     record::attempt([&] { add_other_tasks(run, kill); });
   if (kill.others) keep_largest_others(*kill.others);
-  if (kill.argv && !kill.others) kill.argv = record::recordable(*kill.argv, kLongestLaterCommandLine);
+  if (kill.argv && !kill.others) kill.argv = record::abridged(*kill.argv, kLongestLaterCommandLine);
+  if (kill.name) kill.name = recordable_name(run.state.command_detail, *kill.name);
   run.record(kill);
   record::warn("job {}: step {} lost {} to an OOM kill (limit: {})", sys::quote(run.state.job),
                sys::quote(kill.step), kill.name ? sys::quote(*kill.name) : "a process",

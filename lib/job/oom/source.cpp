@@ -85,7 +85,7 @@ class EventSource : public OomSource {
     const std::vector<process::Stat> listed = processes_.list();
     process_log_.update(listed, true);
     note_processes(listed);
-    at_event_ = cgroup::read_memory(levels.front() > 0 ? cgroups_[levels.front()] : processes_.counters());
+    at_event_ = cgroup::read_memory(levels.front() > 0 ? cgroups_[levels.front()] : limited_outside());
     has_ended_by_event_ = listed.empty();
     for (const size_t level : levels) reread_limit(level);
     last_levels_ = std::move(levels);
@@ -138,6 +138,18 @@ class EventSource : public OomSource {
       level.limit =
           cgroup::read_memory_limit(cgroups.emplace_back(cgroup::Path::at(level.path).only({"memory"})));
     return cgroups;
+  }
+
+  // What fills a pod's limit may be no task's, such as the files that an earlier container left in a volume.
+  [[nodiscard]] Cgroup limited_outside() const {
+    Cgroup tightest = processes_.counters();
+    std::optional<uint64_t> least;
+    for (std::string path = levels_.front().path;; path = sys::parent_of(path)) {
+      const Cgroup above{cgroup::Path::at(path).only({"memory"})};
+      if (const auto limit = cgroup::read_memory_limit(above); limit && *limit <= least.value_or(UINT64_MAX))
+        std::tie(tightest, least) = std::tie(above, limit);
+      if (path.empty()) return tightest;
+    }
   }
 
   void reread_limit(size_t level) {

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <optional>
 #include <string>
@@ -18,6 +19,7 @@
 #include "lib/job/start/namesakes.h"
 #include "lib/job/start/placement.h"
 #include "lib/job/trace/tracing.h"
+#include "lib/job/usage/describe.h"
 #include "lib/job/watch/watcher.h"
 #include "lib/process/tree.h"
 #include "lib/record/log.h"
@@ -57,8 +59,9 @@ class InitsExitDelivered {
     record::attempt([&] {
       const auto stat = process::read_stat(init_.pid());
       if (!stat || !stat->is_exiting() || stat->parent != ::getppid()) return;
-      sys::wait_until(sys::now() + 1s,
-                      [&] { return init_.has_exited() && !process::is_pending(stat->parent, SIGCHLD); });
+      sys::wait_until(sys::now() + 1s, [&] {
+        return init_.has_exited() && !process::is_pending(stat->parent, std::array{SIGCHLD});
+      });
     });
   }
 
@@ -130,7 +133,12 @@ void start_task(Admission& admission, const oci::State& state, const process::Pr
                       process::is_namespace_init(init.pid()),
                       reservation.has_shm_dir};
   const auto adoptees = find_adoptees(run, reservation.extern_pids);
-  const auto [names, stop_signal] = describe_container(state.id, state.bundle, state.annotations, spec);
+  auto [names, stop_signal] = describe_container(state.id, state.bundle, state.annotations, spec);
+  if (spec) {
+    names.argv = recordable_command(run.state.command_detail, spec->arguments(),
+                                    {init.pid(), spec->rootfs(state.bundle), spec->working_directory()});
+    container.memory_limit = spec->memory_limit();
+  }
   container.stop_signal = stop_signal;
   container.adoptees = describe_adoptees(adoptees);
   container.has_ipc_namespace = run.state.has_ipc_namespace || (spec && spec->makes_namespace("ipc"));

@@ -26,10 +26,12 @@
 #include "lib/job/start/admission.h"
 #include "lib/job/start/container.h"
 #include "lib/job/start/extern_step.h"
+#include "lib/job/start/interrupts.h"
 #include "lib/job/start/placement.h"
 #include "lib/job/start/signal_relay.h"
 #include "lib/job/start/submission.h"
 #include "lib/job/trace/tracing.h"
+#include "lib/job/usage/describe.h"
 #include "lib/job/watch/recovery.h"
 #include "lib/job/watch/watcher.h"
 #include "lib/record/log.h"
@@ -37,6 +39,7 @@
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/names.h"
+#include "lib/sys/poll.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::job {
@@ -52,6 +55,7 @@ struct Handover {
   HostCommand command{.program = sys::valid_utf8(arguments.front()), .caller = process::own_identity()};
   sys::Pipe go = sys::make_pipe();      // From the front to the command.
   sys::Pipe status = sys::make_pipe();  // From the watcher to the front.
+  std::optional<ThrashingAlarm> alarm;
 };
 
 [[noreturn]] void become_command(Handover& handover) {
@@ -91,7 +95,9 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
     command.reaper = ::getpid();
     if (service) command.engine_service = process::Process::open(*service).value().identity();
     command.placement = place_command(admission, command);
-    watch_lock = admission.claim(command, {.argv = handover.arguments});
+    watch_lock = admission.claim(
+        command, {.argv = recordable_command(admission.run().state.command_detail, handover.arguments,
+                                             process::FileView{{.pid = ::getpid()}})});
     if (command.placement.is_sampled()) admission.run().notify_leader();
     ref = {admission.run().name(), admission.task().id};
   }
@@ -117,6 +123,7 @@ std::string reserve_command(Handover& handover, const Submission& submission, Ta
   Run& run = admission.run();
   command.launch = submission.launch;
   command.ends_job = admission.began_run();
+  command.is_nested = submission.only_run.has_value();
   if (command.ends_job) {
     run.state.owner = command.caller;
     run.save();
@@ -147,11 +154,15 @@ void resume_stopped_children() {
 }
 
 // Returns whether `fd` became readable before the deadline.
-bool attend(Handover& handover, const process::Process& command, int fd, sys::Instant deadline) {
-  sys::PollSet set{{.fd = fd, .events = POLLIN}};
+bool attend(Handover& handover, Run& run, const std::string& task_id, const process::Process& command, int fd,
+            sys::Instant deadline) {
+  sys::PollSet set{{.fd = fd, .events = POLLIN}, {.fd = handover.relay.fd(), .events = POLLIN}};
   handover.sockets.serve();
   handover.sockets.add_to(set);
-  return handover.relay.relay_until_ready(command, std::move(set), deadline);
+  sys::poll_until(set, deadline);
+  if (set[1].revents != 0) relay_signals(handover.relay, run, task_id, command, false);
+  if (handover.alarm) record::attempt([&] { handover.alarm->check(); });
+  return set.front().revents != 0;
 }
 
 void reap_all_but(pid_t command) {
@@ -177,7 +188,7 @@ int outlive_watcher(Run& run, const std::string& task_id, const process::Process
       resume_stopped_children();
       reap_all_but(command.pid());
     });
-    has_exited = attend(handover, command, command.fd(), sys::now() + 250ms);
+    has_exited = attend(handover, run, task_id, command, command.fd(), sys::now() + 250ms);
   }
   recover(run, sys::now() + 60s);
   int status = 0;
@@ -203,7 +214,7 @@ std::vector<Json> incidents_of(const sys::Fd& file, const RunState& run, const S
 
 CommandResult run_host_command(const Context& context, config::Request request, const std::string& program,
                                const std::vector<std::string>& arguments, EngineSockets& sockets,
-                               const std::optional<sys::Account>& account) {
+                               const std::optional<sys::Account>& account, const OnThrashing& on_thrashing) {
   ::prctl(PR_SET_NAME, "jobhook");  // What containers beneath it look for among their ancestors.
   Submission submission = submission_of_command(context, std::move(request));
   if (!submission.request.job)
@@ -243,9 +254,10 @@ CommandResult run_host_command(const Context& context, config::Request request, 
     run.reload();
     join_trace(context, run, *task, submission.request.trace);
     sockets.serve();
-    relay.relay_early_signals(*command);
+    handover.alarm.emplace(run, task->step, handover.command.is_nested, on_thrashing);
+    relay_signals(relay, run, ref.task, *command, true);
     sys::write_all(handover.go.write.get(), "!", "to the command");
-    while (!attend(handover, *command, handover.status.read.get(), sys::now() + 1s))
+    while (!attend(handover, run, ref.task, *command, handover.status.read.get(), sys::now() + 1s))
       record::attempt(resume_stopped_children);
   }
   auto status = sys::to_number<int>(sys::read_all(handover.status.read.get(), "the command's status"));

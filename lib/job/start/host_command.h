@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/job/socket/sockets.h"
+#include "lib/job/start/thrashing_alarm.h"
 #include "lib/job/store/context.h"
 
 namespace jobhook::job {
@@ -18,7 +19,7 @@ struct CommandResult {
   std::string job;
   std::string run;
   // The events that tell of the OOM kills, timeouts and escapes that it saw, with the starts that give their
-  // limits.
+  // limits and names.
   std::vector<Json> incidents;
   record::Location record;
 };
@@ -28,6 +29,7 @@ struct CommandResult {
 // one.
 CommandResult run_host_command(const Context& context, config::Request request, const std::string& program,
                                const std::vector<std::string>& arguments, EngineSockets& sockets,
-                               const std::optional<sys::Account>& account);
+                               const std::optional<sys::Account>& account,
+                               const OnThrashing& on_thrashing = {});
 
 }  // namespace jobhook::job

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "lib/job/store/context.h"
+#include "lib/job/store/last_runs.h"
 #include "lib/sys/child.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -29,13 +30,21 @@ std::optional<sys::Account> prepare_to_run_as(const std::string& name) {
 
 void copy_record_for(const sys::Account& account, const record::Location& record) {
   const std::string text = sys::read_file(record.path()).value_or("");
-  if (text.empty()) return;
   sys::run_in_child("copy the record for " + account.name, 10s, [&] {
     sys::become(account);
     record::Location copy = record;
-    copy.records = Context::load("", "").records;
+    const Context context = Context::load("", "");
+    copy.records = context.records;
     copy.uid = account.uid;
-    copy.make_folder().write(copy.file, text);
+    const auto home = StateDir::make(context.user);
+    note_last_run(*home, copy);
+    try {
+      if (text.empty()) sys::fail("the run has no record");
+      copy.make_folder().write(copy.file, text);
+    } catch (const sys::Error&) {
+      note_unrecorded(*home, copy);
+      throw;
+    }
   });
 }
 

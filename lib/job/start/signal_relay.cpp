@@ -96,21 +96,15 @@ bool SignalRelay::witness_had(const signalfd_siginfo& signal) {
   return false;
 }
 
-void SignalRelay::relay(const process::Process& command, bool are_early) {
+std::vector<SignalRelay::Received> SignalRelay::take(const process::Process& command, bool are_early) {
+  std::vector<Received> received;
   for (signalfd_siginfo signal{}; ::read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
     const bool had_it = witness_had(signal) && !are_early && ::getpgid(command.pid()) == ::getpgrp();
-    const bool is_own = static_cast<pid_t>(signal.ssi_pid) == ::getpid();
-    if (!had_it && !is_own) command.signal(static_cast<int>(signal.ssi_signo));
+    const auto sender = static_cast<pid_t>(signal.ssi_pid);
+    if (sender != ::getpid()) received.push_back({static_cast<int>(signal.ssi_signo), sender, had_it});
+    if (received.size() == NSIG) break;  // A flood must not hold up the first.
   }
-}
-
-bool SignalRelay::relay_until_ready(const process::Process& command, sys::PollSet set,
-                                    sys::Instant deadline) {
-  set.push_back({.fd = signals_.get(), .events = POLLIN});
-  while (std::none_of(set.begin(), set.end() - 1, [](const pollfd& each) { return each.revents != 0; }) &&
-         sys::poll_until(set, deadline))
-    relay(command, false);
-  return set.front().revents != 0;
+  return received;
 }
 
 }  // namespace jobhook::job

@@ -4,10 +4,10 @@
 
 #include <csignal>
 #include <optional>
+#include <vector>
 
 #include "lib/process/process.h"
 #include "lib/sys/clock.h"
-#include "lib/sys/poll.h"
 
 namespace jobhook::job {
 
@@ -24,13 +24,18 @@ class SignalRelay {
   [[nodiscard]] pid_t witness() const { return witness_->pid(); }
   // For the command, which is to start with the signal state that this process was given.
   void restore() const;
-  // Passes on all that have come so far. The command may not have been there for them, and has them blocked.
-  void relay_early_signals(const process::Process& command) { relay(command, true); }
-  // Goes on until the deadline, or until one of `set` is ready. Returns whether the first is.
-  bool relay_until_ready(const process::Process& command, sys::PollSet set, sys::Instant deadline);
+  // Readable when there are signals to take.
+  [[nodiscard]] int fd() const { return signals_.get(); }
+
+  struct Received {
+    int signal = 0;
+    pid_t sender = 0;
+    bool has_reached_command = false;
+  };
+  // All that have come so far. The command may not have been there for early ones.
+  std::vector<Received> take(const process::Process& command, bool are_early);
 
  private:
-  void relay(const process::Process& command, bool are_early);
   bool witness_had(const signalfd_siginfo& signal);
 
   sigset_t given_mask_{};

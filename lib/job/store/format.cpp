@@ -8,16 +8,17 @@ namespace jobhook::job {
 namespace {
 
 void fields(const auto& field, RunState& run) {
-  JOBHOOK_FIELDS(run, job, id, boot_id, record, syslog, records_commands, daemons, user_memory, allocation,
-                 allocated_cpus, grace, tree, why_no_tree, has_ipc_namespace, segments, unrecorded_segments,
-                 trace, next_step, is_ending, kill_time)
+  JOBHOOK_FIELDS(run, job, id, boot_id, record, syslog, daemons, user_memory, allocation, allocated_cpus,
+                 grace, tree, why_no_tree, has_ipc_namespace, segments, unrecorded_segments, trace, next_step,
+                 is_ending, kill_time)
+  field("records_commands", run.command_detail);
   field("area", run.shm_dir);
 }
 
 void fields(const auto& field, StepState& step) { JOBHOOK_FIELDS(step, name, next_task, is_stopped) }
 
 void level_fields(const auto& field, LevelState& level) {
-  JOBHOOK_FIELDS(level, caps, memory, deadline, owner, launcher, is_recorded, warnings, sent_warnings,
+  JOBHOOK_FIELDS(level, caps, flags, memory, deadline, owner, launcher, is_recorded, warnings, sent_warnings,
                  earlier_hits, earlier_swap_hits)
   field("options", level.requested);
 }
@@ -57,7 +58,7 @@ void fields(const auto& field, Reservation& reservation) {
 
 void fields(const auto& field, Container& container) {
   JOBHOOK_FIELDS(container, init, launch, signalled, adoptees, bundle, exit_file, gid, has_ipc_namespace,
-                 stop_signal)
+                 stop_signal, memory_limit)
   fields(field, container.placement);
   field("container", container.id);
   field("has_own_pids", container.has_pid_namespace);
@@ -65,7 +66,7 @@ void fields(const auto& field, Container& container) {
 }
 
 void fields(const auto& field, HostCommand& command) {
-  JOBHOOK_FIELDS(command, init, launch, signalled, adoptees, ends_job, engine_service, carried)
+  JOBHOOK_FIELDS(command, init, launch, signalled, adoptees, ends_job, is_nested, engine_service, carried)
   fields(field, command.placement);
   field("command", command.program);
   field("asker", command.caller);

@@ -20,7 +20,7 @@ JOBHOOK_JSON(Tracing, backend, size_cap, parent)
 JOBHOOK_JSON(Stopping, reason, since, follows_containers)
 JOBHOOK_JSON(Hold::Sandbox, id, init)
 JOBHOOK_JSON(Adoptee, process, origin)
-JOBHOOK_JSON(SignalSent, signal, at)
+JOBHOOK_JSON(SignalSent, signal, at, is_interrupt)
 JOBHOOK_JSON(Launch, job, step_owner, job_limits, step_limits, cpus)
 JOBHOOK_JSON(Mirror, own, written, level)
 JOBHOOK_JSON(Progress, mirror, usage, last, oom_kills, may_have_missed, uncounted_memory, members, samples,

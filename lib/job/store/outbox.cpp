@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "lib/job/store/last_runs.h"
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
 #include "lib/sys/clock.h"
@@ -33,6 +34,7 @@ void deliver(const StateDir& home, const Delivery& delivery, bool may_be_written
       record::append(delivery.location, delivery.lines);
   });
   if (is_written) return;
+  note_unrecorded(home, delivery.location);
   record::attempt([&] {
     if (const auto run = home.runs().child(delivery.run)) run->write(kIncomplete, "");
   });

@@ -18,6 +18,7 @@
 #include "lib/job/model/admission.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/store/format.h"
+#include "lib/job/store/last_runs.h"
 #include "lib/record/log.h"
 #include "lib/record/syslog.h"
 #include "lib/sys/error.h"
@@ -59,6 +60,12 @@ template <typename Value>
 void store(const sys::Dir& dir, const std::string& name, const Value& value) {
   last_seen<Value>() = {sys::to_text(Json(value)), value};
   dir.write_padded(name, last_seen<Value>().first);
+}
+
+Json names_in(const Json& task_start) {
+  Json names;
+  for (const char* key : {"event", "time", "step", "task", "name", "image"}) names[key] = task_start[key];
+  return names;
 }
 
 std::string step_file(const std::string& step) { return "step." + sys::label(step); }
@@ -106,6 +113,7 @@ Run Run::create(const StateDir::Handle& home, RunState state) {
   Run run{home, name, std::move(dir), std::move(tasks), std::move(state)};
   run.save();
   home->current().write(label_in(name), name);
+  note_last_run(*home, run.state.record);
   return run;
 }
 
@@ -113,6 +121,14 @@ sys::Lock Run::lock() {
   sys::Lock lock = home_->lock_job(label_in(name_));
   reload();
   return lock;
+}
+
+std::optional<sys::Lock> Run::try_lock(sys::Duration patience) const {
+  try {
+    return home_->lock_job(label_in(name_), patience);
+  } catch (const sys::Error&) {
+    return std::nullopt;
+  }
 }
 
 void Run::reload() {
@@ -212,10 +228,11 @@ void Run::record_lines(const std::vector<Json>& lines) const {
   if (state.syslog) record::send_to_syslog(state.job, state.id, lines);
   for (const Json& line : lines) {
     constexpr std::array kKinds{record::OomKill::kName, record::Stop::kName, record::Escape::kName};
-    if (!sys::has(kKinds, line["event"])) continue;
+    const bool names_container = line["event"] == record::TaskStart::kName && !line["name"].is_null();
+    if (!names_container && !sys::has(kKinds, line["event"])) continue;
     record::attempt([&] {
       if (const sys::Fd file = dir_.open_file(kIncidents, O_WRONLY | O_APPEND))
-        sys::write_all(file.get(), sys::to_text(line) + "\n", kIncidents);
+        sys::write_all(file.get(), sys::to_text(names_container ? names_in(line) : line) + "\n", kIncidents);
     });
   }
   if (!lines.empty()) send_to_record(*home_, {name_, state.record, lines});
@@ -242,12 +259,12 @@ void Run::notify_watchers() const {
   for (const std::string& id : task_ids()) notify_watcher(id);
 }
 
-void Run::await_refresh(const std::vector<std::string>& task_ids) const {
+void Run::await_refresh(const std::vector<std::string>& task_ids, sys::Duration patience) const {
   for (const std::string& id : task_ids) {
     const sys::Fd request = dir_.open_file(handover_file(id), O_WRONLY | O_CREAT);
     notify_watcher(id);
   }
-  const sys::Instant deadline = sys::now() + 5s;
+  const sys::Instant deadline = sys::now() + patience;
   for (const std::string& id : task_ids)
     sys::wait_until(deadline, [&] { return !dir_.has(handover_file(id)) || !is_watched(id); });
 }

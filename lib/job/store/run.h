@@ -39,6 +39,8 @@ class Run {
 
   // Takes the job's lock, and reads `state` afresh.
   [[nodiscard]] sys::Lock lock();
+  // For what must go on without it. It leaves `state` as it is.
+  [[nodiscard]] std::optional<sys::Lock> try_lock(sys::Duration patience) const;
   void reload();
   void save() const;
   void remove() const;
@@ -75,7 +77,7 @@ class Run {
   bool notify_watcher(const std::string& task_id) const;  // NOLINT(*-use-nodiscard)
   void notify_watchers() const;
   // The same, and waits a while until these tasks' watchers have acted on it.
-  void await_refresh(const std::vector<std::string>& task_ids) const;
+  void await_refresh(const std::vector<std::string>& task_ids, sys::Duration patience = 5s) const;
   // If there is no leader, some watcher becomes it.
   void notify_leader() const;
 
@@ -95,7 +97,8 @@ class Run {
   sys::Dir tasks_;
 };
 
-// The OOM kills, stops and escapes, for a `jobhook run` that has it open. The record may hang, or lack them.
+// The OOM kills, stops, escapes and containers' names, for a `jobhook run` that has it open. The record may
+// hang, or lack them.
 inline constexpr const char* kIncidents = "incidents";
 
 // The locks, in a run's directory, of the leader and of whoever ends the run.

@@ -83,6 +83,10 @@ std::string StateDir::beside(const std::string& name) const {
   return sys::parent_of(root_.path()) + "/" + name;
 }
 
+sys::Fd StateDir::last_runs() const {
+  return root_.make_child("locks").open_file("last-runs", O_RDWR | O_CREAT);
+}
+
 sys::Lock StateDir::lock_job(std::string_view label, sys::Duration patience) const {
   return {root_.make_child("locks"), std::to_string(sys::stable_hash(label) % kLockFiles), patience};
 }

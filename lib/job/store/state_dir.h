@@ -22,7 +22,7 @@ struct TaskRef {
 };
 
 // One user's live state on this host:
-//   locks/      a fixed set of lock files
+//   locks/      a fixed set of lock files, and the table of last runs, which they guard
 //   runs/       a directory for each run
 //   current/    for each job, the name of its latest run
 //   index/      empty files, whose names lead from a container, command or gid to its task
@@ -48,6 +48,8 @@ class StateDir {
   [[nodiscard]] sys::Dir restarts() const { return root_.make_child("restarts"); }
   [[nodiscard]] sys::Dir outboxes() const { return root_.make_child("outboxes"); }
   [[nodiscard]] sys::Dir stuck() const { return root_.make_child("stuck"); }
+
+  [[nodiscard]] sys::Fd last_runs() const;
 
   // Orders the joins and ends of the job with this label.
   [[nodiscard]] sys::Lock lock_job(std::string_view label, sys::Duration patience = kLockPatience) const;

@@ -1,19 +1,27 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "lib/job/model/run.h"
+#include "lib/process/files.h"
 #include "lib/process/stat.h"
 #include "lib/record/process.h"
 
-// Live processes as a record may have them.
+// Live processes as a record may have them. Every command line and name passes through here.
 namespace jobhook::job {
 
-// Its command line has its credentials masked, or is left out if the settings ask for that.
-record::Process describe_process(const process::Stat& stat, bool with_command_line);
+std::optional<std::vector<std::string>> recordable_command(config::CommandDetail detail,
+                                                           const std::vector<std::string>& arguments,
+                                                           const process::FileView& files);
+std::string recordable_name(config::CommandDetail detail, std::string_view name);
 
-// The living among them in the order of their tree, up to `most`, with what each waits on.
-std::vector<record::StoppedProcess> describe_tree(const RunState& run, std::vector<process::Stat> processes,
-                                                  size_t most);
+record::Process describe_process(const process::Stat& stat, config::CommandDetail detail);
+// With what it waits on.
+record::StoppedProcess describe_activity(const process::Stat& stat, config::CommandDetail detail);
+
+// The living among them in the order of their tree.
+std::vector<record::StoppedProcess> describe_tree(const RunState& run, std::vector<process::Stat> processes);
 
 }  // namespace jobhook::job

@@ -47,6 +47,7 @@ std::optional<cgroup::MemoryUse> sample_cgroup(const cgroup::Cgroup& cgroup, Pro
   if (peak && *peak != progress.last.peak)
     record::raise(memory.peak_without_cache, used_at_peak(*peak, *use, progress.last));
   record::raise(memory.swap_peak, use->swap);
+  record::raise(memory.reread, use->reread);
   progress.last = {.peak = peak.value_or(0),
                    .used = use->without_cache(),
                    .cache = use->cache,

@@ -29,9 +29,6 @@ sys::Duration scan_interval(sys::Duration age, sys::Duration cost) {
   return std::max<sys::Duration>(cost * kScanShare, age < 30s ? 0ms : 1500ms);
 }
 
-// A script that polls for something takes less than this share of a CPU.
-constexpr double kIdleShare = 0.03;
-
 uint64_t milliseconds(double seconds) { return static_cast<uint64_t>(seconds * 1000); }
 
 }  // namespace
@@ -144,8 +141,7 @@ std::optional<std::vector<process::Stat>> Meter::sample(const Run& run, bool is_
     usage.memory.byte_seconds =
         usage.memory.byte_seconds.value_or(0) + mean * sys::seconds(start - last_sample_);
   }
-  if (usage.cpu.seconds().value_or(0) - cpu_before > kIdleShare * sys::seconds(start - last_sample_))
-    last_busy_ = start;
+  idle_.note(usage.cpu.seconds().value_or(0) - cpu_before, start);
   last_sample_ = start;
   last_resident_ = resident;
   add_point(memory_.used, is_last);

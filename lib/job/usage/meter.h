@@ -6,6 +6,7 @@
 
 #include "lib/cgroup/counters.h"
 #include "lib/job/members/process_set.h"
+#include "lib/job/model/idle.h"
 #include "lib/job/usage/process_log.h"
 #include "lib/job/usage/reaped_usage.h"
 
@@ -31,7 +32,7 @@ class Meter {
   // Whether it may have run since the last sample but one. If not, its processes have not changed.
   [[nodiscard]] bool has_run_lately() const;
   // How long it has gone without any CPU time to speak of, as of the last sample.
-  [[nodiscard]] sys::Duration idle_time() const { return sys::now() - last_busy_; }
+  [[nodiscard]] sys::Duration idle_time() const { return idle_.idle_time(sys::now()); }
 
  private:
   void sample_processes(const std::vector<process::Stat>& processes);
@@ -55,7 +56,7 @@ class Meter {
 
   sys::Instant started_;
   sys::Instant last_sample_;
-  sys::Instant last_busy_ = sys::now();
+  IdleClock idle_{sys::now()};
   sys::Instant next_scan_;
   uint64_t last_resident_ = 0;
   // Proportional memory is costly, so the last measure stands while the resident total stays the same.

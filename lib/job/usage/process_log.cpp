@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <set>
+#include <tuple>
 #include <utility>
 
 #include "lib/job/model/ranking.h"
 #include "lib/job/usage/describe.h"
+#include "lib/process/heap.h"
+#include "lib/process/tree.h"
 #include "lib/sys/numbers.h"
 #include "lib/sys/text.h"
 
@@ -21,15 +26,15 @@ uint64_t resident_bytes(const process::Stat& stat) { return stat.resident_pages 
 }  // namespace
 
 ProcessLog::ProcessLog(const RunState& run, const Task& task, const std::vector<record::Process>& earlier)
-    : records_commands_{run.records_commands},
-      init_{task.is<Workload>() ? task.as<Workload>()->init.pid : 0} {
+    : detail_{run.command_detail}, init_{task.is<Workload>() ? task.as<Workload>()->init.pid : 0} {
   for (const record::Process& process : earlier) entries_.push_back({process});
 }
 
 ProcessLog::Entry* ProcessLog::find(const process::Stat& stat) {
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.pid == stat.pid && entry.start_time == stat.start_time &&
-           entry.arguments_address == stat.arguments_address && entry.is_fork == stat.has_not_executed();
+    return entry.pid == stat.pid && entry.stat.start_time == stat.start_time &&
+           entry.stat.arguments_address == stat.arguments_address &&
+           entry.stat.has_not_executed() == stat.has_not_executed();
   });
   return found == entries_.end() ? nullptr : &*found;
 }
@@ -38,38 +43,53 @@ ProcessLog::Entry* ProcessLog::add(const process::Stat& stat) {
   // Init is still the runtime, or the child of a vfork still has its parent's memory.
   if (stat.has_not_executed() && (stat.pid == init_ || process::shares_address_space(stat.pid, stat.parent)))
     return nullptr;
-  Entry added{{}, stat.start_time, stat.arguments_address, stat.has_not_executed()};
+  Entry added{{}, stat};
   std::erase_if(entries_, [&](const Entry& entry) {
     if (entry.pid != stat.pid) return false;
-    const bool is_last_watchers = entry.start_time == 0 && entry.name == stat.name;
+    const bool is_last_watchers = entry.stat.pid == 0 && entry.name == recordable_name(detail_, stat.name);
     if (is_last_watchers) added.peak = entry.peak;
     // What a fork showed before it ran a program of its own was its parent's.
-    return is_last_watchers || (entry.start_time == stat.start_time && entry.is_fork);
+    return is_last_watchers || (entry.stat.start_time == stat.start_time && entry.stat.has_not_executed());
   });
   describe(added, stat);
   return &entries_.emplace_back(std::move(added));
 }
 
 void ProcessLog::describe(Entry& entry, const process::Stat& stat) const {
-  record::Process fresh = describe_process(stat, records_commands_);
+  record::Process fresh = describe_process(stat, detail_);
   // It may have let go of its memory since it was listed.
   if (fresh.resident > 0) entry.mapped_files = sys::minus(resident_bytes(stat), fresh.resident);
-  if (fresh.name != entry.name) entry.argv = entry.last_argv = std::nullopt;
+  if (stat.name != entry.stat.name) entry.argv = entry.last_argv = std::nullopt;
   if (fresh.argv) entry.last_argv = fresh.argv;
   if (entry.argv && (!fresh.argv || fresh.resident < entry.peak - entry.peak / 8))
     fresh.argv = std::move(entry.argv);
   fresh.peak = std::max(fresh.peak, entry.peak);
+  if (fresh.resident == 0) fresh.shared = entry.shared;
+  record::raise(fresh.mapped, entry.mapped);
   fresh.resident = entry.resident;
+  // Its siblings, which give a worker its number, are surest at first.
+  if (entry.role) fresh.role = std::move(entry.role);
+  if (entry.heap) fresh.heap = std::move(entry.heap);
   static_cast<record::Process&>(entry) = std::move(fresh);
   entry.described_size = stat.state == 'D' ? 0 : resident_bytes(stat);  // Its command line was not read.
+  if (entry.heap && entry.heap->runtime == "java" && entry.jvm_counters.empty())
+    entry.jvm_counters = process::find_jvm_counters(stat);
+  note_heap(entry, stat);
+}
+
+void ProcessLog::note_heap(Entry& entry, const process::Stat& stat) {
+  const auto jvm = entry.heap ? process::read_jvm_memory(stat, entry.jvm_counters) : std::nullopt;
+  if (!jvm) return;
+  record::raise(entry.heap->peak, jvm->heap);
+  record::raise(entry.heap->metaspace, jvm->metaspace);
 }
 
 void ProcessLog::follow(Entry& entry, const process::Stat& stat) {
   // A worker may put the job that it is working on in its title.
   entry.described_size = std::min(entry.described_size, resident_bytes(stat));
-  if (resident_bytes(stat) > entry.described_size + entry.described_size / 32 ||
-      (stat.name != entry.name && sys::valid_utf8(stat.name) != entry.name))
+  if (resident_bytes(stat) > entry.described_size + entry.described_size / 32 || stat.name != entry.stat.name)
     describe(entry, stat);
+  entry.stat = stat;
   uint64_t resident = sys::minus(resident_bytes(stat), entry.mapped_files);
   // The kernel takes a victim's memory while it is still there.
   if (stat.is_being_killed()) resident = std::max(resident, entry.resident);
@@ -99,6 +119,10 @@ void ProcessLog::update(const std::vector<process::Stat>& listed, bool is_out_of
     if (are_wanted[i]) entry->last_look = looks_;
     entry->last_seen = last_seen_;
     entry->was_out_of_memory = is_out_of_memory && !stat.is_being_killed();
+    entry->missed_at.reset();
+  }
+  for (Entry& entry : entries_) {
+    if (entry.last_seen != last_seen_ && !entry.missed_at) entry.missed_at = sys::now();
   }
   forget_the_rest();
 }
@@ -123,12 +147,15 @@ void ProcessLog::note_peak(const process::Stat& stat, const process::Resident& r
   Entry* entry = resident.peak > 0 ? find(stat) : nullptr;
   if (entry == nullptr) return;
   entry->mapped_files = resident.file;
+  entry->shared = resident.shared;
+  record::raise(entry->mapped, resident.file);
+  note_heap(*entry, stat);
   entry->peak = std::max(entry->peak, sys::minus(resident.peak, resident.file));
 }
 
 record::Process ProcessLog::recorded(const Entry& entry) {
   record::Process process = static_cast<const record::Process&>(entry);
-  if (entry.start_time != 0) process.last_seen_at = sys::format_time(entry.last_seen);
+  if (entry.stat.pid != 0) process.last_seen_at = sys::format_time(entry.last_seen);
   return process;
 }
 
@@ -142,11 +169,40 @@ std::vector<record::Process> ProcessLog::notable() const {
   return processes;
 }
 
-void ProcessLog::add_to(record::StoppedProcess& process) const {
+std::vector<record::StoppedProcess> ProcessLog::tree_of(std::vector<process::Stat> listed,
+                                                        std::optional<sys::Instant> since,
+                                                        size_t most) const {
+  std::erase_if(listed, [](const process::Stat& stat) {
+    return stat.is_dead() || (stat.is_exiting() && stat.threads <= 1);
+  });
+  std::map<pid_t, const Entry*> known;  // The last program of each.
   for (const Entry& entry : entries_) {
-    if (!process.argv && entry.pid == process.pid && entry.name == process.name && entry.last_look == looks_)
-      process.argv = entry.last_argv;
+    if (entry.stat.pid != 0 && (!entry.missed_at || (since && entry.missed_at >= since)))
+      known[entry.pid] = &entry;
   }
+  std::set<pid_t> gone;
+  for (const auto& [pid, entry] : known) {
+    if (!since) break;
+    const auto live = std::ranges::find(listed, pid, &process::Stat::pid);
+    if (live != listed.end()) {
+      live->parent = entry->stat.parent;  // It may be an orphan by now.
+    } else {
+      gone.insert(pid);
+      listed.push_back(entry->stat);
+    }
+  }
+  std::vector<record::StoppedProcess> tree;
+  for (const process::Stat& stat : process::in_tree_order(std::move(listed))) {
+    if (tree.size() == most) break;
+    const auto entry = known.find(stat.pid);
+    const bool is_gone = gone.contains(stat.pid);
+    tree.push_back(is_gone ? record::StoppedProcess{recorded(*entry->second), std::string(1, stat.state)}
+                           : describe_activity(stat, detail_));
+    if (entry == known.end() || entry->second->stat.name != stat.name) continue;
+    if (is_gone || !tree.back().argv) tree.back().argv = entry->second->last_argv;
+    if (entry->second->role) tree.back().role = entry->second->role;
+  }
+  return tree;
 }
 
 void ProcessLog::add_to(record::OomKill& kill) const {
@@ -154,8 +210,9 @@ void ProcessLog::add_to(record::OomKill& kill) const {
   const auto last = std::find_if(entries_.rbegin(), entries_.rend(),
                                  [&](const Entry& entry) { return entry.pid == kill.pid; });
   const Entry* victim =
-      last != entries_.rend() && kill.name && last->name == sys::valid_utf8(*kill.name) ? &*last : nullptr;
-  if (victim != nullptr) kill.argv = victim->last_argv;
+      last != entries_.rend() && kill.name && last->name == recordable_name(detail_, *kill.name) ? &*last
+                                                                                                 : nullptr;
+  if (victim != nullptr) std::tie(kill.argv, kill.role) = std::tie(victim->last_argv, victim->role);
   if (victim != nullptr && !kill.memory) {
     kill.memory = victim->resident;
     kill.memory_is_sampled = !victim->was_out_of_memory;

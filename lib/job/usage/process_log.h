@@ -31,14 +31,17 @@ class ProcessLog {
   [[nodiscard]] std::vector<record::Process> notable() const;
   // Adds what is known of the victim that the kill names, and of the task's other processes at the time.
   void add_to(record::OomKill& kill) const;
-  // Adds its command line, if that could not be read just now.
-  void add_to(record::StoppedProcess& process) const;
+  // The first `most` in the order of their tree, with what each waits on. Those that have gone `since` are
+  // among them as they were last seen.
+  [[nodiscard]] std::vector<record::StoppedProcess> tree_of(std::vector<process::Stat> listed,
+                                                            std::optional<sys::Instant> since,
+                                                            size_t most) const;
 
  private:
   struct Entry : record::Process {
-    uint64_t start_time = 0;  // 0 for one of the last watcher's.
-    uint64_t arguments_address = 0;
-    bool is_fork = false;
+    process::Stat stat;                     // As last seen. Empty for one of the last watcher's.
+    std::optional<sys::Instant> missed_at;  // The first look that did not find it.
+    std::string jvm_counters;
     uint64_t mapped_files = 0;
     uint64_t described_size = 0;
     uint64_t last_look = 0;
@@ -51,10 +54,11 @@ class ProcessLog {
   Entry* add(const process::Stat& stat);
   void describe(Entry& entry, const process::Stat& stat) const;
   void follow(Entry& entry, const process::Stat& stat);
+  static void note_heap(Entry& entry, const process::Stat& stat);
   void forget_the_rest();
   static record::Process recorded(const Entry& entry);
 
-  bool records_commands_;
+  config::CommandDetail detail_;
   pid_t init_;
   std::vector<Entry> entries_;
   uint64_t looks_ = 0;

@@ -20,6 +20,7 @@
 #include "lib/job/store/restarts.h"
 #include "lib/job/usage/pace.h"
 #include "lib/process/tree.h"
+#include "lib/record/harmless.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -155,6 +156,7 @@ std::vector<process::Stat> EscapeFinder::find_strays() {
     if (auto cgroup = foreign_cgroup_of(stat)) outside.emplace_back(stat, std::move(*cgroup));
   }
   cost_ = std::chrono::microseconds{std::clock() - began};
+  build_servers_.check(run_, found);
   found.clear();
   for (auto& [stat, cgroup] : outside) {
     if (!join_build_step(stat, cgroup) && !is_starting_another(stat)) found.push_back(std::move(stat));
@@ -173,7 +175,7 @@ void EscapeFinder::record_strays(const std::vector<process::Stat>& strays) {
     const auto stat = process::read_stat(seen.pid);
     if (!stat || is_infrastructure(*stat, ::getpid()) || foreign_cgroup_of(*stat) != cgroup) continue;
     record_escape(run_, "cgroup " + cgroup,
-                  {fmt::format("{} (pid {})", stat->name, stat->pid),
+                  {fmt::format("{} (pid {})", record::harmless_name(stat->name), stat->pid),
                    fmt::format("it left the job's cgroup for {}; have it stay where it is started",
                                cgroup.empty() ? "/" : cgroup)});
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/job/store/run.h"
+#include "lib/job/watch/build_servers.h"
 #include "lib/process/process.h"
 
 namespace jobhook::job {
@@ -14,7 +15,8 @@ namespace jobhook::job {
 using JoinBuildStep = std::function<void(const process::Process& init, const std::string& id)>;
 
 // Looks among a command's descendants for those that the job does not hold: processes that have left its
-// cgroup, containers that did not join, and the steps of builds, for which buildah calls no hook.
+// cgroup, containers that did not join, the clients of a build server that is outside, and the steps of
+// builds, for which buildah calls no hook.
 class EscapeFinder {
  public:
   // The caller is the command's parent, and a subreaper.
@@ -39,6 +41,7 @@ class EscapeFinder {
 
   Run& run_;
   JoinBuildStep join_;
+  BuildServerFinder build_servers_;
   cgroup::Cgroup level_;  // Empty if the command has no cgroup to leave.
   sys::Fd signals_;
   std::vector<sys::Fd> watched_;

@@ -181,8 +181,9 @@ void SampledLimits::kill_largest(Run& run, const LevelTotal& total, const std::v
                        .killed_by = "jobhook",
                        .shared_memory = shared_in(run, total, shared)};
   record::attempt([&] {
-    record::Process described = describe_process(victim->stat(), run.state.records_commands);
+    record::Process described = describe_process(victim->stat(), run.state.command_detail);
     kill.argv = std::move(described.argv);
+    kill.role = std::move(described.role);
     kill.memory = described.resident;
     kill.memory_is_sampled = false;
     if (kills_++ < kMostKillsWithOthers) add_largest_others(run, all, kill);
@@ -192,10 +193,8 @@ void SampledLimits::kill_largest(Run& run, const LevelTotal& total, const std::v
   }
   {
     // So that the victim's watcher can't end the record before the kill is in it.
-    std::optional<sys::Lock> lock;
-    try {
-      lock = run.home()->lock_job(Run::label_in(run.name()), 0s);
-    } catch (const sys::Error&) {
+    auto lock = run.try_lock(0s);
+    if (!lock) {
       // It must not grow meanwhile. But a parent such as `su` stops with its child, so this is the last
       // resort.
       victim->signal(SIGSTOP);

@@ -92,6 +92,23 @@ void Watcher::note_termination() {
   if (run_.task(task_.id)) run_.save(task_);
 }
 
+// Ctrl-C reaches the command and `jobhook run` at once, and only the second can tell that it was one.
+void Watcher::await_interrupt() {
+  if (task_.stop || has_exited(caller_)) return;
+  sys::wait_until(sys::now() + 1s, [&] { return !process::is_pending(caller_->pid(), kInterrupts); });
+  const auto lock = run_.try_lock(1s);  // It has this while it takes the signal and notes it.
+}
+
+// Only the task's end shows whether the signal has stopped it, so this is not recorded until then.
+void Watcher::look_if_signalled() {
+  constexpr sys::Duration kTimeToTell = 100ms;
+  const auto sent = recorder_ ? task_.as<Workload>()->signalled : std::nullopt;
+  // A second Ctrl-C would find only those that are still cleaning up.
+  if (!sent || (signalled_at_ && sent->at <= *signalled_at_ + run_.state.grace)) return;
+  signalled_at_ = sent->at;
+  before_signal_ = recorder_->look_before_stop(sent->at - kTimeToTell);
+}
+
 void Watcher::become_reaper(JoinBuildStep join) {
   reaper_.emplace(task_.as<Workload>()->init.pid);
   escapes_.emplace(run_, task_, std::move(join));
@@ -124,6 +141,7 @@ void Watcher::refresh() {
   if (mirror_) mirror_->refresh(run_);
   if (left_cgroup_) left_cgroup_->refresh();
   record::attempt([&] { keep_limits(); });
+  record::attempt([&] { look_if_signalled(); });
   run_.dir().remove(handover_file(task_.id));
   if (run_.state.trace && run_.state.trace->parent == task_.id) launch_tracer(run_);
   next_try_to_lead_ = {};
@@ -340,8 +358,14 @@ void Watcher::finish() {
     if (init_ && recorder_ && !reaper_) recorder_->meter().note_exit_of_init();
     if (reaper_) reaper_->reap(recorder_->meter());
   });
+  record::attempt([&] {
+    await_interrupt();
+    reload_task();
+    look_if_signalled();
+  });
   if (task_.is<HostCommand>() && has_exited(init_)) record::attempt([&] { end_containers_first(); });
   if (recorder_ && has_exited(init_)) record::attempt([&] { let_processes_exit(); });
+  if (!has_looked_before_stop_) before_stop_ = std::move(before_signal_);
   record::attempt([&] { record_look_before_stop(); });
   if (escapes_) record::attempt([&] { escapes_->kill_strays(); });
   if (mirror_) record::attempt([&] { mirror_->pass_on_hits(run_, recorder_->mirror()); });

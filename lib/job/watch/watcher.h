@@ -35,6 +35,8 @@ class Watcher {
   };
   void take_schedulers_signals();
   void note_termination();
+  void await_interrupt();
+  void look_if_signalled();
   void reload_task();
   void refresh();
   [[nodiscard]] bool is_done() const;
@@ -75,6 +77,8 @@ class Watcher {
   std::optional<sys::Instant> asked_to_stop_;
   bool has_looked_before_stop_ = false;
   std::optional<record::BeforeStop> before_stop_;
+  std::optional<sys::Instant> signalled_at_;
+  std::optional<record::BeforeStop> before_signal_;
   bool is_finishing_ = false;
 };
 

@@ -56,6 +56,10 @@ class Engine:
     def annotations(self, keys):
         return {f"io.jobhook.{key}": value for key, value in self.keys(keys).items()}
 
+    def spelled(self, key):
+        """How this engine's user gives the key."""
+        return f"io.jobhook.{key}"
+
     def run(self, script, keys=None, status=0, **options):
         """Runs a task to its end. Options: pid_host, memory (the engine's own limit) and parent (a cgroup)."""
         raise NotImplementedError
@@ -97,11 +101,14 @@ class HostCommand(Engine):
         super().__init__(*arguments)
         self.launchers = {}
 
+    def spelled(self, key):
+        return "--" + key.replace(".", "-")
+
     def command(self, script, keys):
         flags = []
         for key, value in self.keys(keys).items():
             segment = key.startswith("segment.")
-            flags.append(f"--segment={key[8:]}={value}" if segment else f"--{key.replace('.', '-')}={value}")
+            flags.append(f"--segment={key[8:]}={value}" if segment else f"{self.spelled(key)}={value}")
         return [PROGRAM, "run", *flags, "--", "sh", "-c", script]
 
     def run(self, script, keys=None, status=0, pid_host=True):

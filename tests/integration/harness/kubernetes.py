@@ -14,6 +14,7 @@ STATE = Path("/run/kube")
 ENV = {"PATH": f"{host.STAGE}/kubernetes:{host.PATH}", "KUBECONFIG": f"{STATE}/config", "HOME": str(STATE)}
 IMAGE = "localhost/busybox:1"
 NODE = "127.0.0.1"
+SIDECAR_STOPPED = 143
 CONTAINERD = f"""version = 2
 root = "{host.WORK}/containerd"
 [plugins."io.containerd.internal.v1.opt"]
@@ -156,7 +157,7 @@ class Pod:
         def reached():
             status = self.status()
             for each in status.get("initContainerStatuses", []):
-                if each["state"].get("terminated", {}).get("exitCode"):
+                if each["state"].get("terminated", {}).get("exitCode") not in (None, 0, SIDECAR_STOPPED):
                     raise AssertionError((each, kubectl("logs", self.name, each["name"], status=None)))
             return status["phase"] in phases and status
 

@@ -11,6 +11,7 @@ async function main() {
       .start();
     const { output } = await container.exec(["sh", "-c", "until [ -e /tmp/ready ]; do sleep 0.1; done; cat /tmp/name"]);
     console.log(output);
+    if (name === "cache") await container.stop();
   }
   const reaper = execFileSync("docker", ["ps", "-q", "--filter=name=testcontainers-ryuk"], { encoding: "utf8" });
   execFileSync("docker", ["logs", reaper.trim()], { stdio: "inherit" });

@@ -1,0 +1,355 @@
+#include "lib/report/memory_advice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lib/report/allocation.h"
+#include "lib/report/asking.h"
+#include "lib/report/commands.h"
+#include "lib/report/kills.h"
+#include "lib/report/need.h"
+#include "lib/report/other_limits.h"
+#include "lib/report/words.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::report {
+namespace {
+
+constexpr double kNearlyFull = 0.8;
+constexpr double kNotableStall = 0.02;  // Of the job's time.
+
+double real(std::optional<uint64_t> bytes) { return static_cast<double>(bytes.value_or(0)); }
+
+// Whatever has a memory limit, or could have: the job, a step, a container, or Slurm's job around them all.
+struct Subject {
+  std::string name;  // To start a sentence.
+  Setting setting;
+  std::optional<uint64_t> limit;
+  record::Usage usage;
+  std::vector<const Task*> tasks;
+  const Kill* kill = nullptr;  // The first that its own limit caused.
+  EarlierRuns earlier;
+};
+
+bool has_uncounted_memory(const Task* task) { return task->end && task->end->uncounted_memory; }
+
+bool was_squeezed(const record::MemoryUsage& memory, std::optional<uint64_t> limit) {
+  return memory.limit_hits > 0U || (limit && memory.peak >= limit);
+}
+
+// Any limit that bit has held down the peaks of the levels above and below it too.
+bool are_peaks_true(const Run& run) {
+  const auto tasks = run.tasks();
+  const auto squeezed = [](const Level& level) {
+    return was_squeezed(level.usage.memory, level.limits.memory);
+  };
+  return !tasks.empty() && !squeezed(run) && std::ranges::none_of(run.steps, squeezed) &&
+         std::ranges::none_of(tasks,
+                              [](const Task* task) {
+                                return was_squeezed(task->usage.memory, task->memory_limit()) ||
+                                       has_uncounted_memory(task);
+                              }) &&
+         std::ranges::none_of(obstacles(run), &Obstacle::cut_work_short);
+}
+
+std::string earlier_text(const EarlierRuns& earlier) {
+  return earlier.count == 1 ? "Its last good run" : fmt::format("Its last {} good runs", earlier.count);
+}
+
+// What to do about the kill, short of raising the limit.
+std::optional<std::string> remedy_for(const Kill& kill) {
+  switch (chief_holder(kill)) {
+    case Holder::kSharedMemory:
+      return "Files in a tmpfs count as memory: write them to a disk or delete them sooner";
+    case Holder::kKernel:
+      return "What the kernel keeps for a job counts as its memory: have fewer processes, pipes and sockets";
+    case Holder::kSameProgram:
+      return "Each would fit alone: run fewer at once";
+    case Holder::kOtherProcess:
+      return fmt::format("Most of the memory was not the victim's: look at {}",
+                         quoted_command(largest_other(kill)));
+    case Holder::kVictim:
+      break;
+  }
+  return std::nullopt;
+}
+
+std::string after_kill(const Subject& subject) {
+  if (!subject.limit) return fmt::format("{} needs a higher {}.", subject.name, subject.setting.name());
+  const double limit = real(subject.limit);
+  const EarlierRuns& earlier = subject.earlier;
+  const bool is_need_known = real(earlier.peak_without_cache) > kNearlyFull * limit;
+  const double need = std::max(earlier.need, 1.25 * limit);
+  if (const auto remedy = remedy_for(*subject.kill))
+    return fmt::format("{}, or {}.", *remedy, subject.setting.raise_to(is_need_known ? need : 1.5 * limit));
+  const std::string text = fmt::format("{} needs more than {}.", subject.name, size_text(subject.limit));
+  if (is_need_known) {
+    return fmt::format("{} {} held up to {}: {}.", text, earlier_text(earlier),
+                       size_text(earlier.peak_without_cache), subject.setting.raise_to(need));
+  }
+  const std::string growth = fmt::format(" {} held only {}; `jobhook compare` shows what grew.",
+                                         earlier_text(earlier), size_text(earlier.peak_without_cache));
+  return fmt::format("{} That limit cut its peak short, so how much more is not known: {}.{}", text,
+                     subject.setting.raise_to(2 * limit), earlier.count > 0 ? growth : "");
+}
+
+std::string after_reclaim(const Subject& subject, double seconds) {
+  const record::MemoryUsage& memory = subject.usage.memory;
+  const auto stall = subject.usage.pressure.memory_seconds;
+  const bool stalled = stall > kNotableStall * seconds;
+  const bool thrashed = memory.reread > subject.limit;
+  std::string text = fmt::format("{} reached its {} limit", subject.name, size_text(subject.limit));
+  if (memory.limit_hits > 0U) text += " " + counted(memory.limit_hits.value_or(0), "time");
+  if (stalled) text += fmt::format(" and lost {} to reclaim", duration_text(stall));
+  if (thrashed) text += fmt::format(", and had to read {} again", size_text(memory.reread));
+  const auto own = memory.peak_without_cache;
+  if (!stalled && !thrashed && own && real(own) < kNearlyFull * real(subject.limit)) {
+    return fmt::format("{}, but held only {} without cache, which the kernel drops to make room.", text,
+                       size_text(own));
+  }
+  return fmt::format("{}. That limit cut its peak short, so its need is not known: {}.", text,
+                     subject.setting.raise_to(1.5 * real(subject.limit)));
+}
+
+std::string peak_text(const Subject& subject) {
+  const record::MemoryUsage& memory = subject.usage.memory;
+  const auto peak = memory.peak ? memory.peak : memory.peak_without_cache;
+  const bool is_much_cache =
+      memory.peak_without_cache && real(memory.peak_without_cache) < kNearlyFull * real(peak);
+  const bool has_outer_limit = std::ranges::any_of(
+      subject.tasks, [](const Task* task) { return task->visible_memory_limit().has_value(); });
+  std::string text =
+      subject.limit ? fmt::format("{} left most of its {} limit unused: it peaked at ", subject.name,
+                                  size_text(subject.limit))
+                    : fmt::format("{} {} and peaked at ", subject.name,
+                                  has_outer_limit ? "set no memory limit of its own" : "had no memory limit");
+  text += size_text(peak) +
+          (is_much_cache ? fmt::format(", or {} without cache.", size_text(memory.peak_without_cache)) : ".");
+  if (subject.earlier.count == 0) return text;
+  return fmt::format("{} {} peaked at up to {}.", text, earlier_text(subject.earlier),
+                     size_text(subject.earlier.peak));
+}
+
+std::optional<std::string> after_pass(const Run& run, const Subject& subject) {
+  const auto need = need_of(run, subject.usage.memory, subject.tasks);
+  const double most = std::max(real(subject.usage.memory.peak), real(subject.earlier.peak));
+  if (!need || (subject.limit && most > real(subject.limit) / 2)) return std::nullopt;
+  const double bytes = std::max(need->bytes, subject.earlier.need);
+  const bool is_lower = !subject.limit || subject.setting.rounded(bytes) < real(subject.limit);
+  if (!is_lower && !need->heap) return std::nullopt;
+  std::string text = peak_text(subject);
+  if (need->heap) {
+    text += fmt::format(" {} takes only a share of the limit for its heap, unless {} sets the size.",
+                        need->heap->runtime_name(), need->heap->option());
+  }
+  if (!is_lower) return text + " So keep the limit as it is.";
+  text += fmt::format(" {} for {}.", run.outcome() == Outcome::kCompleted ? "Ask" : "If it succeeded, ask",
+                      subject.setting.at(bytes));
+  if (std::ranges::any_of(subject.tasks, [&](const Task* task) { return !sees_limits(run, *task); }))
+    text += " With no cgroup, files that it wrote to a tmpfs of the host's were not counted.";
+  return text;
+}
+
+// The one whose limit the task's programs size themselves by, if any is. They go from the outermost inwards.
+const Subject* tightest_around(const Run& run, const Task& task, const std::vector<Subject>& subjects) {
+  const Subject* tightest = nullptr;
+  for (const Subject& subject : subjects) {
+    if (subject.limit && (tightest == nullptr || subject.limit <= tightest->limit) &&
+        sys::has(subject.tasks, &task))
+      tightest = &subject;
+  }
+  const auto visible = task.visible_memory_limit();  // The kernel rounds it down to a page.
+  const bool is_seen = tightest != nullptr && (!visible || real(tightest->limit) < real(visible) + kMebibyte);
+  return is_seen && sees_limits(run, task) ? tightest : nullptr;
+}
+
+std::string heap_remedy(const HeapUse& heap, double room, const Subject* subject) {
+  if (subject == nullptr || heap.limit_for(2 * room) <= real(subject->limit))
+    return fmt::format("raise {}", heap.option());
+  return fmt::format("set its size with {}, or {}", heap.option(),
+                     subject->setting.raise_to(heap.limit_for(2 * room)));
+}
+
+std::optional<std::string> after_full_heap(const Run& run, const std::vector<Subject>& subjects) {
+  std::optional<std::string> guess;
+  for (const Task* task : run.tasks()) {
+    const bool has_failed =
+        task->failed() || (task->end && task->end->stopped_by == record::StopReason::kTimeout);
+    if (!has_failed) continue;
+    const Subject* subject = tightest_around(run, *task, subjects);
+    for (const HeapUse& heap : heaps_of(*task)) {
+      const auto room = heap.room_under(subject != nullptr ? subject->limit : task->visible_memory_limit());
+      if (!room) continue;
+      const std::string text =
+          fmt::format("{}'s heap of {}{}", heap.runtime_name(), size_text(static_cast<uint64_t>(*room)),
+                      heap.heap.size ? "" : ", its share of the limit,");
+      if (heap.was_nearly(*room))
+        return fmt::format("{} was nearly full, which is the likely cause: {}.", text,
+                           heap_remedy(heap, *room, subject));
+      if (task->failed() && heap.may_fail_unseen(*room))
+        guess = fmt::format("{} is small. If it reported an OutOfMemoryError, {}.", text,
+                            heap_remedy(heap, *room, subject));
+    }
+  }
+  return guess;
+}
+
+template <typename Matches>
+const Kill* first_kill(const Run& run, Matches matches) {
+  const auto found = std::ranges::find_if(run.oom_kills, matches);
+  return found == run.oom_kills.end() ? nullptr : &*found;
+}
+
+Subject subject_of(std::string name, Setting setting, const Level& level, std::vector<const Task*> tasks,
+                   const Kill* kill) {
+  const bool has_kills_limit = kill != nullptr && kill->limit && level.limit_changes.empty();
+  return {std::move(name), std::move(setting), has_kills_limit ? kill->limit : level.limits.memory,
+          level.usage,     std::move(tasks),   kill};
+}
+
+// A container that has been restarted counts once, by its first kill or else its last start.
+void add_containers(const Run& run, std::vector<Subject>& subjects) {
+  std::map<std::string, Subject> by_name;
+  for (const Task* task : run.tasks()) {
+    const Kill* kill = first_kill(run, [&](const Kill& one) {
+      return one.limit_level == "container" && one.step == task->start.step && one.task == task->start.task;
+    });
+    const auto limit = kill != nullptr && kill->limit ? kill->limit : task->memory_limit();
+    if (!limit && kill == nullptr) continue;
+    const std::string name =
+        task->start.name ? "Container " + *task->start.name : "The container of step " + task->start.step;
+    if (by_name.contains(name) && by_name.at(name).kill != nullptr) continue;
+    by_name.insert_or_assign(
+        name, Subject{name, Setting::memory_of_container(run, *task), limit, task->usage, {task}, kill});
+  }
+  for (auto& [name, subject] : by_name) subjects.push_back(std::move(subject));
+}
+
+std::vector<Subject> subjects_of(const Run& run) {
+  std::vector<Subject> subjects{
+      subject_of("The job", Setting::of_job(run, "memory"), run, run.tasks(),
+                 first_kill(run, [](const Kill& kill) { return kill.limit_level == "job"; }))};
+  subjects.front().earlier = run.earlier;
+  for (const Step& step : run.steps) {
+    if (!step.limits.memory) continue;
+    std::vector<const Task*> tasks;
+    for (const Task& task : step.tasks) tasks.push_back(&task);
+    subjects.push_back(subject_of(step.subject(), Setting::of_step(run, step, "memory"), step,
+                                  std::move(tasks), first_kill(run, [&](const Kill& kill) {
+                                    return kill.limit_level == "step" && kill.step == step.name;
+                                  })));
+  }
+  add_containers(run, subjects);
+  return subjects;
+}
+
+// After a failure the peak is that of a part of the work, so only more is ever advised.
+Sentences advice_on_subjects(const Run& run, const std::vector<Subject>& subjects) {
+  const auto outcome = run.outcome();
+  const bool has_passed =
+      (outcome == Outcome::kCompleted || outcome == Outcome::kUnknown) && are_peaks_true(run);
+  if (auto sentence = outcome && run.oom_kills.empty() ? after_full_heap(run, subjects) : std::nullopt)
+    return {std::move(*sentence)};
+  Sentences all;
+  for (const Subject& subject : subjects) {
+    if (subject.kill != nullptr) {
+      all.push_back(after_kill(subject));
+    } else if (subject.limit && was_squeezed(subject.usage.memory, subject.limit) && run.oom_kills.empty()) {
+      all.push_back(after_reclaim(subject, run.seconds()));
+    } else if (has_passed && (subject.limit || !run.memory_asked())) {
+      if (auto sentence = after_pass(run, subject)) all.push_back(std::move(*sentence));
+    }
+  }
+  return all;
+}
+
+// Slurm's limit is the one to change, and it holds the script and the engine too.
+Sentences advice_on_allocation(const Run& run) {
+  const Setting setting = Setting::memory_of_allocation();
+  const auto limit = run.oom_kills.empty() ? run.limits.memory : run.oom_kills.back().limit;
+  const double peak = real(run.allocation_peak);
+  Sentences all;
+  if (!run.oom_kills.empty()) {
+    if (const auto remedy = remedy_for(run.oom_kills.front())) all.push_back(*remedy + ".");
+    all.push_back(fmt::format("With its script and the engine, the job needs more than {}: {}.",
+                              size_text(limit ? limit : run.allocation_peak),
+                              setting.raise_to(2 * std::max(real(limit), peak))));
+  } else if (run.outcome() == Outcome::kCompleted) {
+    const double need =
+        std::max(1.25 * peak, need_of(run, run.usage.memory, run.tasks()).value_or(Need{}).bytes);
+    if (peak < kLeastLimit || (limit && (peak >= real(limit) / 2 || setting.rounded(need) >= real(limit))))
+      return {};
+    all.push_back(
+        fmt::format("With its script and the engine, the job held {} while its containers ran: ask for {}.",
+                    size_text(run.allocation_peak), setting.at(need)));
+  } else if (run.outcome() == Outcome::kFailed) {
+    if (auto sentence = after_full_heap(run, {{"", setting, limit, {}, run.tasks()}}))
+      all.push_back(std::move(*sentence));
+  }
+  return all;
+}
+
+bool is_held_by_slurm(const Run& run) {
+  return is_allocation(run) && run.allocation_peak &&
+         std::ranges::none_of(run.oom_kills, [](const Kill& kill) {
+           return kill.limit_level == "container" || kill.limit_level == "user";
+         });
+}
+
+}  // namespace
+
+Sentences memory_advice(const Run& run) {
+  if (!run.escapes.empty()) return {};  // No size follows from a part of the work.
+  return is_held_by_slurm(run) ? advice_on_allocation(run) : advice_on_subjects(run, subjects_of(run));
+}
+
+Sentences advice_on_limits_around(const Run& run) {
+  if (std::ranges::any_of(run.hosts(), is_held_by_slurm)) return {};
+  const bool is_in_pod =
+      std::ranges::any_of(run.tasks(), [](const Task* task) { return task->start.pod.has_value(); });
+  Sentences all;
+  const auto add = [&](std::string_view level, const char* advice) {
+    const Kill* kill = first_kill(run, [&](const Kill& one) { return one.limit_level == level; });
+    if (kill == nullptr) return;
+    if (const auto remedy = level == "container" ? std::nullopt : remedy_for(*kill))
+      all.push_back(*remedy + ".");
+    all.emplace_back(advice);
+  };
+  // A runtime can't tell the two apart.
+  if (is_in_pod)
+    add("container",
+        "If the container has that limit from its pod, raise the pod's spec.resources.limits.memory.");
+  add("user",
+      "The user_memory setting caps all of this user's jobs together: run fewer at once, or raise it.");
+  if (is_in_pod) {
+    add("outside",
+        "The pod ran out of memory, or else its node did: raise the pod's spec.resources.limits.memory, or "
+        "with none, its containers' limits.");
+  } else if (run.launcher && run.launcher->system == "slurm") {
+    add("outside", "The Slurm job ran out of memory, with its script and all its containers: raise --mem.");
+  } else {
+    add("outside", "A higher limit would not have helped: the host or an enclosing cgroup needs more room.");
+  }
+  return all;
+}
+
+void include_earlier_run(EarlierRuns& earlier, const Run& run) {
+  record::MemoryUsage memory = run.usage.memory;
+  if (run.outcome() != Outcome::kCompleted || !run.parts.empty() || !run.escapes.empty() ||
+      !memory.peak_without_cache || std::ranges::any_of(run.tasks(), has_uncounted_memory))
+    return;
+  // A peak that cache has brought to the limit says nothing.
+  if (!are_peaks_true(run)) memory.peak = memory.peak_without_cache;
+  earlier = {earlier.count + 1, std::max(earlier.peak, memory.peak.value_or(0)),
+             std::max(earlier.peak_without_cache, *memory.peak_without_cache),
+             std::max(earlier.need, need_of(run, memory, run.tasks()).value_or(Need{}).bytes)};
+}
+
+}  // namespace jobhook::report

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lib/report/findings.h"
+
+namespace jobhook::report {
+
+// What to do about the memory limits of one host's run: the job's, its steps' and its containers', or
+// Slurm's.
+Sentences memory_advice(const Run& run);
+
+// The same for kills at limits that are not the job's to set.
+Sentences advice_on_limits_around(const Run& run);
+
+// Takes a run into the figures, if it is one to go by.
+void include_earlier_run(EarlierRuns& earlier, const Run& run);
+
+}  // namespace jobhook::report

@@ -1,0 +1,111 @@
+#include "lib/report/parts.h"
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lib/report/hangs.h"
+
+namespace jobhook::report {
+namespace {
+
+using Part = Task::Part;
+using Tasks = std::vector<Task*>;
+
+// A kubelet stops a sidecar once the others have ended, and by default kills it 30 s later.
+constexpr sys::Duration kLongestWindDown = 60s;
+
+sys::WallTime start_of(const Task& task) { return task.started_at.value_or(sys::WallTime::min()); }
+sys::WallTime end_of(const Task& task) { return task.ended_at.value_or(sys::WallTime::max()); }
+
+bool overlap(const Task& one, const Task& other) {
+  return start_of(one) <= end_of(other) && start_of(other) <= end_of(one);
+}
+
+// As an engine's `stop` or `rm --force` leaves a container.
+bool has_code_of_a_stop(const Task& task) {
+  return task.start.container && task.end && !task.end->stopped_by &&
+         (task.end->exit_code == 128 + SIGTERM || task.end->exit_code == 128 + SIGKILL);
+}
+
+bool ended_by_itself(const Task& task) {
+  return task.end && !task.end->stopped_by && !task.end->lost && !has_code_of_a_stop(task);
+}
+
+// For a task that the command started, or that ran beside it.
+bool was_stopped_after(const Task& task, const Task& command) {
+  return task.end->stopped_by == record::StopReason::kOwner || end_of(command) <= end_of(task) ||
+         command.end->exit_code == 0;
+}
+
+// Where nothing says which of two tasks is the work: a service starts first, waits, and is stopped last.
+bool was_service_of(const Task& task, const Task& work) {
+  // A command waits for what it has started, and is no service to that.
+  if (task.start.command &&
+      (task.start.is_owner != false || work.start.is_nested != false || !work.start.command))
+    return false;
+  const bool is_in_same_pod = task.start.pod && task.start.pod == work.start.pod;
+  const bool is_peer =
+      !is_in_same_pod && (task.start.step == work.start.step || task.start.rank || task.start.pod);
+  if (is_peer || start_of(task) > start_of(work) || end_of(task) < end_of(work)) return false;
+  return task.was_cancelled() ? !was_at_work(task) : end_of(task) - end_of(work) <= kLongestWindDown;
+}
+
+bool is_service(const Task& task, const Tasks& finished) {
+  if (!task.was_cancelled() && !has_code_of_a_stop(task)) return false;
+  return std::ranges::any_of(finished, [&](const Task* work) {
+    const bool is_its_command = work->start.is_owner == true || (work->start.command && task.start.container);
+    return is_its_command && task.was_cancelled() ? overlap(task, *work) && was_stopped_after(task, *work)
+                                                  : was_service_of(task, *work);
+  });
+}
+
+// A kubelet restarts a container by making another of the same name.
+void set_aside_retried(const Tasks& tasks) {
+  std::map<std::string, Task*> latest;
+  for (Task* task : tasks) {
+    const record::TaskStart& start = task->start;
+    if (!start.container) continue;
+    Task*& last = latest[start.pod && start.name ? *start.pod + "/" + *start.name : *start.container];
+    if (last != nullptr && last->failed()) last->part = Part::kAside;
+    last = task;
+  }
+}
+
+// A command's status says whether its containers did what it wanted. If it has failed, theirs may say why.
+void defer_to_commands(const Tasks& tasks) {
+  Tasks commands;
+  std::ranges::copy_if(tasks, std::back_inserter(commands),
+                       [](const Task* task) { return task->start.command.has_value(); });
+  const bool may_have_failed = std::ranges::any_of(commands, [](const Task* command) {
+    return command->part == Part::kWork && (!command->end || command->failed());
+  });
+  for (Task* task : tasks) {
+    if (!task->start.container || task->was_cancelled() || task->part != Part::kWork ||
+        std::ranges::none_of(commands, [&](const Task* command) { return overlap(*task, *command); }))
+      continue;
+    task->part = may_have_failed && !has_code_of_a_stop(*task) ? Part::kHelper : Part::kAside;
+  }
+}
+
+}  // namespace
+
+void assign_parts(Run& run) {
+  Tasks tasks;
+  for (Step& step : run.steps) {
+    for (Task& task : step.tasks) tasks.push_back(&task);
+  }
+  std::ranges::stable_sort(tasks, {}, &Task::started_at);
+  set_aside_retried(tasks);
+  Tasks finished;
+  std::ranges::copy_if(tasks, std::back_inserter(finished),
+                       [](const Task* task) { return task->part == Part::kWork && ended_by_itself(*task); });
+  for (Task* task : tasks) {
+    if (is_service(*task, finished)) task->part = Part::kAside;
+  }
+  defer_to_commands(tasks);
+}
+
+}  // namespace jobhook::report

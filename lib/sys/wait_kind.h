@@ -1,0 +1,14 @@
+#pragma once
+
+#include "lib/sys/json.h"
+
+namespace jobhook::sys {
+
+// What a process waits for, as far as that tells a hang from work.
+enum class WaitKind { kOther, kChild, kTimer, kFileServer };
+NLOHMANN_JSON_SERIALIZE_ENUM(WaitKind, {{WaitKind::kOther, "other"},
+                                        {WaitKind::kChild, "child"},
+                                        {WaitKind::kTimer, "timer"},
+                                        {WaitKind::kFileServer, "file-server"}})
+
+}  // namespace jobhook::sys
