@@ -203,8 +203,9 @@ struct BeforeStop {
   std::optional<int> task;
   std::vector<StoppedProcess> processes;  // Each is followed by its descendants.
   double idle_seconds = 0;                // Since it last did any work to speak of.
+  double quiet_seconds = 0;               // The same but for short bursts.
 };
-JOBHOOK_JSON(BeforeStop, step, task, processes, idle_seconds)
+JOBHOOK_JSON(BeforeStop, step, task, processes, idle_seconds, quiet_seconds)
 
 // A signal that `job.warn` or `step.warn` asked for.
 struct WarningSent {

@@ -48,6 +48,11 @@ std::string activity_of(const StoppedProcess& process) {
   return subject + (process.waiting_on ? " was waiting on " + *process.waiting_on : " was waiting");
 }
 
+// A server does its housekeeping whether or not anyone is served.
+double idle_seconds(const record::BeforeStop& seen) {
+  return std::max(seen.idle_seconds, std::ranges::any_of(seen.processes, is_server) ? seen.quiet_seconds : 0);
+}
+
 // Whether it had been waiting for so long that more time is unlikely to have helped.
 bool was_idle(const Task& task) {
   constexpr double kSurelyIdle = 30;
@@ -55,7 +60,7 @@ bool was_idle(const Task& task) {
   const auto stopped_at =
       sys::parse_time(task.before_stop->processes.front().last_seen_at).value_or(*task.started_at);
   // A task that a CPU limit or a slow disk holds back uses little CPU time too.
-  return task.before_stop->idle_seconds >=
+  return idle_seconds(*task.before_stop) >=
              std::min(sys::seconds(stopped_at - *task.started_at) / 2, kSurelyIdle) &&
          !was_at_work(task);
 }
@@ -118,7 +123,7 @@ std::optional<std::string> last_activity_text(const Task& task) {
   for (const StoppedProcess& process : std::span{processes}.first(std::min(processes.size(), kMostNamed)))
     activities.push_back(activity_of(process));
   return fmt::format("{}: {}",
-                     was_idle(task) ? "had been idle for " + duration_text(task.before_stop->idle_seconds)
+                     was_idle(task) ? "had been idle for " + duration_text(idle_seconds(*task.before_stop))
                                     : "was still at work",
                      listed(activities, processes.size()));
 }

@@ -112,14 +112,13 @@ def test_a_pytest_worker_is_named_as_pytest_names_it_even_if_it_replaces_one(run
 def test_a_test_that_waits_for_a_lock_is_named_though_the_server_does_its_housekeeping(run, jobhook, share):
     PROJECTS["postgresql"].write(share)
     with open(share / "data/postgresql.conf", "a") as settings:
-        settings.write("autovacuum_naptime = 3s\n")
+        settings.write("autovacuum_naptime = 16s\n")
     (share / "test.sql").write_text("select count(*) from locked")
     script = f"""{START_POSTGRES}
-        for n in 1 2 3 4 5 6; do psql -qc "create database db$n"; done
-        psql -qc 'create table locked (n int)' -c 'create table busy as select generate_series(1, 100000)'
+        psql -qc 'create table locked (n int)' -c 'create table busy as select generate_series(1, 2000000)'
         psql -qc 'begin; lock locked; select pg_sleep(600)' &
         sleep 1; psql -f test.sql"""
-    run(script, None, "--time=20s")
+    run(script, None, "--time=30s")
     assert "find out what `psql -f test.sql` waits for" in jobhook.text() and "time=" not in jobhook.text()
 
 

@@ -14,19 +14,19 @@ namespace {
 
 constexpr uint64_t kMebibyte = 1 << 20;
 
-sys::Duration idle_after_a_minute(double (*cpu_in_second)(int)) {
+sys::Duration quiet_after_a_minute(double (*cpu_in_second)(int)) {
   job::IdleClock clock{{}};
   for (int second = 1; second <= 60; ++second) clock.note(cpu_in_second(second), sys::Instant{second * 1s});
-  return clock.idle_time(sys::Instant{60s});
+  return clock.quiet_time(sys::Instant{60s});
 }
 
 TEST(Idleness, HousekeepingIsNoWorkAndASteadyTrickleIs) {
-  EXPECT_EQ(idle_after_a_minute([](int second) { return second == 1        ? 1
-                                                        : second % 10 == 0 ? 0.2
-                                                                           : 0; }),
+  EXPECT_EQ(quiet_after_a_minute([](int second) { return second == 1        ? 1
+                                                         : second % 10 == 0 ? 0.2
+                                                                            : 0; }),
             59s);
-  EXPECT_LE(idle_after_a_minute([](int) { return 0.06; }), 2s);
-  EXPECT_LE(idle_after_a_minute([](int second) { return second > 57 ? 1.0 : 0; }), 1s);
+  EXPECT_LE(quiet_after_a_minute([](int) { return 0.06; }), 2s);
+  EXPECT_LE(quiet_after_a_minute([](int second) { return second > 55 ? 1.0 : 0; }), 1s);
 }
 
 std::optional<int> second_of_alarm(uint64_t used, uint64_t reread_each_second) {

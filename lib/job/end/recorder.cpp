@@ -113,7 +113,8 @@ void Recorder::look_at_processes() {
 
 record::BeforeStop Recorder::look_before_stop(std::optional<sys::Instant> since) const {
   return {task_.step, task_.number, log_.tree_of(processes_->list(), since, kMostStopped),
-          sys::seconds(meter_.idle_time())};
+          sys::seconds(meter_.idle().idle_time(sys::now())),
+          sys::seconds(meter_.idle().quiet_time(sys::now()))};
 }
 
 void Recorder::save() {

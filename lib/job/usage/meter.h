@@ -31,8 +31,8 @@ class Meter {
   void read_refusals();
   // Whether it may have run since the last sample but one. If not, its processes have not changed.
   [[nodiscard]] bool has_run_lately() const;
-  // How long it has gone without any CPU time to speak of, as of the last sample.
-  [[nodiscard]] sys::Duration idle_time() const { return idle_.idle_time(sys::now()); }
+  // As of the last sample.
+  [[nodiscard]] const IdleClock& idle() const { return idle_; }
 
  private:
   void sample_processes(const std::vector<process::Stat>& processes);
