@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 #include "lib/job/engines/api.h"
 #include "lib/job/engines/clients.h"
@@ -36,6 +37,17 @@ void expect_done(const http::Response& response, const char* verb, const std::st
   if (response.is_success() || sys::has(std::array{304, 404, 409}, response.status)) return;
   record::warn("cannot {} {}: {}", verb, id,
                response.status == 0 ? "its engine did not answer" : response.body);
+}
+
+// dockerd gives up on a container that its restart policy is starting just then.
+http::Response remove_by_force(const Engine& engine, const std::string& target) {
+  constexpr int kServerError = 500;
+  for (int tries_left = 10;; --tries_left) {
+    http::Response response =
+        engine.call("DELETE", target + "?force=true").wait(sys::now() + kEnginePatience);
+    if (response.status != kServerError || tries_left == 0) return response;
+    std::this_thread::sleep_for(200ms);
+  }
 }
 
 }  // namespace
@@ -74,8 +86,7 @@ void remove_own(const std::vector<LedgerEntry>& entries, const std::optional<sys
       }
       const std::string target = entry.is_pod ? pod_target(entry.id) : container_target(entry.id, false);
       const Engine engine{entry.socket, false, account};
-      expect_done(engine.call("DELETE", target + "?force=true").wait(sys::now() + kEnginePatience), "remove",
-                  entry.id);
+      expect_done(remove_by_force(engine, target), "remove", entry.id);
     }
   }
   const std::string infra =
