@@ -79,6 +79,10 @@ void RequestFlags::declare_for_task(CLI::App& arguments) {
   });
 }
 
+std::optional<std::string> RequestFlags::job() const {
+  return keys_.contains("job") ? std::optional{sys::valid_utf8(keys_.at("job"))} : std::nullopt;
+}
+
 config::Request RequestFlags::request() const {
   config::Request request = config::parse_request(keys_);
   for_each_limit([&](const auto& limit) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "hook/command.h"
@@ -13,6 +14,7 @@ class RequestFlags {
   void declare_for_task(CLI::App& arguments);
 
   [[nodiscard]] config::Request request() const;
+  [[nodiscard]] std::optional<std::string> job() const;
 
  private:
   void declare(CLI::App& arguments, const std::string& key, const char* type, const char* description,

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "hook/request_flags.h"
 #include "lib/job/start/host_command.h"
 #include "lib/job/start/run_as.h"
+#include "lib/job/store/last_runs.h"
 #include "lib/process/process.h"
 #include "lib/record/masking.h"
 #include "lib/report/findings.h"
@@ -81,9 +83,28 @@ job::EngineOptions engine_options(const RunArguments& given) {
           given.run_as.empty() ? std::nullopt : job::prepare_to_run_as(std::string{sys::trim(given.run_as)})};
 }
 
+// Unless it gets as far as the job, `check` must not take the run before for this one.
+class PendingStart {
+ public:
+  PendingStart(const job::Context& context, std::optional<std::string> job)
+      : context_{context}, job_{std::move(job)} {}
+  PendingStart(const PendingStart&) = delete;
+  PendingStart& operator=(const PendingStart&) = delete;
+  ~PendingStart() {
+    if (job_) job::note_failed_start(context_, *job_);
+  }
+
+  void hand_over() { job_.reset(); }
+
+ private:
+  const job::Context& context_;
+  std::optional<std::string> job_;
+};
+
 int run_command(const Options& options, const RunArguments& given) {
-  config::Request request = given.flags.request();
   const job::Context context = options.context();
+  PendingStart start{context, given.flags.job()};
+  config::Request request = given.flags.request();
   const char* search_path = std::getenv("PATH");
   const auto program = sys::find_program(
       given.command.front(), search_path != nullptr ? search_path : "/usr/local/bin:/usr/bin:/bin");
@@ -104,6 +125,7 @@ int run_command(const Options& options, const RunArguments& given) {
     print_warning(fmt::format("the engine at {} is remote, so the job will not hold its containers",
                               record::masked({address}).front()));
   }
+  start.hand_over();
   const job::CommandResult result =
       job::run_host_command(context, std::move(request), *program, given.command, sockets, engines.account,
                             given.quiet ? job::OnThrashing{} : tell_of_thrashing);

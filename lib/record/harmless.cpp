@@ -194,7 +194,8 @@ class Command {
         return is_lower_case_name(word, "/._-") && !is_short_number(word) && sys::is_lower(word.front()) &&
                !may_be_secret();
       case Kind::kSubcommands:
-        return !may_be_secret() && (is_common_verb(word) || (is_named && is_lower_case_name(word, ":_-")));
+        return !may_be_secret() && (is_common_verb(word) || sys::is_among(word, tool_->own_words) ||
+                                    (is_named && is_lower_case_name(word, ":_-")));
       case Kind::kTestRunner:
       case Kind::kPlain:
         break;
@@ -274,10 +275,7 @@ std::vector<std::string> harmless_part(const std::vector<std::string>& arguments
 }
 
 std::string harmless_name(std::string_view name) {
-  constexpr size_t kLongestKept = 15;  // By the kernel.
-  const bool may_be_title =
-      name.size() >= kLongestKept || sys::contains(name, " -") || sys::contains(name, "=");
-  return std::string{name.substr(0, may_be_title ? name.find_first_of(" =", 1) : Text::npos)};
+  return std::string{name.substr(0, name.find_first_of(" =:", 1))};
 }
 
 }  // namespace jobhook::record

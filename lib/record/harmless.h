@@ -14,8 +14,7 @@ using IsFile = std::function<bool(std::string_view path)>;
 // sizes, and a well-known tool's subject. The rest becomes "…", also in a shell's script and in a title.
 std::vector<std::string> harmless_part(const std::vector<std::string>& arguments, const IsFile& is_file);
 
-// A process that sets its title may put the start of that, arguments and all, in its name. A name that looks
-// so is cut at its first word.
+// A process that sets its title may put the start of that in its name too, so this gives only the first word.
 std::string harmless_name(std::string_view name);
 
 }  // namespace jobhook::record

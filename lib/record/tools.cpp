@@ -26,7 +26,7 @@ constexpr auto kTools = std::to_array<Tool>({
      kCompiler, true},
     {"compile asm", kCompiler, true, "-p"},  // Go's, which are told their package.
     {"rustc clippy-driver", kCompiler, false, "--crate-name"},
-    {"make gmake ninja", kBuilder},
+    {"make gmake ninja ant org.apache.tools.ant.launch.Launcher", kBuilder},
     {"go terraform openssl migrate", kSubcommands, true},
     {"cargo git docker docker-compose podman buildah kubectl helm bazel pip uv poetry jobhook mvn mvnw "
      "gradle "
@@ -34,6 +34,8 @@ constexpr auto kTools = std::to_array<Tool>({
      "org.gradle.wrapper.GradleWrapperMain",
      kSubcommands},
     {"npm yarn pnpm", kSubcommands, false, "run run-script"},
+    {"redis-cli valkey-cli", kSubcommands, false, "", "", "ping set blpop brpop subscribe xread monitor"},
+    {"dd", kSubcommands, false, "", "", "if of bs count"},  // busybox cuts its arguments at "=".
     {"pytest py.test", kTestRunner},
     {"find keytool jarsigner ffmpeg", kPlain, true},
 });

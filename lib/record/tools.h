@@ -24,6 +24,7 @@ struct Tool {
   bool has_long_options = false;     // With one dash. Elsewhere "-pabc" is -p with a value.
   std::string_view subject_options;  // What follows one of these names the work.
   std::string_view value_options;    // What follows one of these is not yet the script or the class.
+  std::string_view own_words;        // Its verbs, beside the common ones.
 };
 
 // By the path or the name of a program, a script or a main class. Null if it is not known.

@@ -104,7 +104,11 @@ Sentences advice(const Run& run) {
     return task->end && task->end->leftover_count > 0 && !task->end->stopped_by;
   };
   if (std::ranges::any_of(run.tasks(), left_some)) {
-    all.emplace_back("Leftovers are killed when their task ends: have the task stop them, or wait for them.");
+    const bool has_flags = run.flags && !run.flags->empty();
+    all.push_back(
+        fmt::format("Leftovers are killed when their task ends: have the task stop them or wait for them, or "
+                    "name those that are meant to stay in {}.",
+                    has_flags ? "--job-daemons" : "io.jobhook.job.daemons"));
   }
   return without_repeats(std::move(all));
 }

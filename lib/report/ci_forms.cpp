@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <iterator>
 #include <string_view>
 #include <vector>
 
@@ -44,21 +43,20 @@ struct TestCase {
   Sentences failures;
   Sentences errors;
   std::string output;
+  Sentences reasons_to_skip;
 };
 
 TestCase step_case(const Run& run, const Step& step) {
   Run alone{{}, run.job};
   alone.steps = {step};
-  std::ranges::copy_if(run.oom_kills, std::back_inserter(alone.oom_kills),
-                       [&](const Kill& kill) { return kill.step == step.name; });
   auto first = sys::WallTime::max();
   auto last = sys::WallTime::min();
   for (const Task& task : step.tasks) {
     first = std::min(first, task.started_at.value_or(first));
     last = std::max(last, task.ended_at.value_or(run.last_event_at));
   }
-  return {"step " + step.name, first < last ? sys::seconds(last - first) : 0,
-          joined({findings(alone), failures(alone)})};
+  return {"step " + step.name, first < last ? sys::seconds(last - first) : 0, failures(alone), {}, {},
+          cancellations(alone)};
 }
 
 std::string case_xml(const Run& run, const TestCase& test) {
@@ -67,6 +65,8 @@ std::string case_xml(const Run& run, const TestCase& test) {
   if (const Sentences all = joined({test.failures, test.errors}); !all.empty()) {
     xml += fmt::format("\n      <{0} type=\"jobhook\" message=\"{1}\">{2}</{0}>",
                        test.failures.empty() ? "error" : "failure", xml_escaped(all.front()), xml_lines(all));
+  } else if (!test.reasons_to_skip.empty()) {
+    xml += fmt::format("\n      <skipped message=\"{}\"/>", xml_escaped(test.reasons_to_skip.front()));
   }
   if (!test.output.empty())
     xml += fmt::format("\n      <system-out>{}</system-out>", xml_lines(sys::split(test.output, "\n")));
@@ -88,10 +88,12 @@ std::string report_junit(const Run& run) {
   for (const Step& step : run.steps) tests.push_back(step_case(run, step));
   size_t failed = 0;
   size_t broken = 0;
+  size_t skipped = 0;
   std::string cases;
   for (const TestCase& test : tests) {
     failed += test.failures.empty() ? 0 : 1;
     broken += test.failures.empty() && !test.errors.empty() ? 1 : 0;
+    skipped += test.failures.empty() && !test.reasons_to_skip.empty() ? 1 : 0;
     cases += case_xml(run, test);
   }
   const std::string totals =
@@ -99,9 +101,9 @@ std::string report_junit(const Run& run) {
                   xml_escaped("jobhook " + run.job), tests.size(), failed, broken, run.seconds());
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n"
-      "  <testsuite {0} skipped=\"0\" timestamp=\"{1}\" hostname=\"{2}\">\n{3}  "
+      "  <testsuite {0} skipped=\"{4}\" timestamp=\"{1}\" hostname=\"{2}\">\n{3}  "
       "</testsuite>\n</testsuites>\n",
-      totals, sys::format_time(run.started_at).substr(0, 19), xml_escaped(run.host), cases);
+      totals, sys::format_time(run.started_at).substr(0, 19), xml_escaped(run.host), cases, skipped);
 }
 
 std::string report_github(const Run& run) {
@@ -112,7 +114,7 @@ std::string report_github(const Run& run) {
       text += fmt::format("::{} title={}::{}\n", kind, title, workflow_escaped(sentence, "%"));
   };
   annotate("error", joined({findings(run), escapes(run), failures(run)}));
-  annotate("warning", doubts(run));
+  annotate("warning", joined({cancellations(run), doubts(run)}));
   annotate("notice", advice(run));
   if (const auto efficiency = efficiency_text(run)) annotate("notice", {*efficiency});
   return text;

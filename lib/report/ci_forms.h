@@ -7,11 +7,11 @@
 // The report for the places where CI systems show failures.
 namespace jobhook::report {
 
-// JUnit XML, with a test case for the job and one for each step.
+// JUnit XML, with a test case for the job's findings, and one for each step's exit.
 std::string report_junit(const Run& run);
 
-// GitHub's workflow commands: an error for each finding, a warning for each doubt, and notices for the
-// advice.
+// GitHub's workflow commands: an error for each finding, a warning for each doubt and cancellation, and
+// notices for the advice.
 std::string report_github(const Run& run);
 
 }  // namespace jobhook::report

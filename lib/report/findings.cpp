@@ -261,8 +261,9 @@ std::string success_text(std::vector<const Task*> tasks) {
   const bool are_commands =
       !is_all && std::ranges::all_of(tasks, [](const Task* task) { return task->start.command.has_value(); });
   const char* noun = are_commands ? "command" : is_all ? "task" : "main task";
-  return tasks.size() == 1 ? fmt::format("Its {} exited with code 0.", noun)
-                           : fmt::format("All {} exited with code 0.", counted(tasks.size(), noun));
+  return tasks.size() == 1   ? fmt::format("Its {} exited with code 0.", noun)
+         : tasks.size() == 2 ? fmt::format("Both {}s exited with code 0.", noun)
+                             : fmt::format("All {} exited with code 0.", counted(tasks.size(), noun));
 }
 
 void tell_state(const Run& run, Sentences& all) {
@@ -289,6 +290,16 @@ void tell_state(const Run& run, Sentences& all) {
 Sentences failures(const Run& run) {
   Sentences all;
   tell_failures(run, all);
+  return all;
+}
+
+Sentences cancellations(const Run& run) {
+  Sentences all;
+  Few few{all, "stopped task"};
+  each_task(run, [&](const Task& task, const std::string& subject) {
+    if (task.was_cancelled() && task.part == Task::Part::kWork)
+      few.add(fmt::format("{} was stopped {}.", subject, stop_text(*task.end->stopped_by)));
+  });
   return all;
 }
 

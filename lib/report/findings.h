@@ -24,6 +24,9 @@ Sentences explanation(const Run& run);
 // The tasks that exited, unasked, with a code other than 0.
 Sentences failures(const Run& run);
 
+// The work that was cut short by a cancellation.
+Sentences cancellations(const Run& run);
+
 // "Its CPU efficiency was 35%, of the 4 CPUs that it had.", if it had a number of them.
 std::optional<std::string> efficiency_text(const Run& run);
 

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <set>
 #include <tuple>
 
+#include "lib/record/tools.h"
 #include "lib/report/commands.h"
 #include "lib/report/words.h"
 #include "lib/sys/text.h"
@@ -40,6 +42,17 @@ bool is_at_work(const StoppedProcess& process) {
   return is_active(process) && !(process.state == "R" && is_server(process));
 }
 
+bool builds_or_tests(const StoppedProcess& process) {
+  using Kind = record::Tool::Kind;
+  const std::string command = long_command(process, SIZE_MAX);
+  return std::ranges::any_of(sys::split(command), [](std::string_view word) {
+    const record::Tool* tool = record::find_tool(word);
+    return sys::is_among(word, "test --test build") ||
+           (tool != nullptr &&
+            sys::has(std::array{Kind::kBuilder, Kind::kCompiler, Kind::kTestRunner}, tool->kind));
+  });
+}
+
 std::string activity_of(const StoppedProcess& process) {
   const std::string subject =
       quoted_command(process) + (process.argv ? fmt::format(" (pid {})", process.pid) : "");
@@ -62,7 +75,7 @@ bool was_idle(const Task& task) {
   // A task that a CPU limit or a slow disk holds back uses little CPU time too.
   return idle_seconds(*task.before_stop) >=
              std::min(sys::seconds(stopped_at - *task.started_at) / 2, kSurelyIdle) &&
-         !was_at_work(task);
+         std::ranges::none_of(task.before_stop->processes, is_at_work);
 }
 
 // The processes that the rest of an idle task waited for, or the busiest of any other. The most telling
@@ -94,8 +107,16 @@ std::vector<StoppedProcess> last_at_work(const Task& task) {
 
 }  // namespace
 
-bool was_at_work(const Task& task) {
-  return task.before_stop && std::ranges::any_of(task.before_stop->processes, is_at_work);
+bool was_only_serving(const Task& task) {
+  const std::vector<StoppedProcess> processes = last_at_work(task);
+  return !processes.empty() && std::ranges::all_of(processes, is_server) && !was_unfinished(task);
+}
+
+bool was_unfinished(const Task& task) {
+  return task.before_stop &&
+         std::ranges::any_of(task.before_stop->processes, [](const StoppedProcess& process) {
+           return is_at_work(process) || builds_or_tests(process);
+         });
 }
 
 std::optional<StoppedProcess> hung_process(std::span<const Step> steps) {
@@ -124,7 +145,8 @@ std::optional<std::string> last_activity_text(const Task& task) {
     activities.push_back(activity_of(process));
   return fmt::format("{}: {}",
                      was_idle(task) ? "had been idle for " + duration_text(idle_seconds(*task.before_stop))
-                                    : "was still at work",
+                     : is_active(processes.front()) ? "was still at work"
+                                                    : "had lately been at work",
                      listed(activities, processes.size()));
 }
 

@@ -9,8 +9,10 @@
 // What a task was doing when it was stopped.
 namespace jobhook::report {
 
-// Whether any of its processes was running, or waiting for a disk.
-bool was_at_work(const Task& task);
+// Whether it had nothing left but a well-known server, with nothing to do.
+bool was_only_serving(const Task& task);
+// Whether it was busy, or was running a build or tests.
+bool was_unfinished(const Task& task);
 
 // The process to look at, if all the tasks of these steps that timed out had long been idle.
 std::optional<record::StoppedProcess> hung_process(std::span<const Step> steps);

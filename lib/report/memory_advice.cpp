@@ -111,8 +111,8 @@ std::string after_reclaim(const Subject& subject, double seconds) {
   if (thrashed) text += fmt::format(", and had to read {} again", size_text(memory.reread));
   const auto own = memory.peak_without_cache;
   if (!stalled && !thrashed && own && real(own) < kNearlyFull * real(subject.limit)) {
-    return fmt::format("{}, but held only {} without cache, which the kernel drops to make room.", text,
-                       size_text(own));
+    return fmt::format("{}, but only with cache, which the kernel drops to make room. It held {} without.",
+                       text, size_text(own));
   }
   return fmt::format("{}. That limit cut its peak short, so its need is not known: {}.", text,
                      subject.setting.raise_to(1.5 * real(subject.limit)));
@@ -144,7 +144,9 @@ std::optional<std::string> after_pass(const Run& run, const Subject& subject) {
   const double bytes = std::max(need->bytes, subject.earlier.need);
   const bool is_lower = !subject.limit || subject.setting.rounded(bytes) < real(subject.limit);
   if (!is_lower && !need->heap) return std::nullopt;
-  std::string text = peak_text(subject);
+  std::string text =
+      is_lower ? peak_text(subject)
+               : fmt::format("{} peaked at only {}.", subject.name, size_text(subject.usage.memory.peak));
   if (need->heap) {
     text += fmt::format(" {} takes only a share of the limit for its heap, unless {} sets the size.",
                         need->heap->runtime_name(), need->heap->option());

@@ -21,8 +21,12 @@ sys::WallTime start_of(const Task& task) { return task.started_at.value_or(sys::
 sys::WallTime end_of(const Task& task) { return task.ended_at.value_or(sys::WallTime::max()); }
 
 bool overlap(const Task& one, const Task& other) {
-  return start_of(one) <= end_of(other) && start_of(other) <= end_of(one);
+  return std::max(start_of(one), start_of(other)) <= std::min(end_of(one), end_of(other));
 }
+
+// A command at the top answers for the containers and the commands that run while it does.
+bool is_top_command(const Task& task) { return task.start.command && task.start.is_nested != true; }
+bool can_be_beneath_command(const Task& task) { return task.start.container || task.start.is_nested == true; }
 
 // As an engine's `stop` or `rm --force` leaves a container.
 bool has_code_of_a_stop(const Task& task) {
@@ -42,21 +46,20 @@ bool was_stopped_after(const Task& task, const Task& command) {
 
 // Where nothing says which of two tasks is the work: a service starts first, waits, and is stopped last.
 bool was_service_of(const Task& task, const Task& work) {
-  // A command waits for what it has started, and is no service to that.
-  if (task.start.command &&
-      (task.start.is_owner != false || work.start.is_nested != false || !work.start.command))
-    return false;
+  // A command is the work, unless it is plainly not.
+  if (task.start.command && (task.start.is_owner == true || !was_only_serving(task))) return false;
   const bool is_in_same_pod = task.start.pod && task.start.pod == work.start.pod;
   const bool is_peer =
       !is_in_same_pod && (task.start.step == work.start.step || task.start.rank || task.start.pod);
   if (is_peer || start_of(task) > start_of(work) || end_of(task) < end_of(work)) return false;
-  return task.was_cancelled() ? !was_at_work(task) : end_of(task) - end_of(work) <= kLongestWindDown;
+  return task.was_cancelled() ? !was_unfinished(task) : end_of(task) - end_of(work) <= kLongestWindDown;
 }
 
 bool is_service(const Task& task, const Tasks& finished) {
   if (!task.was_cancelled() && !has_code_of_a_stop(task)) return false;
   return std::ranges::any_of(finished, [&](const Task* work) {
-    const bool is_its_command = work->start.is_owner == true || (work->start.command && task.start.container);
+    const bool is_its_command =
+        work->start.is_owner == true || (is_top_command(*work) && can_be_beneath_command(task));
     return is_its_command && task.was_cancelled() ? overlap(task, *work) && was_stopped_after(task, *work)
                                                   : was_service_of(task, *work);
   });
@@ -74,16 +77,16 @@ void set_aside_retried(const Tasks& tasks) {
   }
 }
 
-// A command's status says whether its containers did what it wanted. If it has failed, theirs may say why.
+// A command's status says whether what it started did what it wanted. If it has failed, theirs may say why.
 void defer_to_commands(const Tasks& tasks) {
   Tasks commands;
   std::ranges::copy_if(tasks, std::back_inserter(commands),
-                       [](const Task* task) { return task->start.command.has_value(); });
+                       [](const Task* task) { return is_top_command(*task); });
   const bool may_have_failed = std::ranges::any_of(commands, [](const Task* command) {
     return command->part == Part::kWork && (!command->end || command->failed());
   });
   for (Task* task : tasks) {
-    if (!task->start.container || task->was_cancelled() || task->part != Part::kWork ||
+    if (!can_be_beneath_command(*task) || task->was_cancelled() || task->part != Part::kWork ||
         std::ranges::none_of(commands, [&](const Task* command) { return overlap(*task, *command); }))
       continue;
     task->part = may_have_failed && !has_code_of_a_stop(*task) ? Part::kHelper : Part::kAside;

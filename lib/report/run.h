@@ -36,7 +36,7 @@ struct Task {
   // What its end says of the job's outcome.
   enum class Part {
     kWork,    // It decides that.
-    kHelper,  // It is a command's container. The command decides, but this one's failure may say why.
+    kHelper,  // A command has started it. The command decides, but this one's failure may say why.
     kAside,   // Nothing: it was a service, or was tried again, or its command has passed.
   };
 

@@ -155,7 +155,7 @@ std::optional<Doubt> Store::doubt_about_latest(const std::string& folder_name) c
   const auto entry = last ? parse_entry(folder_name, last->file) : std::nullopt;
   if (entry && open(*entry)) return std::nullopt;
   if (entry && last->is_unrecorded)
-    return Doubt{fmt::format("its last run, {}, left no record; `jobhook log` says why", entry->run), true};
+    return Doubt{"its last run left no record, since it could not start or could not write one", true};
   std::erase_if(newest, [&](const Entry& other) { return other.host != sys::label(live_.host); });
   const auto ahead =
       std::ranges::find_if(newest, [](const Entry& other) { return other.started_at > sys::wall_time(); });

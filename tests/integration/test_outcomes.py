@@ -1,12 +1,13 @@
 """The outcome is the one that the user would give, and `check` judges the run that they mean."""
 
 import os
+import shutil
 import signal
 import sys
 
 import pytest
 from harness import ROOT, each_user, host, only_task, tasks, wait_for, ways
-from harness.engine import FOREVER, until
+from harness.engine import until
 from harness.jobhook import PROGRAM
 from harness.recording import Recording
 
@@ -53,7 +54,7 @@ def test_a_signal_cancels_the_job_and_its_processes_are_recorded(jobhook, spawn,
         shell["pid"],
         ["sleep", "600"],
     )
-    assert "::error" not in jobhook.text("--github")
+    assert "::error" not in jobhook.text("--github") and "was running" not in jobhook.text()
 
 
 @ways("host")
@@ -73,9 +74,10 @@ def test_a_signal_that_ends_nothing_cancels_nothing(jobhook, spawn, share):
 @ways("podman|host")
 def test_a_service_that_is_stopped_after_the_work_changes_no_outcome(engine, jobhook):
     jobhook("create", jobhook.job)
-    service = engine.start(FOREVER, {"step": "db"})
+    shutil.copy("/usr/local/bin/pauses", engine.share / "memcached")
+    service = engine.start("exec ./memcached", {"step": "db"})
     wait_for(
-        lambda: host.read(f"/proc/{service.pid}/comm") == "sleep\n"
+        lambda: host.read(f"/proc/{service.pid}/comm") == "memcached\n"
         and host.stat_fields(service.pid)[0] == "S"
     )
     engine.run("true", {"step": "test"})
@@ -107,6 +109,18 @@ def test_a_last_run_that_could_write_no_record_fails_the_check(jobhook, cleanup)
     assert "left no record" in jobhook("report", jobhook.job).stderr
     jobhook("run", "--job", jobhook.job, "--", "true")
     jobhook("check", jobhook.job, "--run=latest")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["--memory=1G", "true"], ["--memory=lots", "true"], ["no-such-program"]],
+    ids=["cap", "typo", "missing"],
+)
+def test_a_last_run_that_could_not_start_fails_the_check(jobhook, words):
+    jobhook.configure(limits={"job.memory": "100M"})
+    jobhook("run", "--job", jobhook.job, "true")
+    assert jobhook("run", "--job", jobhook.job, *words, status=None).returncode >= 125
+    assert "could not start" in jobhook("check", jobhook.job, "--run=latest", status=1).stdout
 
 
 @pytest.mark.v1

@@ -83,7 +83,7 @@ TEST(Harmless, ATitleKeepsOnlyWhatAKnownProgramPutsThere) {
               ElementsAre("[pytest-xdist running] t.py::test_a…"));
   EXPECT_THAT(kept_of({"worker: for alice 7"}), ElementsAre("worker: … 7"));
   EXPECT_EQ(record::harmless_name("npm login hunte"), "npm");
-  EXPECT_EQ(record::harmless_name("Web Content"), "Web Content");
+  EXPECT_EQ(record::harmless_name("db:hunter2@host"), "db");
 }
 
 TEST(Harmless, ASecretSurvivesInNoCompanyAndLookupsAreBounded) {

@@ -82,11 +82,41 @@ TEST_F(Outcomes, ASignalCancelsTheJobWhateverItsContainersDid) {
   EXPECT_EQ(outcome(), Outcome::kCancelled);
 }
 
-TEST_F(Outcomes, InAHeldJobACommandCanBeAService) {
+TEST_F(Outcomes, InAHeldJobACommandIsAServiceIfItIsAKnownServer) {
   command("server", false);
   command("test", false);
   exits("test", 0);
+  run.add(record::BeforeStop{"server", 0, {{{.pid = 2, .name = "redis-server"}, "S"}}});
   stopped("server", StopReason::kEnd);
+  EXPECT_EQ(outcome(), Outcome::kCompleted);
+}
+
+TEST_F(Outcomes, AnyOtherCommandIsCancelledThoughALaterOneHasPassed) {
+  command("tests", false);
+  command("lint", false);
+  exits("lint", 0);
+  run.add(record::BeforeStop{"tests", 0, {{{.pid = 2, .name = "node"}, "S"}}});
+  stopped("tests", StopReason::kOwner);
+  EXPECT_EQ(outcome(), Outcome::kCancelled);
+  EXPECT_THAT(report::report_github(latest()), HasSubstr("::warning title=Job j%3A cancelled"));
+  EXPECT_THAT(report::report_junit(latest()),
+              AllOf(HasSubstr(R"(skipped="1")"), HasSubstr("<skipped message")));
+}
+
+TEST_F(Outcomes, AContainerOfTestsIsNoService) {
+  container("tests");
+  container("lint");
+  exits("lint", 0);
+  run.add(record::BeforeStop{"tests", 0, {{{.pid = 2, .name = "npm", .argv = {{"npm test"}}}, "S"}}});
+  stopped("tests", StopReason::kEnd);
+  EXPECT_EQ(outcome(), Outcome::kCancelled);
+}
+
+TEST_F(Outcomes, AScriptThatFallsBackOnAnotherCommandHasPassed) {
+  command("script");
+  command("first", false, true);
+  exits("first", 1);
+  exits("script", 0);
   EXPECT_EQ(outcome(), Outcome::kCompleted);
 }
 

@@ -209,7 +209,7 @@ void Recorder::conclude(const std::optional<record::StopReason>& stopped_by,
     end.leftover_count = leftovers.count;
     end.leftovers = std::move(leftovers.named);
     for (record::NamedProcess& one : end.leftovers)
-      one.name = recordable_name(run_.state.command_detail, one.name);
+      one.name = recordable_name_of_leftover(run_.state.command_detail, one);
   }
   if (init_is_dead && !progress_.end) add_exit(end);
   if (end.leftover_count > 0) {

@@ -17,6 +17,7 @@
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/shm/segments.h"
 #include "lib/job/shm/shared_memory.h"
+#include "lib/job/store/last_runs.h"
 #include "lib/job/store/ledger.h"
 #include "lib/job/store/restarts.h"
 #include "lib/job/trace/tracing.h"
@@ -72,7 +73,13 @@ Admission::Admission(const Context& context, const Submission& submission) : con
     run_ = std::move(run);
     return;
   }
-  RunState state = new_run(context.settings, submission);
+  RunState state;
+  try {
+    state = new_run(context.settings, submission);
+  } catch (const sys::Refusal&) {
+    note_failed_start(context, job);
+    throw;
+  }
   state.id = sys::random_id(6);
   state.boot_id = sys::boot_id();
   state.record.uid = context.user.uid;

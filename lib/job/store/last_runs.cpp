@@ -8,6 +8,7 @@
 
 #include "lib/record/log.h"
 #include "lib/sys/names.h"
+#include "lib/sys/user.h"
 
 namespace jobhook::job {
 namespace {
@@ -58,6 +59,17 @@ void note_unrecorded(const StateDir& home, const record::Location& record) {
     const Slot slot{home, record.records, record.folder};
     auto last = slot.read();
     if (last && last->file == record.file && !std::exchange(last->is_unrecorded, true)) slot.write(*last);
+  });
+}
+
+void note_failed_start(const Context& context, const std::string& job) {
+  record::attempt([&] {
+    const auto home = StateDir::make(context.user);
+    if (home->current().has(sys::label(job))) return;
+    const auto record = record::Location::of_new_run(
+        context.records, {.job = job, .run = "none", .host = sys::host_name()}, sys::wall_time());
+    note_last_run(*home, record);
+    note_unrecorded(*home, record);
   });
 }
 

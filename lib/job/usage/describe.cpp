@@ -39,9 +39,17 @@ std::optional<std::vector<std::string>> recordable_command(CommandDetail detail,
       record::harmless_part(arguments, [&](std::string_view path) { return files.has(path); }));
 }
 
-std::string recordable_name(CommandDetail detail, std::string_view name) {
-  return sys::valid_utf8(detail == CommandDetail::kWhole ? record::masked({std::string{name}}).front()
-                                                         : record::harmless_name(name));
+std::string recordable_name(CommandDetail detail, const std::string& name,
+                            const std::vector<std::string>& arguments) {
+  if (detail == CommandDetail::kWhole) return sys::valid_utf8(record::masked({name}).front());
+  const bool may_be_title = arguments.empty() || arguments.front().starts_with(name);
+  return sys::valid_utf8(may_be_title ? record::harmless_name(name) : name);
+}
+
+std::string recordable_name_of_leftover(CommandDetail detail, const record::NamedProcess& leftover) {
+  // There can be a thousand, and most names are one word.
+  if (record::harmless_name(leftover.name) == leftover.name) return leftover.name;
+  return recordable_name(detail, leftover.name, process::read_arguments(leftover.pid));
 }
 
 record::Process describe_process(const process::Stat& stat, CommandDetail detail) {
@@ -51,7 +59,7 @@ record::Process describe_process(const process::Stat& stat, CommandDetail detail
   const process::Resident resident = process::read_resident(stat);
   return {.pid = stat.pid,
           .parent = stat.parent,
-          .name = recordable_name(detail, stat.name),
+          .name = recordable_name(detail, stat.name, arguments),
           .argv = recordable_command(detail, arguments, files),
           .peak = std::max(sys::minus(resident.peak, resident.file), resident.without_cache()),
           .resident = resident.without_cache(),

@@ -15,7 +15,10 @@ namespace jobhook::job {
 std::optional<std::vector<std::string>> recordable_command(config::CommandDetail detail,
                                                            const std::vector<std::string>& arguments,
                                                            const process::FileView& files);
-std::string recordable_name(config::CommandDetail detail, std::string_view name);
+// The name may be the start of a title, unless the process's `arguments` show that it is not.
+std::string recordable_name(config::CommandDetail detail, const std::string& name,
+                            const std::vector<std::string>& arguments = {});
+std::string recordable_name_of_leftover(config::CommandDetail detail, const record::NamedProcess& leftover);
 
 record::Process describe_process(const process::Stat& stat, config::CommandDetail detail);
 // With what it waits on.

@@ -46,7 +46,8 @@ ProcessLog::Entry* ProcessLog::add(const process::Stat& stat) {
   Entry added{{}, stat};
   std::erase_if(entries_, [&](const Entry& entry) {
     if (entry.pid != stat.pid) return false;
-    const bool is_last_watchers = entry.stat.pid == 0 && entry.name == recordable_name(detail_, stat.name);
+    const bool is_last_watchers =
+        entry.stat.pid == 0 && (entry.name == stat.name || entry.name == recordable_name(detail_, stat.name));
     if (is_last_watchers) added.peak = entry.peak;
     // What a fork showed before it ran a program of its own was its parent's.
     return is_last_watchers || (entry.stat.start_time == stat.start_time && entry.stat.has_not_executed());
@@ -200,6 +201,10 @@ std::vector<record::StoppedProcess> ProcessLog::tree_of(std::vector<process::Sta
                            : describe_activity(stat, detail_));
     if (entry == known.end() || entry->second->stat.name != stat.name) continue;
     if (is_gone || !tree.back().argv) tree.back().argv = entry->second->last_argv;
+    // The signal has woken it.
+    if (stat.state == 'R' && (since || stat.is_being_killed()) &&
+        stat.own_ticks <= entry->second->stat.own_ticks + 1)
+      tree.back().state = std::string(1, entry->second->stat.state);
     if (entry->second->role) tree.back().role = entry->second->role;
   }
   return tree;
@@ -210,8 +215,9 @@ void ProcessLog::add_to(record::OomKill& kill) const {
   const auto last = std::find_if(entries_.rbegin(), entries_.rend(),
                                  [&](const Entry& entry) { return entry.pid == kill.pid; });
   const Entry* victim =
-      last != entries_.rend() && kill.name && last->name == recordable_name(detail_, *kill.name) ? &*last
-                                                                                                 : nullptr;
+      last != entries_.rend() && kill.name && (last->stat.name == kill.name || last->name == kill.name)
+          ? &*last
+          : nullptr;
   if (victim != nullptr) std::tie(kill.argv, kill.role) = std::tie(victim->last_argv, victim->role);
   if (victim != nullptr && !kill.memory) {
     kill.memory = victim->resident;
