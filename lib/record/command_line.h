@@ -11,8 +11,7 @@ inline constexpr size_t kLongestCommandLine = 2048;
 // Stands for whatever is left out.
 inline constexpr std::string_view kGap = "…";
 
-// The command line as valid UTF-8, without its middle if it is too long. The end stays, since that is where a
-// compiler's file is.
+// The command line as valid UTF-8, without its middle if it is too long: a compiler's file is at the end.
 std::vector<std::string> abridged(const std::vector<std::string>& arguments,
                                   size_t longest = kLongestCommandLine);
 

@@ -79,8 +79,7 @@ Sentences advice(const Run& run) {
   for (const Obstacle& obstacle : met) {
     if (is_cause(obstacle)) all.push_back(obstacle.remedy);
   }
-  // One host may have passed where the job did not. A lack of memory comes before a timeout, which it can
-  // cause.
+  // One host may have passed where the job did not.
   const bool is_misleading = neediest.outcome() >= Outcome::kUnknown && run.outcome() < Outcome::kUnknown;
   Sentences on_sizes = is_misleading ? Sentences{} : memory_advice(neediest);
   on_sizes.resize(std::min(on_sizes.size(), kMostAdvice));

@@ -101,8 +101,7 @@ std::string last_operand(Words words) {
   return last == words.rend() - 1 ? "" : *last;
 }
 
-// busybox runs some programs in a fork of its shell, which takes their name and keeps the shell's command
-// line.
+// busybox runs some programs in a fork of its shell, which takes their name but keeps its arguments.
 bool has_shells_command_line(const record::Process& process) {
   const record::Tool* tool = record::find_tool(process.argv->front());
   return tool != nullptr && tool->kind == record::Tool::Kind::kShell && !process.name.empty() &&
@@ -157,8 +156,7 @@ std::string portable_command(const record::Process& process) {
 
 std::string subject_of_command(const record::Process& process) {
   record::Process lasting = process;
-  // A temporary file has another name in each run, but a known tool's subject is a source file wherever it
-  // is.
+  // A temporary file has a new name in each run. A known tool's subject is a source file, wherever it is.
   if (lasting.argv && lasting.argv->size() > 1 && record::find_tool(lasting.argv->front()) == nullptr)
     std::replace_if(
         lasting.argv->begin() + 1, lasting.argv->end(),

@@ -78,8 +78,7 @@ bool was_idle(const Task& task) {
          std::ranges::none_of(task.before_stop->processes, is_at_work);
 }
 
-// The processes that the rest of an idle task waited for, or the busiest of any other. The most telling
-// first.
+// What the rest of an idle task waited for, or the busiest processes of any other. The most telling first.
 std::vector<StoppedProcess> last_at_work(const Task& task) {
   if (!task.before_stop) return {};
   std::vector<StoppedProcess> processes = task.before_stop->processes;

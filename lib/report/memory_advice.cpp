@@ -184,9 +184,8 @@ std::optional<std::string> after_full_heap(const Run& run, const std::vector<Sub
   for (const Task* task : run.tasks()) {
     const bool has_failed =
         task->failed() || (task->end && task->end->stopped_by == record::StopReason::kTimeout);
-    if (!has_failed) continue;
-    const Subject* subject = tightest_around(run, *task, subjects);
-    for (const HeapUse& heap : heaps_of(*task)) {
+    for (const HeapUse& heap : has_failed ? heaps_of(*task) : std::vector<HeapUse>{}) {
+      const Subject* subject = tightest_around(run, *task, subjects);
       const auto room = heap.room_under(subject != nullptr ? subject->limit : task->visible_memory_limit());
       if (!room) continue;
       const std::string text =

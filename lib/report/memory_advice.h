@@ -4,8 +4,7 @@
 
 namespace jobhook::report {
 
-// What to do about the memory limits of one host's run: the job's, its steps' and its containers', or
-// Slurm's.
+// What to do about the memory limits of one host's run, its steps and its containers, or about Slurm's.
 Sentences memory_advice(const Run& run);
 
 // The same for kills at limits that are not the job's to set.

@@ -44,24 +44,29 @@ bool was_stopped_after(const Task& task, const Task& command) {
          command.end->exit_code == 0;
 }
 
-// Where nothing says which of two tasks is the work: a service starts first, waits, and is stopped last.
-bool was_service_of(const Task& task, const Task& work) {
-  // A command is the work, unless it is plainly not.
-  if (task.start.command && (task.start.is_owner == true || !was_only_serving(task))) return false;
+// A command is the work, unless it is plainly not.
+bool looks_like_service(const Task& task) {
+  if (task.start.command) return task.start.is_owner != true && was_only_serving(task);
+  return !task.was_cancelled() || !was_unfinished(task);
+}
+
+// Where nothing says which of two tasks is the work: a service starts first, and is stopped last.
+bool has_outlasted(const Task& task, const Task& work) {
   const bool is_in_same_pod = task.start.pod && task.start.pod == work.start.pod;
   const bool is_peer =
       !is_in_same_pod && (task.start.step == work.start.step || task.start.rank || task.start.pod);
-  if (is_peer || start_of(task) > start_of(work) || end_of(task) < end_of(work)) return false;
-  return task.was_cancelled() ? !was_unfinished(task) : end_of(task) - end_of(work) <= kLongestWindDown;
+  if (start_of(task) > start_of(work) || end_of(task) < end_of(work) || is_peer) return false;
+  return task.was_cancelled() || end_of(task) - end_of(work) <= kLongestWindDown;
 }
 
 bool is_service(const Task& task, const Tasks& finished) {
   if (!task.was_cancelled() && !has_code_of_a_stop(task)) return false;
+  const bool may_serve = looks_like_service(task);
   return std::ranges::any_of(finished, [&](const Task* work) {
     const bool is_its_command =
         work->start.is_owner == true || (is_top_command(*work) && can_be_beneath_command(task));
     return is_its_command && task.was_cancelled() ? overlap(task, *work) && was_stopped_after(task, *work)
-                                                  : was_service_of(task, *work);
+                                                  : may_serve && has_outlasted(task, *work);
   });
 }
 

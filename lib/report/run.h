@@ -148,8 +148,7 @@ struct Run : Level {
   }
 };
 
-// The highest sum that amounts which come and go have reached. Of two at one time, the one that goes is
-// first.
+// The highest sum of amounts that come and go. Of two at one time, the one that goes is first.
 template <typename Time>
 uint64_t highest_sum(std::vector<std::pair<Time, int64_t>> changes) {
   std::ranges::sort(changes);

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from datetime import datetime
 
 import pytest
 from harness import ROOT, each_user, host, only_task, tasks, wait_for, ways
@@ -16,6 +17,11 @@ RUNNER = """import signal, subprocess, sys
 for number in signal.SIGINT, signal.SIGTERM:
     signal.signal(number, lambda *_: sys.exit(2))
 subprocess.run(["sh", "-c", "sleep 600; :"])"""
+
+
+def seconds_seen(process):
+    first, last = (datetime.fromisoformat(process[key]) for key in ("started_at", "last_seen_at"))
+    return (last - first).total_seconds()
 
 
 @pytest.mark.ci
@@ -40,7 +46,8 @@ def test_a_signal_cancels_the_job_and_its_processes_are_recorded(jobhook, spawn,
     wait_for(jobhook.runs, "the job to start")
 
     def has_sleep(report):
-        return "sleep" in [process["name"] for process in only_task(report)["processes"] or []]
+        sleeps = [process for process in only_task(report)["processes"] or [] if process["name"] == "sleep"]
+        return sleeps and seconds_seen(sleeps[0]) > 2
 
     jobhook.report_when(has_sleep, "the sleep to be seen")
     send(front.pid, number)

@@ -26,8 +26,7 @@ class Recorder {
   // Leaves all that it knows for the next recorder.
   void hand_over();
   void save();
-  // What its processes are doing now. If they have had a signal `since`, it adds those that it may have
-  // ended.
+  // What its processes are doing now, with those that a signal `since` may have ended.
   [[nodiscard]] record::BeforeStop look_before_stop(std::optional<sys::Instant> since = {}) const;
 
   [[nodiscard]] const Task& task() const { return task_; }

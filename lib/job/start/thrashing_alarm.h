@@ -17,8 +17,7 @@ struct ThrashingNotice : ThrashingDetector::Thrashing {
 };
 using OnThrashing = std::function<void(const ThrashingNotice&)>;
 
-// Has `jobhook run` say, once, that its command is short of room. Nothing is killed then, so nothing else
-// would.
+// Has `jobhook run` say, once, that its command is short of room, though nothing has been killed.
 class ThrashingAlarm {
  public:
   // A nested command leaves the job's limit to the one around it.

@@ -52,24 +52,26 @@ std::string recordable_name_of_leftover(CommandDetail detail, const record::Name
   return recordable_name(detail, leftover.name, process::read_arguments(leftover.pid));
 }
 
-record::Process describe_process(const process::Stat& stat, CommandDetail detail) {
+record::Process describe_process(const process::Stat& stat, CommandDetail detail,
+                                 const record::Process& known) {
   // First, so that a process that is exiting has no command line, rather than one that lacks its files.
   const process::FileView files{stat};
   const std::vector<std::string> arguments = process::read_command_line(stat);
   const process::Resident resident = process::read_resident(stat);
-  return {.pid = stat.pid,
-          .parent = stat.parent,
-          .name = recordable_name(detail, stat.name, arguments),
-          .argv = recordable_command(detail, arguments, files),
-          .peak = std::max(sys::minus(resident.peak, resident.file), resident.without_cache()),
-          .resident = resident.without_cache(),
-          .cpu_seconds = process::seconds_of_ticks(stat.own_ticks),
-          .started_at = sys::format_time(process::start_of(stat)),
-          .last_seen_at = sys::format_time(sys::wall_time()),
-          .shared = resident.shared,
-          .mapped = resident.file,
-          .role = detail == CommandDetail::kNames ? std::nullopt : process::role_of(stat, arguments),
-          .heap = describe_heap(stat, arguments)};
+  return {
+      .pid = stat.pid,
+      .parent = stat.parent,
+      .name = recordable_name(detail, stat.name, arguments),
+      .argv = recordable_command(detail, arguments, files),
+      .peak = std::max(sys::minus(resident.peak, resident.file), resident.without_cache()),
+      .resident = resident.without_cache(),
+      .cpu_seconds = process::seconds_of_ticks(stat.own_ticks),
+      .started_at = sys::format_time(process::start_of(stat)),
+      .last_seen_at = sys::format_time(sys::wall_time()),
+      .shared = resident.shared,
+      .mapped = resident.file,
+      .role = known.role || detail == CommandDetail::kNames ? known.role : process::role_of(stat, arguments),
+      .heap = known.heap ? known.heap : describe_heap(stat, arguments)};
 }
 
 record::StoppedProcess describe_activity(const process::Stat& stat, CommandDetail detail) {

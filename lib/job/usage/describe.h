@@ -20,7 +20,9 @@ std::string recordable_name(config::CommandDetail detail, const std::string& nam
                             const std::vector<std::string>& arguments = {});
 std::string recordable_name_of_leftover(config::CommandDetail detail, const record::NamedProcess& leftover);
 
-record::Process describe_process(const process::Stat& stat, config::CommandDetail detail);
+// What is `known` of its role and its heap is not read again.
+record::Process describe_process(const process::Stat& stat, config::CommandDetail detail,
+                                 const record::Process& known = {});
 // With what it waits on.
 record::StoppedProcess describe_activity(const process::Stat& stat, config::CommandDetail detail);
 

@@ -57,7 +57,8 @@ ProcessLog::Entry* ProcessLog::add(const process::Stat& stat) {
 }
 
 void ProcessLog::describe(Entry& entry, const process::Stat& stat) const {
-  record::Process fresh = describe_process(stat, detail_);
+  if (stat.name != entry.stat.name) entry.role.reset();  // It may have a title now, which says more.
+  record::Process fresh = describe_process(stat, detail_, entry);
   // It may have let go of its memory since it was listed.
   if (fresh.resident > 0) entry.mapped_files = sys::minus(resident_bytes(stat), fresh.resident);
   if (stat.name != entry.stat.name) entry.argv = entry.last_argv = std::nullopt;
@@ -68,9 +69,6 @@ void ProcessLog::describe(Entry& entry, const process::Stat& stat) const {
   if (fresh.resident == 0) fresh.shared = entry.shared;
   record::raise(fresh.mapped, entry.mapped);
   fresh.resident = entry.resident;
-  // Its siblings, which give a worker its number, are surest at first.
-  if (entry.role) fresh.role = std::move(entry.role);
-  if (entry.heap) fresh.heap = std::move(entry.heap);
   static_cast<record::Process&>(entry) = std::move(fresh);
   entry.described_size = stat.state == 'D' ? 0 : resident_bytes(stat);  // Its command line was not read.
   if (entry.heap && entry.heap->runtime == "java" && entry.jvm_counters.empty())
@@ -90,7 +88,8 @@ void ProcessLog::follow(Entry& entry, const process::Stat& stat) {
   entry.described_size = std::min(entry.described_size, resident_bytes(stat));
   if (resident_bytes(stat) > entry.described_size + entry.described_size / 32 || stat.name != entry.stat.name)
     describe(entry, stat);
-  entry.stat = stat;
+  entry.earlier_state = std::exchange(entry.stat, stat).state;
+  entry.stat_time = sys::now();
   uint64_t resident = sys::minus(resident_bytes(stat), entry.mapped_files);
   // The kernel takes a victim's memory while it is still there.
   if (stat.is_being_killed()) resident = std::max(resident, entry.resident);
@@ -183,14 +182,16 @@ std::vector<record::StoppedProcess> ProcessLog::tree_of(std::vector<process::Sta
   }
   std::set<pid_t> gone;
   for (const auto& [pid, entry] : known) {
-    if (!since) break;
-    const auto live = std::ranges::find(listed, pid, &process::Stat::pid);
-    if (live != listed.end()) {
-      live->parent = entry->stat.parent;  // It may be an orphan by now.
-    } else {
+    auto live = std::ranges::find(listed, pid, &process::Stat::pid);
+    if (live == listed.end() && since) {
       gone.insert(pid);
-      listed.push_back(entry->stat);
+      live = listed.insert(live, entry->stat);
     }
+    if (live == listed.end() || (!since && !live->is_being_killed())) continue;
+    // The signal may have woken it, and made an orphan of it.
+    if (live->state == 'R')
+      live->state = since && entry->stat_time >= since ? entry->earlier_state : entry->stat.state;
+    live->parent = entry->stat.parent;
   }
   std::vector<record::StoppedProcess> tree;
   for (const process::Stat& stat : process::in_tree_order(std::move(listed))) {
@@ -201,10 +202,6 @@ std::vector<record::StoppedProcess> ProcessLog::tree_of(std::vector<process::Sta
                            : describe_activity(stat, detail_));
     if (entry == known.end() || entry->second->stat.name != stat.name) continue;
     if (is_gone || !tree.back().argv) tree.back().argv = entry->second->last_argv;
-    // The signal has woken it.
-    if (stat.state == 'R' && (since || stat.is_being_killed()) &&
-        stat.own_ticks <= entry->second->stat.own_ticks + 1)
-      tree.back().state = std::string(1, entry->second->stat.state);
     if (entry->second->role) tree.back().role = entry->second->role;
   }
   return tree;

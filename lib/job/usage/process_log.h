@@ -41,6 +41,8 @@ class ProcessLog {
   struct Entry : record::Process {
     process::Stat stat;                     // As last seen. Empty for one of the last watcher's.
     std::optional<sys::Instant> missed_at;  // The first look that did not find it.
+    sys::Instant stat_time;
+    char earlier_state = 'R';
     std::string jvm_counters;
     uint64_t mapped_files = 0;
     uint64_t described_size = 0;
