@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "lib/job/usage/process_log.h"
 #include "lib/job/usage/process_totals.h"
 #include "lib/sys/child.h"
 
@@ -81,6 +82,25 @@ TEST_F(ReapedDuringASample, AnOrphanWhoseParentWasNeverListedCountsOnce) {
   EXPECT_EQ(mebibytes_after(listed), 2);
   reap(orphan, orphan_lifeline);
   EXPECT_EQ(mebibytes_after(list({})), 2);
+}
+
+TEST(ProcessTree, KeepsAParentThatASignalEndedBeforeItsChild) {
+  constexpr pid_t kReaper = 5'000'000;  // Above any real pid.
+  const process::Stat shell{
+      .pid = kReaper + 1, .name = "sh", .state = 'S', .parent = kReaper, .threads = 1, .resident_pages = 1};
+  process::Stat child = shell;
+  child.pid = shell.pid + 1;
+  child.parent = shell.pid;
+  ProcessLog log{RunState{}, Task{}, {}};
+  log.update({shell, child}, false);
+  const sys::Instant signalled = sys::now();
+  child.parent = kReaper;
+  log.update({child}, false);
+
+  const auto tree = log.tree_of({child}, signalled, 10);
+  ASSERT_EQ(tree.size(), 2);
+  EXPECT_EQ(tree[0].pid, shell.pid);
+  EXPECT_EQ(tree[1].parent, shell.pid);
 }
 
 }  // namespace

@@ -44,6 +44,7 @@ ProcessLog::Entry* ProcessLog::add(const process::Stat& stat) {
   if (stat.has_not_executed() && (stat.pid == init_ || process::shares_address_space(stat.pid, stat.parent)))
     return nullptr;
   Entry added{{}, stat};
+  added.first_parent = stat.parent;
   std::erase_if(entries_, [&](const Entry& entry) {
     if (entry.pid != stat.pid) return false;
     const bool is_last_watchers =
@@ -191,7 +192,9 @@ std::vector<record::StoppedProcess> ProcessLog::tree_of(std::vector<process::Sta
     // The signal may have woken it, and made an orphan of it.
     if (live->state == 'R')
       live->state = since && entry->stat_time >= since ? entry->earlier_state : entry->stat.state;
-    live->parent = entry->stat.parent;
+    const auto parent = known.find(entry->first_parent);
+    if (parent != known.end() && parent->second->stat.start_time <= live->start_time)
+      live->parent = parent->first;
   }
   std::vector<record::StoppedProcess> tree;
   for (const process::Stat& stat : process::in_tree_order(std::move(listed))) {
@@ -200,6 +203,7 @@ std::vector<record::StoppedProcess> ProcessLog::tree_of(std::vector<process::Sta
     const bool is_gone = gone.contains(stat.pid);
     tree.push_back(is_gone ? record::StoppedProcess{recorded(*entry->second), std::string(1, stat.state)}
                            : describe_activity(stat, detail_));
+    tree.back().parent = stat.parent;
     if (entry == known.end() || entry->second->stat.name != stat.name) continue;
     if (is_gone || !tree.back().argv) tree.back().argv = entry->second->last_argv;
     if (entry->second->role) tree.back().role = entry->second->role;

@@ -43,6 +43,7 @@ class ProcessLog {
     std::optional<sys::Instant> missed_at;  // The first look that did not find it.
     sys::Instant stat_time;
     char earlier_state = 'R';
+    pid_t first_parent = 0;  // `stat` names a reaper once this one has died.
     std::string jvm_counters;
     uint64_t mapped_files = 0;
     uint64_t described_size = 0;
