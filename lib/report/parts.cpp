@@ -30,8 +30,9 @@ bool can_be_beneath_command(const Task& task) { return task.start.container || t
 
 // As an engine's `stop` or `rm --force` leaves a container.
 bool has_code_of_a_stop(const Task& task) {
-  return task.start.container && task.end && !task.end->stopped_by &&
-         (task.end->exit_code == 128 + SIGTERM || task.end->exit_code == 128 + SIGKILL);
+  if (!task.start.container || !task.end || task.end->stopped_by) return false;
+  const int signal = task.end->exit_code.value_or(0) - 128;
+  return signal == SIGTERM || signal == SIGKILL;
 }
 
 bool ended_by_itself(const Task& task) {

@@ -42,7 +42,7 @@ TEST(Harmless, NoSecretSurvivesInALineAScriptOrATitle) {
     const std::string text{line};
     for (const Argv& given :
          {words_of(line), Argv{text}, words_of("sudo timeout 5 " + text), Argv{"bash", "-ec", text},
-          Argv{"sh", "-c", "cd . && x=$(" + text + ") `" + text + "`"},
+          Argv{"sh", "-c", fmt::format("cd . && x=$({0}) `{0}`", text)},
           Argv{"sh", "-c", "cat <<EOF\n" + text + "\nEOF"}})
       EXPECT_THAT(joined(kept_of(given)), Not(HasSubstr("q7"))) << joined(given);
   }
