@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,15 +16,8 @@
 namespace jobhook::process {
 namespace {
 
-// As in <linux/openat2.h>, which older systems lack.
-constexpr long kOpenat2 = 437;
-constexpr uint64_t kResolveInRoot = 0x10;
+// RESOLVE_CACHED, which the kernel's headers have only from 5.12 on.
 constexpr uint64_t kResolveCached = 0x20;
-struct OpenHow {
-  uint64_t flags = 0;
-  uint64_t mode = 0;
-  uint64_t resolve = 0;
-};
 
 sys::Fd open_root(const std::string& path) { return sys::Fd{::open(path.c_str(), O_PATH | O_CLOEXEC)}; }
 
@@ -44,8 +38,8 @@ sys::Fd FileView::find(std::string_view path) const {
   if (!root_ || path.find('\0') != std::string_view::npos) return {};
   const std::string whole =
       path.starts_with('/') ? std::string{path} : fmt::format("{}/{}", directory_, path);
-  const OpenHow how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = kResolveInRoot | kResolveCached};
-  return sys::Fd{static_cast<int>(::syscall(kOpenat2, root_.get(), whole.c_str(), &how, sizeof how))};
+  const open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | kResolveCached};
+  return sys::Fd{static_cast<int>(::syscall(SYS_openat2, root_.get(), whole.c_str(), &how, sizeof how))};
 }
 
 std::string FileView::read(std::string_view path, size_t most) const {
