@@ -36,6 +36,8 @@ struct Stat {
   [[nodiscard]] bool is_dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }
   [[nodiscard]] bool is_kernel_thread() const;
   [[nodiscard]] bool is_exiting() const;
+  // A first thread that has exited leaves its flag set, while the others run on.
+  [[nodiscard]] bool is_dead_or_exiting() const { return is_dead() || (is_exiting() && threads <= 1); }
   [[nodiscard]] bool is_being_killed() const;
   // Whether it still runs the program of the process that forked it.
   [[nodiscard]] bool has_not_executed() const;

@@ -27,9 +27,7 @@ bool CgroupSet::is_spared(const process::Stat& stat) const {
 }
 
 bool CgroupSet::lives_on(const process::Stat& stat) const {
-  // A first thread that has exited leaves its flag set, while the others run on.
-  return !stat.is_dead() && !stat.is_being_killed() && !(stat.is_exiting() && stat.threads <= 1) &&
-         !is_spared(stat);
+  return !stat.is_dead_or_exiting() && !stat.is_being_killed() && !is_spared(stat);
 }
 
 std::vector<process::Stat> CgroupSet::list() {

@@ -111,7 +111,7 @@ void ProcessLog::update(const std::vector<process::Stat>& listed, bool is_out_of
   last_seen_ = sys::wall_time();
   for (size_t i = 0; i < listed.size(); ++i) {
     const process::Stat& stat = listed[i];
-    if (stat.is_dead() || (stat.is_exiting() && stat.threads <= 1)) continue;
+    if (stat.is_dead_or_exiting()) continue;
     Entry* entry = find(stat);
     if (entry == nullptr && are_wanted[i] && stat.resident_pages > 0) entry = add(stat);
     if (entry == nullptr) continue;
@@ -173,9 +173,7 @@ std::vector<record::Process> ProcessLog::notable() const {
 std::vector<record::StoppedProcess> ProcessLog::tree_of(std::vector<process::Stat> listed,
                                                         std::optional<sys::Instant> since,
                                                         size_t most) const {
-  std::erase_if(listed, [](const process::Stat& stat) {
-    return stat.is_dead() || (stat.is_exiting() && stat.threads <= 1);
-  });
+  std::erase_if(listed, [](const process::Stat& stat) { return stat.is_dead_or_exiting(); });
   std::map<pid_t, const Entry*> known;  // The last program of each.
   for (const Entry& entry : entries_) {
     if (entry.stat.pid != 0 && (!entry.missed_at || (since && entry.missed_at >= since)))
