@@ -41,7 +41,7 @@ std::optional<Baseline> baseline_of(const CheckArguments& arguments) {
   return Baseline{std::move(profile), most_percent};
 }
 
-void judge_against(const Baseline& baseline, const report::Run& run, report::Verdict& verdict) {
+void judge_against(const Baseline& baseline, const report::RunRecord& run, report::Verdict& verdict) {
   if (!run.usage.memory.peak_without_cache) {
     verdict.has_doubts = true;
     verdict.reasons.push_back(

@@ -36,8 +36,10 @@ Action declare_create(CLI::App& arguments) {
 }
 
 // A job that has already ended is what both commands are after, so only one that never ran is a mistake.
-std::optional<job::Run> running_or_ended(const job::Context& context, const std::string& argument) {
+std::optional<job::Run> running_or_ended(const job::Context& context, const std::string& argument,
+                                         const char* command) {
   const std::string name = job_named(argument).value();
+  job::hand_over_if_foreign(context, name, command);
   auto run = job::find_running_job(context, name);
   if (run) return run;
   const report::Store store = settled_store(context, name);
@@ -50,7 +52,7 @@ Action declare_end(CLI::App& arguments) {
   const auto name = std::make_shared<std::string>();
   arguments.add_option("JOB", *name, "The job's name")->required();
   return [name](const Options& options) {
-    if (auto run = running_or_ended(options.context(), *name)) job::end_job(*run);
+    if (auto run = running_or_ended(options.context(), *name, "end")) job::end_job(*run);
     return kSuccess;
   };
 }
@@ -59,7 +61,8 @@ Action declare_wait(CLI::App& arguments) {
   const auto name = std::make_shared<std::string>();
   arguments.add_option("JOB", *name, "The job's name")->required();
   return [name](const Options& options) {
-    if (auto run = running_or_ended(options.context(), *name)) job::wait_for_end(*run, sys::Instant::max());
+    if (auto run = running_or_ended(options.context(), *name, "wait"))
+      job::wait_for_end(*run, sys::Instant::max());
     return kSuccess;
   };
 }

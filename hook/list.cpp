@@ -63,7 +63,7 @@ struct Filter {
     selection.latest_of_each_job = arguments.prometheus;
   }
 
-  [[nodiscard]] bool keeps(const report::Run& run) const {
+  [[nodiscard]] bool keeps(const report::RunRecord& run) const {
     const auto outcome = run.outcome();
     return (states.empty() || sys::has(states, outcome ? "ended" : "running")) &&
            (outcomes.empty() || (outcome && sys::has(outcomes, report::name_of(*outcome))));
@@ -77,7 +77,7 @@ void each_of_user(const job::Context& context, const ListArguments& arguments, c
                   const Show& show) {
   uint64_t room = filter.limit;
   report::each_run(settled_store(context, filter.selection.job), filter.selection, print_warning,
-                   [&](const report::Run& run) {
+                   [&](const report::RunRecord& run) {
                      const bool is_copy =
                          arguments.all_users && run.uid != context.user.uid;  // Made by --run-as.
                      if (is_copy || !filter.keeps(run)) return true;

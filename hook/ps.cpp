@@ -14,6 +14,7 @@
 #include "lib/job/members/process_set.h"
 #include "lib/job/model/admission.h"
 #include "lib/job/usage/describe.h"
+#include "lib/job/usage/observer.h"
 #include "lib/process/meter.h"
 #include "lib/report/commands.h"
 #include "lib/report/processes.h"
@@ -27,18 +28,18 @@ namespace {
 Json describe_steps(const job::Run& run) {
   Json steps = Json::array();
   std::map<std::string, size_t> places;
+  job::RunAccount used = job::measure(run);
   for (const job::Task& task : job::running_tasks(run, std::nullopt)) {
     const auto [place, is_new] = places.emplace(task.step, steps.size());
     if (is_new) {
       steps.push_back({{"step", task.step},
-                       {"memory", 0},
+                       {"memory", used.steps[task.step].used},
                        {"limit", run.step_of(task).memory},
                        {"processes", Json::array()}});
     }
     Json& step = steps[place->second];
     const auto processes = job::process_set_for(run, task);
-    job::Measurement measurement{.shm_dir = job::measure_shm_dir(run)};
-    step["memory"] = step["memory"].get<uint64_t>() + processes->memory(measurement).used;
+
     const std::vector<process::Stat> listed = processes->list();
     std::map<pid_t, const process::Stat*> stats;
     for (const process::Stat& stat : listed) stats[stat.pid] = &stat;

@@ -57,11 +57,11 @@ std::string no_record_text(const job::Context& context, const report::Store& sto
                      remedy.empty() ? "; `jobhook log` shows why a start failed" : remedy);
 }
 
-std::vector<report::Run> require_runs(const job::Context& context, const report::Store& store,
-                                      const std::string& job, const std::optional<std::string>& run,
-                                      size_t count) {
+std::vector<report::RunRecord> require_runs(const job::Context& context, const report::Store& store,
+                                            const std::string& job, const std::optional<std::string>& run,
+                                            size_t count) {
   const std::string name = report::job_with_alias(store, job);
-  std::vector<report::Run> runs = report::find_runs(store, name, run, count);
+  std::vector<report::RunRecord> runs = report::find_runs(store, name, run, count);
   if (runs.empty()) sys::refuse("{}", no_record_text(context, store, job, run));
   if (const auto doubt = run ? std::nullopt : store.doubt_about_latest(sys::label(name)))
     print_warning(fmt::format("this may not be the latest run of job {}: {}", sys::quote(job), doubt->why));

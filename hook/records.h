@@ -25,9 +25,9 @@ std::string no_record_text(const job::Context& context, const report::Store& sto
                            const std::optional<std::string>& run);
 
 // The job's run, followed by those before it, up to `count` in all. Refuses if there is none.
-std::vector<report::Run> require_runs(const job::Context& context, const report::Store& store,
-                                      const std::string& job, const std::optional<std::string>& run,
-                                      size_t count);
+std::vector<report::RunRecord> require_runs(const job::Context& context, const report::Store& store,
+                                            const std::string& job, const std::optional<std::string>& run,
+                                            size_t count);
 
 // For tables. A pipe has room for all.
 size_t output_width();

@@ -34,11 +34,11 @@ bool wants_colour() {
          sys::environment_variable("TERM") != "dumb";
 }
 
-report::Run run_of_any_job(const job::Context& context, const report::Store& store,
-                           const std::optional<std::string>& id) {
-  std::optional<report::Run> found;
-  report::each_run(store, {}, print_warning, [&](report::Run run) {
-    if (!id || std::ranges::count(run.hosts(), *id, &report::Run::id) > 0) found = std::move(run);
+report::RunRecord run_of_any_job(const job::Context& context, const report::Store& store,
+                                 const std::optional<std::string>& id) {
+  std::optional<report::RunRecord> found;
+  report::each_run(store, {}, print_warning, [&](report::RunRecord run) {
+    if (!id || std::ranges::count(run.hosts(), *id, &report::RunRecord::id) > 0) found = std::move(run);
     return !found;
   });
   if (found) return std::move(*found);
@@ -46,27 +46,27 @@ report::Run run_of_any_job(const job::Context& context, const report::Store& sto
   sys::refuse("no job has a record in {}; `jobhook log` shows why a start failed", context.records);
 }
 
-report::Run wanted_run(const job::Context& context, const ReportArguments& arguments) {
+report::RunRecord wanted_run(const job::Context& context, const ReportArguments& arguments) {
   const auto job = job_named(arguments.job);
   const auto id = run_named(arguments.run);
   report::Store store = settled_store(context, job);
   if (arguments.html) store.keep_samples();
   constexpr size_t kMostEarlier = 5;
   const size_t count = arguments.json ? 1 : 1 + kMostEarlier;
-  std::vector<report::Run> runs;
+  std::vector<report::RunRecord> runs;
   if (job) {
     runs = require_runs(context, store, *job, id, count);
   } else {
-    report::Run found = run_of_any_job(context, store, id);
+    report::RunRecord found = run_of_any_job(context, store, id);
     runs = report::find_runs(store, found.job, id, count);
     if (runs.empty()) runs = {std::move(found)};
   }
-  for (const report::Run& earlier : std::span{runs}.subspan(1))
+  for (const report::RunRecord& earlier : std::span{runs}.subspan(1))
     report::include_earlier_run(runs.front().earlier, earlier);
   return std::move(runs.front());
 }
 
-std::string rendered(const report::Run& run, const ReportArguments& arguments) {
+std::string rendered(const report::RunRecord& run, const ReportArguments& arguments) {
   if (arguments.json) return sys::to_text(report::document(run), 2) + "\n";
   if (arguments.markdown) return report::report_markdown(run, arguments.processes);
   if (arguments.html) return report::report_html(run);
@@ -93,7 +93,7 @@ Action declare_report(CLI::App& app) {
                "List the largest and busiest processes, and those that were stopped")
       ->excludes(junit, github);
   return [arguments](const Options& options) {
-    const report::Run run = wanted_run(options.context(), *arguments);
+    const report::RunRecord run = wanted_run(options.context(), *arguments);
     std::ranges::for_each(run.warnings, print_warning);
     fmt::print("{}", rendered(run, *arguments));
     return kSuccess;

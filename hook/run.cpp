@@ -59,8 +59,8 @@ void tell_of_thrashing(const job::ThrashingNotice& notice) {
 // `has_told`: the check has printed the findings already.
 void tell_what_happened(const Options& options, const job::CommandResult& result, bool has_told) {
   report::Fold fold{{}, "", false};
-  for (const Json& event : result.incidents) fold.add_event(event);
-  const report::Run run = std::move(fold).finish(true);
+  for (const Json& event : result.findings) fold.add_event(event);
+  const report::RunRecord run = std::move(fold).finish(true);
   report::Sentences findings = report::findings(run);
   if (findings.empty()) findings = report::escapes(run);
   if (findings.empty()) return;
@@ -75,7 +75,7 @@ void tell_what_happened(const Options& options, const job::CommandResult& result
 job::EngineOptions engine_options(const RunArguments& given) {
   using Socket = job::EngineOptions::Socket;
   const std::map<std::string, Socket> sockets{
-      {"auto", Socket::kAuto}, {"podman", Socket::kPodman}, {"off", Socket::kOff}};
+      {"auto", Socket::kAuto}, {"podman", Socket::kService}, {"off", Socket::kOff}};
   const auto socket = sockets.find(sys::lower(sys::trim(given.engine_socket)));
   if (socket == sockets.end())
     sys::refuse("--engine-socket: {} is not known; use auto, podman or off", sys::quote(given.engine_socket));

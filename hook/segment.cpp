@@ -36,10 +36,10 @@ config::Segment segment_to_create(SegmentArguments given) {
                                given.backend.empty() ? given.size : given.size + ":" + given.backend);
 }
 
-void print_segments(const std::vector<shm::Segment>& segments, bool as_json) {
+void print_segments(const std::vector<shm::SegmentFile>& segments, bool as_json) {
   using Kind = report::Column::Kind;
   report::Table table{.columns = {{"NAME", Kind::kName}, {"SIZE"}, {"BACKEND", Kind::kWord}}};
-  for (const shm::Segment& segment : segments)
+  for (const shm::SegmentFile& segment : segments)
     table.rows.push_back({segment.name, report::size_text(segment.size), segment.backend});
   fmt::print("{}", as_json ? sys::to_text(Json(segments), 2) + "\n" : report::table_text(table));
 }

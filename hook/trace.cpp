@@ -32,7 +32,7 @@ struct TraceArguments {
   std::string mode = "discard";
   bool as_json = false;
 
-  [[nodiscard]] trace::Request request(Operation operation) const {
+  [[nodiscard]] trace::ModuleRequest request(Operation operation) const {
     return {.operation = operation,
             .channel = channel,
             .words = config::parse_trace_words(fmt::format("{}", fmt::join(words, " ")), "trace"),
@@ -40,7 +40,7 @@ struct TraceArguments {
             .overwrite = mode == "overwrite"};
   }
 
-  [[nodiscard]] trace::Status send(const job::Context& context, const trace::Request& request) const {
+  [[nodiscard]] trace::Status send(const job::Context& context, const trace::ModuleRequest& request) const {
     if (!context.user.is_root())
       job::ask_trace_backend(context, request);  // Its failure says more than "no such job".
     job::Run run = job::require_running_job(context, job_named(job).value());

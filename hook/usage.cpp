@@ -26,11 +26,11 @@ report::Groups sum_records(const job::Context& context, const UsageArguments& ar
                            const report::Selection& selection) {
   report::Groups groups;
   report::each_run(
-      settled_store(context, std::nullopt), selection, print_warning, [&](const report::Run& run) {
+      settled_store(context, std::nullopt), selection, print_warning, [&](const report::RunRecord& run) {
         if (arguments.all_users && run.uid != context.user.uid)
           return true;  // A copy that --run-as has made.
         if (arguments.by == "host") {
-          for (const report::Run& part : run.hosts()) groups[part.host].add(report::figures_of(part));
+          for (const report::RunRecord& part : run.hosts()) groups[part.host].add(report::figures_of(part));
         } else {
           groups[arguments.by == "job" ? run.job : user_name(context.user.uid)].add(report::figures_of(run));
         }

@@ -31,6 +31,13 @@ int Cgroup::directory(std::string_view controller) const {
   return fd.get();
 }
 
+Cgroup& Cgroup::keep_files_open() {
+  constexpr size_t kMostKept = 48;
+  static const bool has_enough = sys::descriptor_share() >= kMostKept;
+  opened_->keeps_files = has_enough;
+  return *this;
+}
+
 std::optional<uint64_t> Cgroup::inode() const {
   struct stat status {};
   const int fd = directory("memory");
@@ -81,8 +88,18 @@ sys::Fd Cgroup::open(const std::string& name) const {
 }
 
 std::optional<std::string> Cgroup::read(std::string_view controller, const std::string& name) const {
-  const int fd = directory(controller);
-  return fd < 0 ? std::nullopt : sys::read_kernel_file(name, fd);
+  const std::string key = fmt::format("{} {}", controller, name);
+  if (const auto kept = opened_->files.find(key); kept != opened_->files.end()) {
+    if (auto text = sys::read_from_start(kept->second.get())) return text;
+    opened_->files.erase(kept);  // On v2 a controller's files can go, and come again.
+  }
+  const int parent = directory(controller);
+  sys::Fd file{parent < 0 ? -1 : ::openat(parent, name.c_str(), O_RDONLY | O_CLOEXEC)};
+  auto text = file ? sys::read_from_start(file.get()) : std::nullopt;
+  if (!text) sys::fail_if_unknown(name);
+  // On v1 an open list of processes stays as it was. Children come and go without bound.
+  if (text && opened_->keeps_files && !sys::contains(name, "/")) opened_->files.emplace(key, std::move(file));
+  return text;
 }
 
 std::optional<std::string> Cgroup::read(const std::string& name) const {

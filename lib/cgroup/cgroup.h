@@ -23,6 +23,10 @@ class Cgroup {
   explicit Cgroup(Path path) : path_{std::move(path)} {}
   static Cgroup at(const std::string& path) { return Cgroup{Path::at(path)}; }
 
+  // For one that is read again and again. If descriptors are plentiful, each file then keeps one, and a read
+  // takes one system call.
+  Cgroup& keep_files_open();
+
   explicit operator bool() const { return bool{path_}; }
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] bool exists() const { return has("memory", "cgroup.procs"); }
@@ -53,6 +57,8 @@ class Cgroup {
 
   struct Opened {
     std::map<std::string, sys::Fd> directories;
+    std::map<std::string, sys::Fd> files;
+    bool keeps_files = false;
     std::string only_child;  // The last that was seen, which is likely to be there still.
   };
 

@@ -32,8 +32,10 @@ void hand_down(const std::string& directory, std::string_view controller) {
   if (!lists("/cgroup.controllers")) {
     if (directory != Path::at("").directory()) hand_down(sys::parent_of(directory), controller);
     if (!lists("/cgroup.controllers")) {
-      sys::fail("the {} controller is not delegated to {}; enable it in the parent's cgroup.subtree_control",
-                controller, directory);
+      throw sys::Error{
+          sys::Problem{sys::Problem::Kind::kNotDelegated,
+                       fmt::format("the {} controller is not delegated to {}", controller, directory),
+                       "enable it in the parent's cgroup.subtree_control"}};
     }
   }
   const int error =
@@ -42,9 +44,10 @@ void hand_down(const std::string& directory, std::string_view controller) {
     sys::fail("{} has processes, so it can't have limited cgroups too; set cgroup_parent to an empty one",
               directory);
   if (error != 0) {
-    sys::fail(
-        "the {} controller is not delegated beneath {} ({}); have it enabled in cgroup.subtree_control there",
-        controller, directory, std::strerror(error));
+    throw sys::Error{sys::Problem{sys::Problem::Kind::kNotDelegated,
+                                  fmt::format("the {} controller is not delegated beneath {} ({})",
+                                              controller, directory, std::strerror(error)),
+                                  "have it enabled in cgroup.subtree_control there"}};
   }
 }
 
@@ -69,8 +72,8 @@ bool remove_directories(const std::string& top) {
   const auto removed = [](const std::string& directory) {
     return ::rmdir(directory.c_str()) == 0 || errno == ENOENT;
   };
-  if (removed(top) || !sys::exists(top)) return true;
-  if (errno != EBUSY) return false;
+  if (removed(top)) return true;
+  if (errno != EBUSY) return !sys::exists(top);
   for (const auto& entry : sys::list_directory(top)) {
     if (entry.is_directory) remove_directories(top + "/" + entry.name);
   }
@@ -95,18 +98,37 @@ class DirectoryDriver final : public Driver {
     for (const pid_t pid : pids) move_into(cgroup, pid);
   }
 
-  bool remove(const std::string& path) override {
+  bool remove(const std::string& path, const std::vector<std::string>& beneath) override {
+    const auto remove_in = [&](const std::string& top) {
+      if (::rmdir(top.c_str()) == 0 || errno == ENOENT) return true;
+      // Listing a cgroup's many files is slow, so those that are known go first.
+      for (const std::string& known : beneath) {
+        if (sys::is_within(known, path)) ::rmdir((top + known.substr(path.size())).c_str());
+      }
+      return remove_directories(top);
+    };
     // A cgroup stays busy for a moment after its last process has died.
     const auto directories = Path::at(path).directories();
     return sys::wait_until(sys::now() + 3s, [&] {
-      return std::ranges::count_if(directories, remove_directories) == std::ssize(directories);
+      return std::ranges::count_if(directories, remove_in) == std::ssize(directories);
     });
   }
 
-  void remove_if_unused(const std::string& path) override {
+  void prune(const std::string& path) override {
+    const auto prune_in = [](const std::string& directory) {
+      const std::string parent = sys::parent_of(directory);
+      if (::rmdir(parent.c_str()) == 0 || errno == ENOENT) return true;
+      if (::rmdir(directory.c_str()) != 0 && errno != ENOENT) return false;
+      ::rmdir(parent.c_str());
+      return true;
+    };
     // jobhook makes only the memory hierarchy's cgroups; in the others, a runtime may be about to.
-    if (!Cgroup::at(path).children().empty()) return;
-    for (const std::string& directory : Path::at(path).directories()) ::rmdir(directory.c_str());
+    const Path level = Path::at(path);
+    const std::string own = level.directory().value_or("");
+    if (own.empty() || !prune_in(own)) return;
+    for (const std::string& directory : level.directories()) {
+      if (directory != own) prune_in(directory);
+    }
   }
 };
 

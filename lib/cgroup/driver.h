@@ -28,9 +28,10 @@ class Driver {
   // Puts processes in a cgroup, or in a new leaf beneath it.
   virtual void attach(const Cgroup& cgroup, const std::vector<pid_t>& pids) = 0;
   // Removes a cgroup and all beneath it, in every hierarchy. Returns whether it is gone.
-  virtual bool remove(const std::string& path) = 0;
-  // Only if nothing is beneath it.
-  virtual void remove_if_unused(const std::string& path) = 0;
+  // `beneath` has some of those, the deepest first.
+  virtual bool remove(const std::string& path, const std::vector<std::string>& beneath) = 0;
+  // Removes a cgroup and then its parent, each only if nothing is beneath it.
+  virtual void prune(const std::string& path) = 0;
 };
 
 std::unique_ptr<Driver> make_directory_driver();

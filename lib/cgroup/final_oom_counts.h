@@ -25,7 +25,7 @@ struct OomCounts {
 
 // The OOM counts of a v2 cgroup that systemd may remove before they are read.
 // A parent keeps the counts of all the children that it ever had. What its living children don't account for
-// is that of the removed ones, and if only this one has been removed since the last look, the rise is its
+// is that of the removed ones, and if only this one has been removed since the last read, the rise is its
 // own.
 class FinalOomCounts {
  public:

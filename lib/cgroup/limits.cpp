@@ -101,6 +101,14 @@ Limits read_limits(const Cgroup& cgroup) {
   return limits;
 }
 
+Limits read_visible_limits(const Cgroup& cgroup) {
+  Limits limits{.memory = read_limit(cgroup, kMemory)};
+  for_each_limit([&](const auto& limit) {
+    if (limit.unit == Unit::kCpus) limits.*limit.member = read_limit(cgroup, limit);
+  });
+  return limits;
+}
+
 std::optional<uint64_t> read_memory_limit(const Cgroup& cgroup) { return read_limit(cgroup, kMemory); }
 
 bool still_has_memory_files(const Cgroup& cgroup) { return cgroup.has("memory", file_of(kMemory)); }
@@ -136,7 +144,8 @@ Limits supported_part(const Cgroup& cgroup, Limits limits) {
 void copy_memory_settings(const Cgroup& from, const Cgroup& to) {
   write_limits(to, read_limits(from).memory_part());
   for (const char* setting : {"memory.swappiness", "memory.soft_limit_in_bytes"}) {
-    if (const auto value = from.read(setting)) to.try_write("memory", setting, *value);
+    if (const auto value = from.read(setting); value && sys::to_number<uint64_t>(*value) < uint64_t{1} << 62)
+      to.try_write("memory", setting, *value);
   }
 }
 

@@ -12,6 +12,8 @@ namespace jobhook::cgroup {
 
 // The limits set on the cgroup itself.
 Limits read_limits(const Cgroup& cgroup);
+// Only those by which programs size themselves: memory and CPUs.
+Limits read_visible_limits(const Cgroup& cgroup);
 std::optional<uint64_t> read_memory_limit(const Cgroup& cgroup);
 // A cgroup that is being removed loses its limits' files while it still exists, and then seems to have no
 // limit. Ask this after a read to tell the two apart.

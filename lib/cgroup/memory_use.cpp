@@ -36,6 +36,13 @@ std::optional<Reading> read_statistics(const Cgroup& cgroup) {
     return files ? std::optional<uint64_t>{(*files + field(key + "_anon")) * ::sysconf(_SC_PAGESIZE)}
                  : std::nullopt;
   };
+  // Such pages are anonymous, and wait on the lists of file pages.
+  const auto maybe_freed = [&](const std::string& prefix, uint64_t files) {
+    constexpr uint64_t kSlack = uint64_t{4} << 20;
+    const uint64_t excess =
+        sys::minus(field(prefix + "active_file") + field(prefix + "inactive_file"), files);
+    return excess > kSlack ? excess : 0;
+  };
   // The kernel's figure for the cache includes tmpfs, which can't be dropped.
   if (is_v2()) {
     return Reading{
@@ -43,6 +50,7 @@ std::optional<Reading> read_statistics(const Cgroup& cgroup) {
                 .cache = sys::minus(field("file"), field("shmem")) + field("slab_reclaimable"),
                 .shared = field("shmem"),
                 .kernel = sys::minus(field("kernel"), field("slab_reclaimable")) + field("sock"),
+                .maybe_freed = maybe_freed("", sys::minus(field("file"), field("shmem"))),
                 .page_faults = field("pgfault"),
                 .swap = cgroup.read_number("memory.swap.current"),
                 .reread = refaults("workingset_refault")},
@@ -50,14 +58,16 @@ std::optional<Reading> read_statistics(const Cgroup& cgroup) {
   }
   // v1 does not say how much of the kernel's memory is cache, so none of it counts as in use.
   const uint64_t kernel = cgroup.read_number("memory.kmem.usage_in_bytes").value_or(0);
-  return Reading{.use = {.current = *current,
-                         .cache = sys::minus(field("total_cache"), field("total_shmem")) + kernel,
-                         .shared = field("total_shmem"),
-                         .kernel = kernel,
-                         .page_faults = field("total_pgfault"),
-                         .swap = sys::keyed_number(*stat, "total_swap"),
-                         .reread = refaults("total_workingset_refault")},
-                 .itemized = field("total_rss") + field("total_cache") + kernel};
+  return Reading{
+      .use = {.current = *current,
+              .cache = sys::minus(field("total_cache"), field("total_shmem")) + kernel,
+              .shared = field("total_shmem"),
+              .kernel = kernel,
+              .maybe_freed = maybe_freed("total_", sys::minus(field("total_cache"), field("total_shmem"))),
+              .page_faults = field("total_pgfault"),
+              .swap = sys::keyed_number(*stat, "total_swap"),
+              .reread = refaults("total_workingset_refault")},
+      .itemized = field("total_rss") + field("total_cache") + kernel};
 }
 
 std::optional<MemoryUse> sum_of_children(const Cgroup& cgroup) {

@@ -14,6 +14,9 @@ struct MemoryUse {
   uint64_t cache = 0;  // File pages and kernel caches, which can be reclaimed.
   uint64_t shared = 0;
   uint64_t kernel = 0;  // On v1 with its caches, which it has dropped by the time that memory runs out.
+  // What was given up with MADV_FREE, and is not in `cache`. Only its processes know how much of that they
+  // have written to since.
+  uint64_t maybe_freed = 0;
   uint64_t page_faults = 0;
   std::optional<uint64_t> swap;
   std::optional<uint64_t> reread;  // So far: the bytes that were reclaimed, and then needed again.

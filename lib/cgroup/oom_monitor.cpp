@@ -90,7 +90,9 @@ std::vector<size_t> OomMonitor::new_events() {
     // An event reaches the limit's level first and then all beneath, so a level's own are those that its
     // parent lacks. Reading from the inside out, no parent can seem to lag.
     for (auto level = levels_.rbegin(); level != levels_.rend(); ++level) {
+      if (!level->events) continue;
       if (eventfd_t count = 0; ::eventfd_read(level->events.get(), &count) == 0) level->seen += count;
+      if (level->seen == 0) break;  // So none above has had one either.
     }
     uint64_t above = 0;
     for (size_t i = 0; i < levels_.size(); ++i) {
@@ -125,7 +127,8 @@ uint64_t OomMonitor::count_kills() {
   if (is_v1()) {
     const std::string innermost = levels_.back().cgroup.path().memory();
     for (const std::string& directory : victims_.subtree()) {
-      const std::string text = victims_.read("memory", directory + "/memory.oom_control").value_or("");
+      const std::string text =
+          victims_.read("memory", (directory + "/memory.oom_control").substr(2)).value_or("");
       if (const auto count = sys::keyed_number(text, "oom_kill"))
         note(directory, *count, victims_.path().memory() + directory.substr(1) == innermost);
     }

@@ -72,10 +72,10 @@ std::string socket_of(const sys::User& user) {
   if (user.is_root()) return "/run/systemd/private";
   std::string path = fmt::format("/run/user/{}/systemd/private", user.uid);
   if (!sys::exists(path)) {
-    sys::fail(
-        "there is no user bus: the systemd manager of user {0} is not running; log in, or run `loginctl "
-        "enable-linger {0}`",
-        user.uid);
+    throw sys::Error{sys::Problem{
+        sys::Problem::Kind::kNoUserManager,
+        fmt::format("there is no user bus: the systemd manager of user {} is not running", user.uid),
+        fmt::format("log in, or run `loginctl enable-linger {}`", user.uid)}};
   }
   return path;
 }

@@ -52,17 +52,19 @@ class SystemdDriver final : public Driver {
     systemd_.start_scope("jobhook", sys::base_name(cgroup.path().memory()), pids);
   }
 
-  bool remove(const std::string& path) override {
+  bool remove(const std::string& path, const std::vector<std::string>& /*beneath*/) override {
     // Stopping a slice signals whatever is still in it, which was either spared or can't be killed.
     const Cgroup cgroup = Cgroup::at(path);
     if (!members(cgroup).empty()) return false;
     systemd_.stop(sys::base_name(path));
     systemd_.settle();
-    return !cgroup.exists() || make_directory_driver()->remove(path);
+    return !cgroup.exists() || make_directory_driver()->remove(path, {});
   }
 
-  void remove_if_unused(const std::string& path) override {
-    if (Cgroup::at(path).children().empty()) remove(path);
+  void prune(const std::string& path) override {
+    for (const std::string& level : {path, sys::parent_of(path)}) {
+      if (Cgroup::at(level).children().empty()) remove(level, {});
+    }
   }
 
  private:
@@ -71,9 +73,10 @@ class SystemdDriver final : public Driver {
     const std::string text = root_.read("cgroup.controllers").value_or("");
     for (const std::string_view controller : controllers_of(limits)) {
       if (sys::has(sys::split(text), controller)) continue;
-      sys::fail(
-          "the {0} controller is not delegated to {1}; add {0} to Delegate= in a drop-in for user@.service",
-          controller, *root_.path().directory());
+      throw sys::Error{sys::Problem{
+          sys::Problem::Kind::kNotDelegated,
+          fmt::format("the {} controller is not delegated to {}", controller, *root_.path().directory()),
+          fmt::format("add {} to Delegate= in a drop-in for user@.service", controller)}};
     }
   }
 

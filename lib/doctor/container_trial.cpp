@@ -37,9 +37,9 @@ std::string path_inside(const std::string& path) {
 }
 
 // Gives the container this very program and the libraries that it has loaded.
-void add_own_program(engine::Container& container) {
+void add_own_program(engine::ContainerRequest& container) {
   const auto add_library = [](dl_phdr_info* library, size_t /*size*/, void* data) {
-    auto& into = *static_cast<engine::Container*>(data);
+    auto& into = *static_cast<engine::ContainerRequest*>(data);
     const std::string path = library->dlpi_name;
     if (!path.starts_with('/')) return 0;
     into.files[path_inside(path)] = path;
@@ -52,11 +52,12 @@ void add_own_program(engine::Container& container) {
   container.command.insert(container.command.end(), {path_inside("jobhook"), "doctor", kContainerOption});
 }
 
-engine::Container trial_container(const std::string& job, const Scratch& scratch) {
+engine::ContainerRequest trial_container(const std::string& job, const Scratch& scratch) {
   constexpr size_t kEmptyTarSize = 1024;  // Two blocks of zeros.
-  engine::Container container{.name = job,
-                              .empty_directory = scratch.path(job),
-                              .empty_archive = scratch.write("empty.tar", std::string(kEmptyTarSize, '\0'))};
+  engine::ContainerRequest container{
+      .name = job,
+      .empty_directory = scratch.path(job),
+      .empty_archive = scratch.write("empty.tar", std::string(kEmptyTarSize, '\0'))};
   std::filesystem::create_directory(container.empty_directory);
   // The last two keep the `defaults` setting from changing the outcome.
   const config::Keys keys{{"job", job},
@@ -105,12 +106,12 @@ class TrialJob {
   }
 
   // Waits for the job's end, and removes its record. Nothing if it has none.
-  [[nodiscard]] std::optional<report::Run> take_record() const {
+  [[nodiscard]] std::optional<report::RunRecord> take_record() const {
     if (!sys::wait_until(sys::now() + kTeardownPatience, [&] { return !is_running(); }))
       sys::fail("its job has not ended; run `jobhook end {}`", name_);
     const report::Store store{
         context_.records, context_.user.uid, {.host = sys::host_name(), .as_of = began_}};
-    std::optional<report::Run> run;
+    std::optional<report::RunRecord> run;
     sys::wait_until(sys::now() + kTeardownPatience, [&] {
       run = report::find_run(store, name_, std::nullopt);
       return !run || run->ended_at;
@@ -131,7 +132,7 @@ class TrialJob {
 
 // Says how the limit held. Throws "CAUSE; REMEDY" if it didn't.
 std::string judge_container(const std::optional<std::string>& failure,
-                            const std::optional<report::Run>& run) {
+                            const std::optional<report::RunRecord>& run) {
   const bool has_survived = failure && sys::contains(*failure, kHogSurvived);
   if (failure && !has_survived)
     sys::fail("{}; see `jobhook log`, and check that the engine can start other containers", *failure);
@@ -146,7 +147,7 @@ std::string judge_container(const std::optional<std::string>& failure,
         "boot with swapaccount=1, or else see `jobhook log`");
   }
   return fmt::format("{} killed a process in a real container at its job's limit of {}",
-                     run->oom_kills.front().killed_by == "kernel" ? "the kernel" : "jobhook",
+                     run->oom_kills.front().killed_by == record::Killer::kKernel ? "the kernel" : "jobhook",
                      report::size_text(kTrialLimit));
 }
 
@@ -174,7 +175,7 @@ std::optional<std::string> obstacle(const Diagnosis& diagnosis) {
 }  // namespace
 
 void try_containers(Diagnosis& diagnosis, const Scratch& scratch) {
-  for (Engine& status : diagnosis.engines) {
+  for (EngineStatus& status : diagnosis.engines) {
     if (!status.client) continue;
     if (const auto reason = obstacle(diagnosis)) {
       status.forgo_trial(*reason);

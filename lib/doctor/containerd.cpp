@@ -66,7 +66,7 @@ engine::Words connect_ctr(const std::string& socket, const Scratch& scratch) {
 
 }  // namespace
 
-Engine check_containerd(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
+EngineStatus check_containerd(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
   // A file that can't call jobhook is no concern here, whatever is wrong with it.
   const std::string text = engine::read_engine_file(file).value_or("");
   if (!sys::contains(text, "jobhook-runtime") && !sys::contains(text, "imports"))
@@ -91,7 +91,7 @@ Engine check_containerd(Diagnosis& diagnosis, const Scratch& scratch, const std:
          remedy});
   }
   const std::string runtime = engine::cri_runtime(in_force, file);
-  Engine status = check_wrapper(diagnosis, "containerd", source->path, runtime, remedy);
+  EngineStatus status = check_wrapper(diagnosis, "containerd", source->path, runtime, remedy);
   if (!status.calls_jobhook()) return status;
   const std::string socket = engine::containerd_socket(in_force, file);
   try {

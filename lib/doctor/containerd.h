@@ -9,7 +9,7 @@
 namespace jobhook::doctor {
 
 // `file` is the main configuration file.
-Engine check_containerd(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file);
+EngineStatus check_containerd(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file);
 
 // Carries out an install, and has containerd say whether it takes effect. If not, undoes it and refuses.
 // Adds a warning to the plan where there is no containerd that can tell.

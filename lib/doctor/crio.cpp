@@ -21,7 +21,7 @@ std::optional<std::string> ask_crio_runtime(const Scratch& scratch) {
   return engine::crio_runtime_in(status.text, "what `crio status config` printed");
 }
 
-Engine check_crio_entry(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
+EngineStatus check_crio_entry(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
   const std::string by_files = engine::crio_runtime(file);
   const std::string runtime = ask_crio_runtime(scratch).value_or(by_files);
   if (engine::Wrapper::is_named_by(by_files) && runtime != by_files) {
@@ -34,7 +34,7 @@ Engine check_crio_entry(Diagnosis& diagnosis, const Scratch& scratch, const std:
   if (engine::Wrapper::is_named_by(runtime))
     return check_wrapper(diagnosis, "cri-o", file, runtime, install_remedy("cri-o", file));
   const auto directories = engine::crio_hook_directories(file);
-  Engine status = check_hooks(diagnosis, "cri-o", directories);
+  EngineStatus status = check_hooks(diagnosis, "cri-o", directories);
   if (status.entry != "filter") return status;
   sys::refuse(
       "CRI-O fails every container over jobhook's precreate hook, which only podman knows; remove it from {}",
@@ -43,8 +43,8 @@ Engine check_crio_entry(Diagnosis& diagnosis, const Scratch& scratch, const std:
 
 }  // namespace
 
-Engine check_crio(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
-  Engine status = check_crio_entry(diagnosis, scratch, file);
+EngineStatus check_crio(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
+  EngineStatus status = check_crio_entry(diagnosis, scratch, file);
   if (status.calls_jobhook()) status.forgo_trial("CRI-O starts containers only in a pod, from an image");
   return status;
 }

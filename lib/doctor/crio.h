@@ -8,6 +8,6 @@
 namespace jobhook::doctor {
 
 // `file` is jobhook's drop-in, which may not be there.
-Engine check_crio(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file);
+EngineStatus check_crio(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file);
 
 }  // namespace jobhook::doctor

@@ -52,7 +52,7 @@ struct HookOptions {
 };
 
 // How an engine calls jobhook.
-struct Engine {
+struct EngineStatus {
   std::string name;
   std::string entry;  // "filter", "wrapper", "hooks", "none" or "unknown".
   std::string detail;
@@ -68,7 +68,7 @@ struct Diagnosis {
   job::Context context;  // Without the settings that have a mistake.
   std::vector<Guarantee> guarantees;
   std::optional<Proof> proof;
-  std::vector<Engine> engines;
+  std::vector<EngineStatus> engines;
   std::vector<Finding> findings;
 
   void add(Finding finding);  // Unless it is there already.

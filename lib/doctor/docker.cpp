@@ -9,6 +9,7 @@
 #include "lib/doctor/wrapper.h"
 #include "lib/engine/docker.h"
 #include "lib/engine/wrapper.h"
+#include "lib/job/engines/clients.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 #include "lib/sys/user.h"
@@ -29,7 +30,7 @@ std::variant<engine::DockerInfo, std::string> ask_dockerd(const std::optional<st
     if (info.host == sys::host_name()) return info;
     return fmt::format("the docker client speaks to the dockerd of {}; run doctor there", info.host);
   } catch (const sys::Error& error) {
-    const bool is_closed = sys::contains(sys::lower(error.what()), "permission denied");
+    const bool is_closed = job::is_closed_to_user(job::docker_address());
     return fmt::format("dockerd {}: {}", is_closed ? "is closed to this user" : "does not answer",
                        error.what());
   }
@@ -43,7 +44,7 @@ bool lacks_annotations(const std::string& docker, const Scratch& scratch) {
 
 }  // namespace
 
-Engine check_docker(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
+EngineStatus check_docker(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
   const engine::DockerRuntime by_file = engine::docker_runtime(file);
   const bool is_in_file = engine::Wrapper::is_named_by(by_file.program);
   if (!is_in_file && !engine::find_engine_program("dockerd")) return {"docker", "none"};
@@ -61,8 +62,8 @@ Engine check_docker(Diagnosis& diagnosis, const Scratch& scratch, const std::str
     return {"docker", "none", "dockerd has not read its file again"};
   }
 
-  Engine status = check_wrapper(diagnosis, "docker", is_in_file ? file : "`docker info`", runtime.program,
-                                install_remedy("docker", file));
+  EngineStatus status = check_wrapper(diagnosis, "docker", is_in_file ? file : "`docker info`",
+                                      runtime.program, install_remedy("docker", file));
   if (!status.calls_jobhook()) return status;
   if (!is_in_file) status.detail += fmt::format("; {} does not say so, so a restart may end that", file);
   if (docker && lacks_annotations(*docker, scratch)) {

@@ -8,6 +8,6 @@
 namespace jobhook::doctor {
 
 // `file` is daemon.json. Where the running dockerd answers, its word counts.
-Engine check_docker(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file);
+EngineStatus check_docker(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file);
 
 }  // namespace jobhook::doctor

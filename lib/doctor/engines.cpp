@@ -28,10 +28,10 @@ std::string file_in_use(const sys::User& user, std::string (*standard_file)(cons
 
 // A package that was removed leaves its settings, which matter only if they call jobhook.
 void add_engine(Diagnosis& diagnosis, const char* name, const char* program,
-                const std::function<Engine()>& check) {
+                const std::function<EngineStatus()>& check) {
   const bool is_installed = engine::find_engine_program(program).has_value();
   try {
-    Engine status = check();
+    EngineStatus status = check();
     if (is_installed || status.entry != "none" || !status.detail.empty())
       diagnosis.engines.push_back(std::move(status));
   } catch (const sys::Error& error) {
@@ -46,7 +46,7 @@ void add_engine(Diagnosis& diagnosis, const char* name, const char* program,
 // One engine that is not set up may well be unused, or another's helper.
 void note_engines_not_set_up(Diagnosis& diagnosis) {
   size_t untouched = 0;
-  for (Engine& status : diagnosis.engines) {
+  for (EngineStatus& status : diagnosis.engines) {
     if (status.entry != "none" || !status.detail.empty()) continue;
     status.detail = fmt::format("`jobhook install {}` sets it up", status.name);
     ++untouched;

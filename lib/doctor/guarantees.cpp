@@ -25,23 +25,23 @@ void promise(Diagnosis& diagnosis, const char* id, const char* level, std::strin
 }
 
 // Sampling is all that some hosts offer. It is a finding where this one could do better, or was asked to.
-void explain_sampling(Diagnosis& diagnosis, const std::string& cause) {
+void explain_sampling(Diagnosis& diagnosis, const sys::Problem& problem) {
   const config::Settings& settings = diagnosis.context.settings;
   const auto add = [&](const char* id, std::string_view lead) {
-    diagnosis.add(Finding::from_message(id, fmt::format("{}: {}", lead, cause)));
+    diagnosis.add(Finding::from_message(id, fmt::format("{}: {}", lead, problem.text())));
   };
   const char* lead = settings.require_kernel_limits
                          ? "require_kernel_limits is set, so a job with a limit can't start"
                          : "limits are only sampled";
-  if (sys::contains(cause, "no user bus")) return add("no-user-bus", lead);
-  if (sys::contains(cause, "controller is not delegated")) return add("controller-not-delegated", lead);
+  if (problem.kind == sys::Problem::Kind::kNoUserManager) return add("no-user-bus", lead);
+  if (problem.kind == sys::Problem::Kind::kNotDelegated) return add("controller-not-delegated", lead);
   if (settings.require_kernel_limits || !settings.cgroup_parent.empty()) add("no-kernel-limits", lead);
 }
 
 void judge_memory(Diagnosis& diagnosis, const Trial& trial) {
   const bool by_kernel = trial.record.tasks().front()->start.enforcement.at("memory") == "kernel";
-  const std::string& cause = trial.observations.why_not_in_job;
-  if (!by_kernel) explain_sampling(diagnosis, cause);
+  const sys::Problem& problem = trial.observations.why_not_in_job;
+  if (!by_kernel) explain_sampling(diagnosis, problem);
 
   if (!trial.observations.hog_was_killed || trial.record.oom_kills.empty()) {
     promise(diagnosis, "memory", "none", "the trial job's limit did not hold");
@@ -52,7 +52,8 @@ void judge_memory(Diagnosis& diagnosis, const Trial& trial) {
   } else if (by_kernel) {
     promise(diagnosis, "memory", "kernel", "a job can't pass its limit");
   } else {
-    promise(diagnosis, "memory", "sampled", "a job can overshoot its limit, as it has no cgroup: " + cause);
+    promise(diagnosis, "memory", "sampled",
+            "a job can overshoot its limit, as it has no cgroup: " + problem.text());
   }
 }
 
@@ -115,7 +116,7 @@ void judge_tracing(Diagnosis& diagnosis) {
               context.settings.allows("trace") ? "" : "; annotations need \"trace\" in the allow setting"));
 }
 
-Proof proof_in(const report::Run& run) {
+Proof proof_in(const report::RunRecord& run) {
   Proof proof{.seconds = run.seconds(),
               .limit = kTrialLimit,
               .leftovers = run.tasks().front()->end.value().leftovers};

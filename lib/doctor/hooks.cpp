@@ -35,7 +35,7 @@ std::string hooks_alone_detail(const Diagnosis& diagnosis) {
   const job::Host host = job::inspect_host(diagnosis.context);
   const auto tree = diagnosis.kernel_limits_memory() ? std::optional{job::default_tree(host)} : std::nullopt;
   const job::ContainerFacts usual{.has_pid_namespace = true};
-  if (job::plan_placement(host, usual, tree).kind == job::Placement::Kind::kMoved) {
+  if (job::plan_placement(host, usual, tree).is<job::Moved>()) {
     return "containers are moved into their job, so the engine's memory figures go stale, and job.pids and "
            "job.cpus do not hold";
   }
@@ -50,8 +50,8 @@ std::optional<std::string> why_not_runnable(const std::string& path) {
   return errno == ENOENT ? "is not there" : fmt::format("this user can't run ({})", std::strerror(errno));
 }
 
-Engine check_hooks(Diagnosis& diagnosis, const std::string& name,
-                   const std::vector<std::string>& directories) {
+EngineStatus check_hooks(Diagnosis& diagnosis, const std::string& name,
+                         const std::vector<std::string>& directories) {
   const std::vector<engine::Definition> definitions = engine::find_definitions(directories);
   if (definitions.empty()) return {name, "none"};
   bool is_broken = false;

@@ -52,7 +52,8 @@ std::string proof_text(const Proof& proof) {
   std::string text = fmt::format("Proof: a real job, limited to {}, ran for {}. ",
                                  report::size_text(proof.limit), report::duration_text(proof.seconds));
   if (const auto& kill = proof.oom_kill) {
-    text += fmt::format("{} killed {} at the limit.", kill->killed_by == "kernel" ? "The kernel" : "jobhook",
+    text += fmt::format("{} killed {} at the limit.",
+                        kill->killed_by == record::Killer::kKernel ? "The kernel" : "jobhook",
                         kill->name && kill->pid ? named(*kill->name, *kill->pid) : "a process");
   }
   for (const record::NamedProcess& leftover : proof.leftovers)
@@ -87,7 +88,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
 
   text += diagnosis.engines.empty() ? "\nNo engine is installed; `jobhook run` needs none.\n" : "\nEngines\n";
   std::string trials;
-  for (const Engine& status : diagnosis.engines) {
+  for (const EngineStatus& status : diagnosis.engines) {
     text += row(status.name, status.entry, status.detail);
     if (status.trial) trials += row(status.name, status.trial->result, status.trial->detail);
   }
@@ -113,7 +114,7 @@ Json diagnosis_document(const Diagnosis& diagnosis) {
   document["settings"]["records"] = diagnosis.context.records;
   for (const auto& [id, level, detail] : diagnosis.guarantees)
     document["guarantees"][id] = {{"level", level}, {"detail", detail}};
-  for (const Engine& status : diagnosis.engines) {
+  for (const EngineStatus& status : diagnosis.engines) {
     Json trial;
     if (status.trial) trial = {{"result", status.trial->result}, {"detail", status.trial->detail}};
     document["engines"][status.name] = {{"entry", status.entry}, {"detail", status.detail}, {"trial", trial}};

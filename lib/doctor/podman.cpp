@@ -66,7 +66,7 @@ bool find_unread_hooks(Diagnosis& diagnosis, const std::string& podman,
 }
 
 void check_image_annotations(Diagnosis& diagnosis, const Scratch& scratch, const std::string& podman,
-                             Engine& status) {
+                             EngineStatus& status) {
   const auto allowed = diagnosis.context.settings.permissions();
   if (allowed.empty()) return;
   try {
@@ -82,8 +82,8 @@ void check_image_annotations(Diagnosis& diagnosis, const Scratch& scratch, const
 
 }  // namespace
 
-Engine check_podman(Diagnosis& diagnosis, const Scratch& scratch, const std::string& podman,
-                    const std::vector<std::string>& given_directories) {
+EngineStatus check_podman(Diagnosis& diagnosis, const Scratch& scratch, const std::string& podman,
+                          const std::vector<std::string>& given_directories) {
   std::optional directories = given_directories;
   try {
     if (given_directories.empty()) directories = ask_hook_directories(podman, scratch);
@@ -92,7 +92,7 @@ Engine check_podman(Diagnosis& diagnosis, const Scratch& scratch, const std::str
   }
   if (!directories) return {"podman", "unknown", "it is a remote client: run doctor where its service runs"};
 
-  Engine status = check_hooks(diagnosis, "podman", *directories);
+  EngineStatus status = check_hooks(diagnosis, "podman", *directories);
   if (status.entry != "none") {
     check_image_annotations(diagnosis, scratch, podman, status);
     status.client = {.kind = engine::Client::Kind::kPodman, .program = {std::filesystem::absolute(podman)}};

@@ -9,7 +9,7 @@
 namespace jobhook::doctor {
 
 // `podman` is the program's path. `given_directories`, unless empty, are those of its --hooks-dir.
-Engine check_podman(Diagnosis& diagnosis, const Scratch& scratch, const std::string& podman,
-                    const std::vector<std::string>& given_directories);
+EngineStatus check_podman(Diagnosis& diagnosis, const Scratch& scratch, const std::string& podman,
+                          const std::vector<std::string>& given_directories);
 
 }  // namespace jobhook::doctor

@@ -65,7 +65,7 @@ bool has_succeeded(const std::string& program, std::optional<int> status) {
 void kill_descendants() {
   sys::wait_until(sys::now() + 5s, [] {
     for (const process::Stat& stat : process::descendants(::getpid())) {
-      if (const auto process = process::Process::open(stat)) process->signal(SIGKILL);
+      if (const auto process = process::Pidfd::open(stat)) process->signal(SIGKILL);
     }
     return ::waitpid(-1, nullptr, WNOHANG) < 0;
   });

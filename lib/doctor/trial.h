@@ -13,7 +13,7 @@ namespace jobhook::doctor {
 
 struct Trial {
   Observations observations;
-  report::Run record;
+  report::RunRecord record;
 };
 
 std::string new_job_name();

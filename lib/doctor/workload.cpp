@@ -93,7 +93,7 @@ Observations misbehave() {
   Observations observations{.why_not_in_job = job::why_not_in_job(run->state, nullptr),
                             .has_tmpfs = run->state.shm_dir->is_tmpfs,
                             .has_huge_pages = run->state.shm_dir->has_huge_pages,
-                            .leftover = process::Process::open(start_leftover(segment)).value().identity()};
+                            .leftover = process::Pidfd::open(start_leftover(segment)).value().identity()};
   observations.shared_memory_works = first_byte_of(segment) == 1;
   observations.hog_was_killed = hog_gets_killed();
   return observations;

@@ -17,7 +17,7 @@ inline constexpr const char* kHogSurvived = "the hog outlived its job's limit";
 
 // What the task saw from inside its job, which it prints as JSON.
 struct Observations {
-  std::string why_not_in_job;
+  sys::Problem why_not_in_job;
   bool has_tmpfs = false;
   bool has_huge_pages = false;
   bool shared_memory_works = false;

@@ -16,8 +16,8 @@ std::string install_remedy(const std::string& name, const std::string& file, boo
                      ::access(file.c_str(), W_OK) == 0 ? "" : " as root", name);
 }
 
-Engine check_wrapper(Diagnosis& diagnosis, const std::string& name, const std::string& file,
-                     const std::string& program, const std::string& remedy) {
+EngineStatus check_wrapper(Diagnosis& diagnosis, const std::string& name, const std::string& file,
+                           const std::string& program, const std::string& remedy) {
   if (!engine::Wrapper::is_named_by(program)) return {name, "none"};
   if (const auto why = why_not_runnable(engine::find_engine_program(program).value_or(program))) {
     diagnosis.add(

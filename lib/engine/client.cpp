@@ -23,7 +23,7 @@ std::string csv_field(const std::string& text) {
   return quoted + "\"";
 }
 
-Words common_options(const Container& container, std::string_view read_only) {
+Words common_options(const ContainerRequest& container, std::string_view read_only) {
   Words words{"run", "--rm"};
   for (const auto& [inside, outside] : container.files) {
     words.push_back(fmt::format("--mount=type=bind,{},{},{}", csv_field("source=" + outside),
@@ -35,12 +35,12 @@ Words common_options(const Container& container, std::string_view read_only) {
 }
 
 // Under SELinux, a confined container may not run the host's files.
-Words docker_style_options(const Container& container) {
+Words docker_style_options(const ContainerRequest& container) {
   return common_options(container, "readonly") + Words{"--name=" + container.name, "--network=none",
                                                        "--log-driver=none", "--security-opt=label=disable"};
 }
 
-ContainerCommands podman_commands(const Client& client, const Container& container) {
+ContainerCommands podman_commands(const Client& client, const ContainerRequest& container) {
   const Words podman = client.program + Words{"--events-backend=none"};
   // With a user namespace of its own, it could not reach a root file system in a private directory.
   const Words root{"--userns=host", "--rootfs", container.empty_directory};
@@ -48,7 +48,7 @@ ContainerCommands podman_commands(const Client& client, const Container& contain
           .remove = {podman + Words{"rm", "--force", "--ignore", "--time=0", container.name}}};
 }
 
-ContainerCommands docker_commands(const Client& client, const Container& container) {
+ContainerCommands docker_commands(const Client& client, const ContainerRequest& container) {
   const Words& docker = client.program;
   const std::string& image = container.name;
   return {
@@ -58,7 +58,7 @@ ContainerCommands docker_commands(const Client& client, const Container& contain
       .tidy = {docker + Words{"rmi", image}}};
 }
 
-ContainerCommands ctr_commands(const Client& client, const Container& container) {
+ContainerCommands ctr_commands(const Client& client, const ContainerRequest& container) {
   const Words ctr = client.program + Words{"--namespace", kCtrNamespace};
   // The usual cgroup is beneath one for the namespace, which nothing removes.
   const Words rest{"--runc-binary=" + client.runtime, "--cgroup=/" + container.name, "--rootfs",
@@ -71,7 +71,7 @@ ContainerCommands ctr_commands(const Client& client, const Container& container)
 
 }  // namespace
 
-ContainerCommands commands_for(const Client& client, const Container& container) {
+ContainerCommands commands_for(const Client& client, const ContainerRequest& container) {
   if (client.kind == Client::Kind::kPodman) return podman_commands(client, container);
   if (client.kind == Client::Kind::kDocker) return docker_commands(client, container);
   return ctr_commands(client, container);

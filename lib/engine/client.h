@@ -18,7 +18,7 @@ struct Client {
 };
 
 // A container whose only files are some of the host's.
-struct Container {
+struct ContainerRequest {
   std::string name;
   std::string empty_directory;
   std::string empty_archive;                 // A tar file, for Docker, which can't do without an image.
@@ -32,7 +32,7 @@ struct ContainerCommands {
   std::vector<Words> remove;  // After a failure, which may have left the container.
   std::vector<Words> tidy;    // In any case.
 };
-ContainerCommands commands_for(const Client& client, const Container& container);
+ContainerCommands commands_for(const Client& client, const ContainerRequest& container);
 
 // The line of a client's error output that gives the reason.
 std::string reason_in(std::string_view errors);

@@ -56,6 +56,11 @@ Resident read_resident(const Stat& stat) {
           kibibytes(text, "VmPeak:")};
 }
 
+std::optional<uint64_t> read_bytes_ever_freed() {
+  const auto pages = sys::keyed_number(sys::read_kernel_file("/proc/vmstat").value_or(""), "pglazyfree");
+  return pages ? std::optional{*pages * page_size()} : std::nullopt;
+}
+
 bool shares_address_space(pid_t pid, pid_t other) {
   if (const long order = ::syscall(SYS_kcmp, pid, other, KCMP_VM, 0, 0); order >= 0) return order == 0;
   // Containers' seccomp filters refuse that call. A true fork starts without its parent's file pages.
@@ -64,13 +69,15 @@ bool shares_address_space(pid_t pid, pid_t other) {
   return one.anonymous == two.anonymous && one.file == two.file && one.virtual_peak == two.virtual_peak;
 }
 
-std::optional<Memory> read_proportional(const Stat& stat, const std::set<SharedObject>& counted_apart) {
+std::optional<Pages> read_proportional(const Stat& stat, const std::set<SharedObject>& counted_apart) {
   const std::string text = read_summary(live_path(stat, "smaps_rollup"));
   if (!sys::keyed_line(text, "Pss_Anon:")) return std::nullopt;
-  Memory memory{.anonymous = kibibytes(text, "Pss_Anon:"),
-                .shared = kibibytes(text, "Pss_Shmem:"),
-                .file = kibibytes(text, "Pss_File:"),
-                .swap = kibibytes(text, "SwapPss:")};
+  Pages memory{.anonymous = kibibytes(text, "Pss_Anon:"),
+               .shared = kibibytes(text, "Pss_Shmem:"),
+               .file = kibibytes(text, "Pss_File:"),
+               .swap = kibibytes(text, "SwapPss:")};
+  memory.freed = std::min(memory.anonymous, kibibytes(text, "LazyFree:"));
+  memory.anonymous -= memory.freed;
   if (!counted_apart.empty() && memory.shared > 0) {
     const std::string smaps = sys::read_kernel_file(live_path(stat, "smaps")).value_or("");
     // It may have unmapped some in between, which would then count twice.

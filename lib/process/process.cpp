@@ -41,7 +41,7 @@ uint64_t own_pid_namespace() {
 
 bool Identity::is_local() const { return boot_id == sys::boot_id() && pid_namespace == own_pid_namespace(); }
 
-std::optional<Process> Process::open(pid_t pid) {
+std::optional<Pidfd> Pidfd::open(pid_t pid) {
   sys::Fd fd = open_pidfd(pid);
   // A thread's id gives EINVAL or ENOENT, depending on the kernel.
   if (!fd && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return std::nullopt;
@@ -50,22 +50,22 @@ std::optional<Process> Process::open(pid_t pid) {
   // If the pid has passed to another since the open, the pidfd is dead and signals nobody.
   auto stat = read_stat(pid);
   if (!stat) return std::nullopt;
-  return Process{std::move(fd), std::move(*stat)};
+  return Pidfd{std::move(fd), std::move(*stat)};
 }
 
-std::optional<Process> Process::open(const Stat& seen) {
+std::optional<Pidfd> Pidfd::open(const Stat& seen) {
   auto process = open(seen.pid);
   if (process && process->stat_.start_time != seen.start_time) process.reset();
   return process;
 }
 
-std::optional<Process> Process::open(const Identity& identity) {
+std::optional<Pidfd> Pidfd::open(const Identity& identity) {
   auto process = identity.is_local() ? open(identity.pid) : std::nullopt;
   if (process && process->identity() != identity) process.reset();
   return process;
 }
 
-Identity Process::identity() const {
+Identity Pidfd::identity() const {
   struct stat status {};
   if (::fstat(fd_.get(), &status) != 0) sys::fail_errno("read the pidfd of process {}", stat_.pid);
   return {.pid = stat_.pid,
@@ -75,29 +75,33 @@ Identity Process::identity() const {
           .pidfd_inode = status.st_ino};
 }
 
-bool Process::wait_for_exit(sys::Instant deadline) const {
+bool Pidfd::wait_for_exit(sys::Instant deadline) const {
   return sys::poll_until(fd_.get(), POLLIN, deadline);
 }
 
-std::optional<int> Process::wait_status() const {
+std::optional<int> Pidfd::wait_status() const {
   // Until its parent reaps it, the status is in /proc; a 0 there is real only if its `io` can be read too.
   const auto zombie = read_stat(stat_.pid);
   if (zombie && zombie->start_time == stat_.start_time && zombie->is_dead() &&
-      (zombie->wait_status != 0 || sys::read_kernel_file(proc_path(stat_.pid, "io")))) {
+      (zombie->wait_status != 0 || !read_summary(proc_path(stat_.pid, "io")).empty())) {
     return zombie->wait_status;
   }
-  // Afterwards a newer kernel keeps it in the pidfd. While it is being reaped, the answer is ESRCH.
+  return status_of_reaped(fd_);
+}
+
+std::optional<int> status_of_reaped(const sys::Fd& pidfd) {
+  // While it is being reaped, the answer is ESRCH.
   std::optional<int> status;
   sys::wait_until(sys::now() + 100ms, [&] {
     PidfdInfo info{.mask = kPidfdInfoExit};
-    if (::ioctl(fd_.get(), kPidfdGetInfo, &info) != 0) return errno != ESRCH;
+    if (::ioctl(pidfd.get(), kPidfdGetInfo, &info) != 0) return errno != ESRCH;
     if ((info.mask & kPidfdInfoExit) != 0) status = info.wait_status;
     return status.has_value();
   });
   return status;
 }
 
-bool Process::signal(int number) const { return send_signal(fd_, number); }
+bool Pidfd::signal(int number) const { return send_signal(fd_, number); }
 
 sys::Fd open_pidfd(pid_t pid) { return sys::Fd{::syscall(SYS_pidfd_open, pid, 0)}; }
 
@@ -105,17 +109,17 @@ bool send_signal(const sys::Fd& pidfd, int number) {
   return ::syscall(SYS_pidfd_send_signal, pidfd.get(), number, nullptr, 0) == 0;
 }
 
-void release_memory_if_killed(pid_t pid) {
-  if (const sys::Fd pidfd = open_pidfd(pid)) ::syscall(kProcessMrelease, pidfd.get(), 0);
+bool release_memory_if_dying(const sys::Fd& pidfd) {
+  return ::syscall(kProcessMrelease, pidfd.get(), 0) == 0 || errno != EINVAL;
 }
 
 bool is_running(const Identity& identity) {
-  const auto process = Process::open(identity);
+  const auto process = Pidfd::open(identity);
   return process && !process->has_exited();
 }
 
 Identity own_identity() {
-  const auto self = Process::open(::getpid());
+  const auto self = Pidfd::open(::getpid());
   if (!self) sys::fail("cannot find jobhook itself in /proc; mount the /proc of its pid namespace");
   return self->identity();
 }

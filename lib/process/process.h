@@ -28,12 +28,12 @@ struct Identity {
 JOBHOOK_JSON(Identity, pid, start_time, boot_id, pid_namespace, pidfd_inode)
 
 // A process opened as a pidfd: a signal reaches it or nobody.
-class Process {
+class Pidfd {
  public:
   // Each gives nothing if the process has been reaped.
-  static std::optional<Process> open(pid_t pid);
-  static std::optional<Process> open(const Stat& seen);
-  static std::optional<Process> open(const Identity& identity);
+  static std::optional<Pidfd> open(pid_t pid);
+  static std::optional<Pidfd> open(const Stat& seen);
+  static std::optional<Pidfd> open(const Identity& identity);
 
   [[nodiscard]] pid_t pid() const { return stat_.pid; }
   [[nodiscard]] const Stat& stat() const { return stat_; }  // As it was when opened.
@@ -50,7 +50,7 @@ class Process {
   bool signal(int number) const;  // NOLINT(*-use-nodiscard): most callers check the outcome later.
 
  private:
-  Process(sys::Fd fd, Stat stat) : fd_{std::move(fd)}, stat_{std::move(stat)} {}
+  Pidfd(sys::Fd fd, Stat stat) : fd_{std::move(fd)}, stat_{std::move(stat)} {}
 
   sys::Fd fd_;
   Stat stat_;
@@ -59,9 +59,12 @@ class Process {
 // For many processes at once, whose membership the caller proves after opening them.
 sys::Fd open_pidfd(pid_t pid);
 bool send_signal(const sys::Fd& pidfd, int number);
-// Frees the private memory of a process that has been killed, without waiting for it to exit. It does nothing
-// to any other, nor before Linux 5.15.
-void release_memory_if_killed(pid_t pid);
+// Frees the private memory of a process that is being killed, without waiting for it to exit. Returns false
+// if it is known to live on. Before Linux 5.15 it frees nothing, and knows nothing.
+bool release_memory_if_dying(const sys::Fd& pidfd);
+
+// The wait status of a process that has been reaped, which the kernel keeps since Linux 6.15.
+std::optional<int> status_of_reaped(const sys::Fd& pidfd);
 
 bool is_running(const Identity& identity);
 Identity own_identity();

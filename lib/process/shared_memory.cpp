@@ -158,7 +158,7 @@ void SharedMemoryFinder::find_segments(const Stat& member) {
   }
 }
 
-const std::vector<SharedUse>& SharedMemoryFinder::look(const std::vector<Stat>& members, bool must_be_fresh) {
+const std::vector<SharedUse>& SharedMemoryFinder::scan(const std::vector<Stat>& members, bool must_be_fresh) {
   constexpr uint64_t kLeastChange = uint64_t{1} << 20;
   creators_.clear();
   for (const Stat& member : members) creators_.insert(member.pid);

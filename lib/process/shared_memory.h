@@ -54,7 +54,7 @@ class SharedMemoryFinder {
       : container_{std::move(container)}, began_{began} {}
 
   // Unless it must be fresh, the last answer stands while the whole host's shared memory stays the same.
-  const std::vector<SharedUse>& look(const std::vector<Stat>& members, bool must_be_fresh);
+  const std::vector<SharedUse>& scan(const std::vector<Stat>& members, bool must_be_fresh);
 
  private:
   void find_mounts(pid_t init);

@@ -77,6 +77,7 @@ std::optional<Stat> parse_stat(std::string_view text) {
               .user_ticks = number(14) + number(16),
               .system_ticks = number(15) + number(17),
               .own_ticks = number(14) + number(15),
+              .page_faults = number(10),
               .threads = number(20),
               .start_time = number(22),
               .virtual_bytes = number(23),
@@ -89,13 +90,24 @@ std::optional<Stat> parse_stat(std::string_view text) {
 
 std::optional<Stat> read_stat(pid_t pid) { return parse_stat(read_summary(proc_path(pid, "stat"))); }
 
+std::string read_name(pid_t pid) {
+  const std::string line = read_summary(proc_path(pid, "comm"));
+  return line.substr(0, line.size() - 1);
+}
+
+std::optional<std::chrono::nanoseconds> read_cpu_time(pid_t pid) {
+  // What clock_getcpuclockid() gives, at the cost of a system call.
+  const auto clock = static_cast<clockid_t>(~static_cast<unsigned>(pid) << 3U | 2U);
+  timespec time{};
+  if (::clock_gettime(clock, &time) != 0) return std::nullopt;
+  return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
+}
+
 std::string read_summary(const std::string& path) {
   const sys::Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  std::array<char, 4096> buffer;  // NOLINT(*-member-init): filled by read.
-  const ssize_t count = fd ? TEMP_FAILURE_RETRY(::read(fd.get(), buffer.data(), buffer.size())) : -1;
-  if (count < 0) sys::fail_if_unknown(path);
-  if (count == std::ssize(buffer)) return sys::read_kernel_file(path).value_or("");
-  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+  auto text = fd ? sys::read_from_start(fd.get()) : std::nullopt;
+  if (!text) sys::fail_if_unknown(path);
+  return std::move(text).value_or("");
 }
 
 std::string proc_path(pid_t pid, std::string_view file) { return fmt::format("/proc/{}/{}", pid, file); }

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -22,6 +23,7 @@ struct Stat {
   uint64_t user_ticks = 0;
   uint64_t system_ticks = 0;
   uint64_t own_ticks = 0;  // Both, without the children's.
+  uint64_t page_faults = 0;
   uint64_t threads = 0;
   uint64_t start_time = 0;
   uint64_t virtual_bytes = 0;
@@ -46,7 +48,12 @@ struct Stat {
 };
 
 std::optional<Stat> parse_stat(std::string_view text);
+// This read, like that of `status`, `cmdline` or `smaps`, keeps the process's memory from being freed until
+// it is over.
 std::optional<Stat> read_stat(pid_t pid);
+// These two do not. The time is that of all its threads, and stands still unless it has run.
+std::string read_name(pid_t pid);
+std::optional<std::chrono::nanoseconds> read_cpu_time(pid_t pid);
 
 // For a file that the kernel makes in one piece, such as `stat`, `status` or `io`, so that a short read has
 // it all. Empty if the process is gone or hidden.

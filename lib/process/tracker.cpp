@@ -42,7 +42,7 @@ Tracker::Tracker(Selector selector, std::optional<pid_t> born_after)
 }
 
 void Tracker::add_root(const Identity& root) {
-  if (Process::open(root)) remember(root.pid, root.start_time);
+  if (Pidfd::open(root)) remember(root.pid, root.start_time);
 }
 
 void Tracker::remember(pid_t pid, uint64_t start_time) {
@@ -99,7 +99,7 @@ std::optional<Stat> Tracker::examine(pid_t pid) {
 
 void Tracker::examine_each(const std::vector<pid_t>& pids, const Visitor& visit,
                            const std::function<bool(pid_t)>& is_done) {
-  // If a read fails, the next look must take in the whole host, since these pids are no longer new.
+  // If a read fails, the next scan must take in the whole host, since these pids are no longer new.
   const auto examined_to = std::exchange(examined_to_, std::nullopt);
   for (const pid_t pid : pids) {
     if (const auto stat = is_done(pid) ? std::nullopt : examine(pid)) visit(*stat);
@@ -125,12 +125,18 @@ std::vector<pid_t> Tracker::take_new_pids() {
   return pids;
 }
 
-std::vector<Stat> Tracker::look() {
+std::vector<pid_t> Tracker::take_undecided_pids() {
   std::vector<pid_t> pids;
-  for (const auto& [pid, start_time] : members_) pids.push_back(pid);
   for (const auto& [pid, until] : recheck_until_) pids.push_back(pid);
   std::erase_if(recheck_until_, [now = sys::now()](const auto& entry) { return entry.second < now; });
   std::ranges::copy(take_new_pids(), std::back_inserter(pids));
+  return pids;
+}
+
+std::vector<Stat> Tracker::scan() {
+  std::vector<pid_t> pids;
+  for (const auto& [pid, start_time] : members_) pids.push_back(pid);
+  std::ranges::copy(take_undecided_pids(), std::back_inserter(pids));
 
   std::map<pid_t, Stat> found;
   examine_each(
@@ -142,8 +148,18 @@ std::vector<Stat> Tracker::look() {
   return result;
 }
 
+std::vector<pid_t> Tracker::pids() {
+  std::erase_if(members_, [](const auto& member) { return !read_cpu_time(member.first); });
+  examine_each(
+      take_undecided_pids(), [](const Stat&) {}, [&](pid_t pid) { return members_.contains(pid); });
+  std::vector<pid_t> found;
+  found.reserve(members_.size());
+  for (const auto& [pid, start_time] : members_) found.push_back(pid);
+  return found;
+}
+
 bool Tracker::chase(const Visitor& visit, sys::Instant deadline) {
-  for (const Stat& stat : look()) visit(stat);
+  for (const Stat& stat : scan()) visit(stat);
   for (auto pids = take_new_pids(); !pids.empty(); pids = take_new_pids()) {
     examine_each(pids, visit, [](pid_t) { return false; });
     if (sys::now() >= deadline) return false;

@@ -27,19 +27,22 @@ struct Selector {
 JOBHOOK_JSON(Selector, roots, reaper, pid_namespace, mount_namespace, dev_id, gid, released)
 
 // Finds the processes that a selector matches, where no cgroup lists them.
-// After its first look it examines only the pids handed out since, so its cost does not grow with the host.
+// After its first scan it examines only the pids handed out since, so its cost does not grow with the host.
 class Tracker {
  public:
   using Visitor = std::function<void(const Stat&)>;
 
-  // With `born_after`, no member is older than that pid, and even the first look is short.
+  // With `born_after`, no member is older than that pid, and even the first scan is short.
   explicit Tracker(Selector selector, std::optional<pid_t> born_after = {});
 
   // Adds a process that an earlier tracker found.
   void remember(pid_t pid, uint64_t start_time);
 
   // The members, zombies included.
-  std::vector<Stat> look();
+  std::vector<Stat> scan();
+
+  // Their pids, and perhaps some that have passed to others. Only processes that are new are read.
+  std::vector<pid_t> pids();
 
   // Visits every member, and goes on with each new pid until the kernel has handed out no more, so that a
   // process can't hide by forking and exiting. Returns whether it got that far before the deadline.
@@ -62,6 +65,7 @@ class Tracker {
   void examine_each(const std::vector<pid_t>& pids, const Visitor& visit,
                     const std::function<bool(pid_t)>& is_done);
   std::vector<pid_t> take_new_pids();
+  std::vector<pid_t> take_undecided_pids();
 
   std::vector<Namespace> namespaces_;
   std::optional<Identity> reaper_;

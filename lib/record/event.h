@@ -100,6 +100,17 @@ struct TaskNames {
   std::optional<std::vector<std::string>> argv;
 };
 
+// The command whose figures include a task's, because it has the task's processes in its cgroup or reaps
+// them.
+struct CountedIn {
+  std::string step;
+  int task = 0;
+  bool memory = false;
+  bool cpu = false;
+  bool io = false;
+};
+JOBHOOK_JSON(CountedIn, step, task, memory, cpu, io)
+
 struct TaskStart : TaskNames {
   static constexpr const char* kName = "task_start";
   std::string step;
@@ -115,9 +126,10 @@ struct TaskStart : TaskNames {
   std::optional<bool> is_owner;          // Its end is the job's.
   std::optional<bool> is_nested;         // It is a command beneath another of the job's.
   std::optional<uint64_t> memory_limit;  // What its engine has given it.
+  std::optional<CountedIn> counted_in;
 };
-JOBHOOK_JSON(TaskStart, step, task, container, command, rank, pid, enforcement, tracking, name, image, pod,
-             argv, is_owner, is_nested, memory_limit)
+JOBHOOK_JSON(TaskStart, counted_in, step, task, container, command, rank, pid, enforcement, tracking, name,
+             image, pod, argv, is_owner, is_nested, memory_limit)
 
 struct Adopt {
   static constexpr const char* kName = "adopt";
@@ -125,16 +137,33 @@ struct Adopt {
 };
 JOBHOOK_JSON(Adopt, processes)
 
+// Whose memory limit was reached.
+enum class LimitLevel { kOutside, kUser, kJob, kStep, kContainer };
+NLOHMANN_JSON_SERIALIZE_ENUM(LimitLevel, {{LimitLevel::kOutside, "outside"},
+                                          {LimitLevel::kUser, "user"},
+                                          {LimitLevel::kJob, "job"},
+                                          {LimitLevel::kStep, "step"},
+                                          {LimitLevel::kContainer, "container"}})
+
+enum class Killer { kKernel, kJobhook };
+NLOHMANN_JSON_SERIALIZE_ENUM(Killer, {{Killer::kKernel, "kernel"}, {Killer::kJobhook, "jobhook"}})
+
+// As a record spells it.
+template <typename Enum>
+std::string name_of(Enum value) {
+  return Json(value).get<std::string>();
+}
+
 // Every line is a kill of its own, unless jobhook and the kernel both name one pid.
 struct OomKill {
   static constexpr const char* kName = "oom_kill";
   std::string step;
-  std::optional<int> task;                 // None in the extern step.
-  std::optional<std::string> limit_level;  // "container", "step", "job", "user" or "outside".
+  std::optional<int> task;  // None in the extern step.
+  std::optional<LimitLevel> limit_level;
   std::optional<uint64_t> limit;
   std::optional<pid_t> pid;
   std::optional<std::string> name;
-  std::string killed_by;                 // "kernel" or "jobhook".
+  Killer killed_by = Killer::kKernel;
   std::map<std::string, uint64_t> held;  // What the largest steps used just before, without cache.
   std::optional<std::vector<std::string>> argv;
   std::optional<uint64_t> memory;  // The victim's.

@@ -86,10 +86,10 @@ class Files {
 std::string harmless_script(Text script, Files& files, int depth);
 
 // Takes the words of one command in turn, since what a word is depends on those before it.
-class Command {
+class CommandWords {
  public:
   // With no program, that is still to come, as at the start of a line of a script.
-  Command(std::optional<Text> program, Files& files, int depth)
+  CommandWords(std::optional<Text> program, Files& files, int depth)
       : tool_{find_tool(program.value_or("exec"))}, files_{&files}, depth_{depth} {}
 
   std::string next(Text word) {
@@ -216,7 +216,7 @@ class Command {
 };
 
 // Each word must be harmless by itself, so no mistake in parsing the script can let a secret through.
-std::string harmless_words(Text script, Command command, Files& files, int depth) {
+std::string harmless_words(Text script, CommandWords command, Files& files, int depth) {
   std::string result;
   while (!script.empty() && result.size() <= kLongestArgument) {
     const ScriptWord word = take_word(script);
@@ -269,7 +269,7 @@ std::vector<std::string> harmless_part(const std::vector<std::string>& arguments
   if (arguments.empty()) return {};
   Files files{is_file};
   std::vector<std::string> kept{harmless_program(arguments.front(), files)};
-  Command command{arguments.front(), files, 0};
+  CommandWords command{arguments.front(), files, 0};
   for (size_t i = 1; i < arguments.size(); ++i) kept.push_back(command.next(arguments[i]));
   return kept;
 }

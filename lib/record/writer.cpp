@@ -19,11 +19,9 @@ namespace jobhook::record {
 namespace {
 
 // A writer that was killed, or ran out of room, can leave half a line, which must not spoil the next.
-bool ends_mid_line(const sys::Fd& file) {
-  struct stat status {};
+bool ends_mid_line(const sys::Fd& file, off_t size) {
   char last = '\n';
-  return ::fstat(file.get(), &status) == 0 && status.st_size > 0 &&
-         ::pread(file.get(), &last, 1, status.st_size - 1) == 1 && last != '\n';
+  return size > 0 && ::pread(file.get(), &last, 1, size - 1) == 1 && last != '\n';
 }
 
 sys::Fd open_to_append(const Location& location) {
@@ -55,10 +53,18 @@ sys::Dir Location::make_folder() const {
   return sys::Dir::make(records).make_child(user_folder(uid)).make_child(folder);
 }
 
-void append(const Location& location, const std::vector<Json>& lines) {
-  const sys::Fd file = open_to_append(location);
+void append(const Location& location, const std::vector<Json>& lines, sys::Fd& file) {
+  struct stat status {};
+  if (!file || ::fstat(file.get(), &status) != 0 || status.st_nlink == 0) {
+    file = open_to_append(location);
+    ::fstat(file.get(), &status);
+  }
   // A file grows a page at a time, so another's write in progress looks the same for a moment.
-  const bool is_whole = sys::wait_until(sys::now() + 250ms, [&] { return !ends_mid_line(file); });
+  const bool is_whole = sys::wait_until(sys::now() + 250ms, [&] {
+    const bool ends_well = !ends_mid_line(file, status.st_size);
+    if (!ends_well) ::fstat(file.get(), &status);
+    return ends_well;
+  });
   std::string text = is_whole ? "" : "\n";
   for (const Json& line : lines) text += sys::to_text(line) + "\n";
   sys::write_all(file.get(), text, location.path());

@@ -47,7 +47,12 @@ Json to_line(const Event& event, sys::WallTime time = sys::wall_time()) {
 }
 
 // Appends in one write, so that lines of several writers never mix. Makes the file if it is missing.
-void append(const Location& location, const std::vector<Json>& lines);
+// A caller that appends again can keep `file`, which is empty at first.
+void append(const Location& location, const std::vector<Json>& lines, sys::Fd& file);
+inline void append(const Location& location, const std::vector<Json>& lines) {
+  sys::Fd file;
+  append(location, lines, file);
+}
 // For lines whose writer was killed: whether the record ends with them already.
 bool ends_with(const Location& location, const std::vector<Json>& lines);
 

@@ -26,8 +26,8 @@ constexpr size_t kMostAdvice = 8;
 void append(Sentences& all, const Sentences& more) { all.insert(all.end(), more.begin(), more.end()); }
 
 // `steps` are those that the limit covers.
-std::string after_timeout(const Run& run, const std::string& subject, const Level& level,
-                          const Setting& setting, std::span<const Step> steps) {
+std::string after_timeout(const RunRecord& run, const std::string& subject, const Level& level,
+                          const LimitSetting& setting, std::span<const Step> steps) {
   const auto limit = level.limits.time_seconds;
   if (const auto hung = hung_process(steps)) {
     if (!run.oom_kills.empty())
@@ -44,33 +44,33 @@ std::string after_timeout(const Run& run, const std::string& subject, const Leve
                      setting.raise_to(2 * *limit));
 }
 
-Sentences time_advice(const Run& run) {
+Sentences time_advice(const RunRecord& run) {
   Sentences all;
   if (run.timed_out && (run.limits.time_seconds || is_allocation(run)))
-    all.push_back(after_timeout(run, "The job", run, Setting::of_job(run, "time"), run.steps));
+    all.push_back(after_timeout(run, "The job", run, LimitSetting::of_job(run, "time"), run.steps));
   for (const Step& step : run.steps) {
     if (step.timed_out && step.limits.time_seconds)
       all.push_back(
-          after_timeout(run, step.subject(), step, Setting::of_step(run, step, "time"), {&step, 1}));
+          after_timeout(run, step.subject(), step, LimitSetting::of_step(run, step, "time"), {&step, 1}));
   }
   return all;
 }
 
 }  // namespace
 
-std::vector<const Run*> neediest_first(const Run& run) {
-  std::vector<const Run*> hosts;
-  for (const Run& part : run.hosts()) hosts.push_back(&part);
-  std::ranges::stable_sort(hosts, std::greater{}, [](const Run* part) {
+std::vector<const RunRecord*> neediest_first(const RunRecord& run) {
+  std::vector<const RunRecord*> hosts;
+  for (const RunRecord& part : run.hosts()) hosts.push_back(&part);
+  std::ranges::stable_sort(hosts, std::greater{}, [](const RunRecord* part) {
     return std::tuple{!part->oom_kills.empty(), part->usage.memory.peak,
                       part->usage.memory.peak_without_cache};
   });
   return hosts;
 }
 
-Sentences advice(const Run& run) {
+Sentences advice(const RunRecord& run) {
   Sentences all;
-  const Run& neediest = *neediest_first(run).front();
+  const RunRecord& neediest = *neediest_first(run).front();
   const std::vector<Obstacle> met = obstacles(run);
   // The cause comes first. A limit that only slowed the job is the cause of nothing but a timeout.
   const auto is_cause = [&](const Obstacle& obstacle) {
@@ -99,7 +99,7 @@ Sentences advice(const Run& run) {
     all.push_back(fmt::format("It also held {} of huge pages, which no memory figure or limit includes.",
                               size_text(huge)));
   }
-  const auto left_some = [](const Task* task) {
+  const auto left_some = [](const TaskRecord* task) {
     return task->end && task->end->leftover_count > 0 && !task->end->stopped_by;
   };
   if (std::ranges::any_of(run.tasks(), left_some)) {

@@ -5,9 +5,9 @@
 namespace jobhook::report {
 
 // What to ask for, or change, next time. Limits apply to each host, so the neediest host decides.
-Sentences advice(const Run& run);
+Sentences advice(const RunRecord& run);
 
 // The hosts that had OOM kills, then those with the highest peaks.
-std::vector<const Run*> neediest_first(const Run& run);
+std::vector<const RunRecord*> neediest_first(const RunRecord& run);
 
 }  // namespace jobhook::report

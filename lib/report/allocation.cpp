@@ -24,9 +24,9 @@ void include_earlier(Level& later, const Level& earlier) {
 }
 
 // Each run has numbered the step's tasks from 0.
-void include_earlier_step(Run& later, Step& step, Step earlier) {
+void include_earlier_step(RunRecord& later, Step& step, Step earlier) {
   const int taken = earlier.tasks.empty() ? 0 : earlier.tasks.back().start.task + 1;
-  for (Task& task : step.tasks) task.start.task += taken;
+  for (TaskRecord& task : step.tasks) task.start.task += taken;
   for (Kill& kill : later.oom_kills) {
     if (kill.step == step.name && kill.task) *kill.task += taken;
   }
@@ -37,12 +37,12 @@ void include_earlier_step(Run& later, Step& step, Step earlier) {
 
 }  // namespace
 
-bool is_allocation(const Run& run) {
+bool is_allocation(const RunRecord& run) {
   return run.launcher && run.launcher->system == "slurm" &&
          run.job == std::string{kSlurmPrefix} + run.launcher->job;
 }
 
-void prepend(Run& later, Run earlier) {
+void prepend(RunRecord& later, RunRecord earlier) {
   std::vector<Step> first_steps;
   for (Step& step : earlier.steps) {
     const auto same = std::ranges::find(later.steps, step.name, &Step::name);

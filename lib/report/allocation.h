@@ -11,9 +11,9 @@ namespace jobhook::report {
 inline constexpr std::string_view kSlurmPrefix = "slurm-";
 
 // Whether the run is named after its Slurm job, and so stands for that.
-bool is_allocation(const Run& run);
+bool is_allocation(const RunRecord& run);
 
 // Takes a run into the one that followed it on the same host.
-void prepend(Run& later, Run earlier);
+void prepend(RunRecord& later, RunRecord earlier);
 
 }  // namespace jobhook::report

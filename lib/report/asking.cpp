@@ -26,7 +26,7 @@ bool is_multiple(double value, double grain) { return std::fmod(value, grain) ==
 
 }  // namespace
 
-Setting::Setting(const Level& level, std::string_view level_name, std::string_view key)
+LimitSetting::LimitSetting(const Level& level, std::string_view level_name, std::string_view key)
     : now_{value_of(level.limits, key)}, cap_{value_of(level.caps, key)} {
   for_each_limit([&](const auto& limit) {
     if (limit.key == key) unit_ = limit.unit;
@@ -36,27 +36,27 @@ Setting::Setting(const Level& level, std::string_view level_name, std::string_vi
   if (level.flags && level.flags->contains(std::string{key})) name_ = level.flags->at(std::string{key});
 }
 
-Setting Setting::of_job(const Run& run, std::string_view key) { return {run, "job", key}; }
+LimitSetting LimitSetting::of_job(const RunRecord& run, std::string_view key) { return {run, "job", key}; }
 
-Setting Setting::of_step(const Run& run, const Step& step, std::string_view key) {
-  Setting setting{step, "step", key};
+LimitSetting LimitSetting::of_step(const RunRecord& run, const Step& step, std::string_view key) {
+  LimitSetting setting{step, "step", key};
   setting.cap_ = sys::lesser(setting.cap_, value_of(run.caps, key));
   setting.job_limit_ = value_of(run.limits, key);
   return setting;
 }
 
-Setting Setting::memory_of_container(const Run& run, const Task& task) {
-  Setting setting = task.start.pod ? Setting{"resources.limits.memory", Notation::kKubernetes}
-                                   : Setting{"the container's --memory", Notation::kWholeNumbers};
+LimitSetting LimitSetting::memory_of_container(const RunRecord& run, const TaskRecord& task) {
+  LimitSetting setting = task.start.pod ? LimitSetting{"resources.limits.memory", Notation::kKubernetes}
+                                        : LimitSetting{"the container's --memory", Notation::kWholeNumbers};
   setting.now_ = task.memory_limit();
   setting.cap_ = run.caps.memory;
   setting.job_limit_ = run.limits.memory;
   return setting;
 }
 
-Setting Setting::memory_of_allocation() { return {"--mem", Notation::kWholeNumbers}; }
+LimitSetting LimitSetting::memory_of_allocation() { return {"--mem", Notation::kWholeNumbers}; }
 
-double Setting::rounded(double value) const {
+double LimitSetting::rounded(double value) const {
   if (unit_ == Unit::kSeconds) {
     value = round_up(value, value < 120 ? 1 : value < 7200 ? 60 : 3600);
   } else if (unit_ != Unit::kCount && unit_ != Unit::kCpus) {
@@ -66,7 +66,7 @@ double Setting::rounded(double value) const {
   return std::min(value, cap_.value_or(value));
 }
 
-std::string Setting::text_of(double value) const {
+std::string LimitSetting::text_of(double value) const {
   if (unit_ == Unit::kCount || unit_ == Unit::kCpus) return fmt::format("{}", value);
   if (unit_ == Unit::kSeconds) {
     if (value >= 7200 && is_multiple(value, 3600)) return fmt::format("{}h", value / 3600);
@@ -79,12 +79,12 @@ std::string Setting::text_of(double value) const {
   return fmt::format("{}M{}", std::floor(value / kMebibyte), binary);
 }
 
-std::string Setting::at(double value) const {
+std::string LimitSetting::at(double value) const {
   return fmt::format("{}{}{}", name_, notation_ == Notation::kKubernetes ? ": " : "=",
                      text_of(rounded(value)));
 }
 
-std::string Setting::raise_to(double value) const {
+std::string LimitSetting::raise_to(double value) const {
   if (cap_ && now_ >= cap_)
     return fmt::format("have the settings' cap of {} raised, since that is the obstacle", text_of(*cap_));
   const bool is_above_job = job_limit_ && rounded(value) > *job_limit_;

@@ -14,13 +14,13 @@ inline constexpr double kMebibyte = 1 << 20;
 inline constexpr double kLeastLimit = 16 * kMebibyte;
 
 // One limit, in the place where the user sets it.
-class Setting {
+class LimitSetting {
  public:
   // `key` is one of the table of limits, such as "memory".
-  static Setting of_job(const Run& run, std::string_view key);
-  static Setting of_step(const Run& run, const Step& step, std::string_view key);
-  static Setting memory_of_container(const Run& run, const Task& task);
-  static Setting memory_of_allocation();
+  static LimitSetting of_job(const RunRecord& run, std::string_view key);
+  static LimitSetting of_step(const RunRecord& run, const Step& step, std::string_view key);
+  static LimitSetting memory_of_container(const RunRecord& run, const TaskRecord& task);
+  static LimitSetting memory_of_allocation();
 
   // "--memory", or "io.jobhook.job.memory".
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -34,8 +34,8 @@ class Setting {
  private:
   enum class Notation { kJobhook, kWholeNumbers, kKubernetes };
 
-  Setting(std::string name, Notation notation) : name_{std::move(name)}, notation_{notation} {}
-  Setting(const Level& level, std::string_view level_name, std::string_view key);
+  LimitSetting(std::string name, Notation notation) : name_{std::move(name)}, notation_{notation} {}
+  LimitSetting(const Level& level, std::string_view level_name, std::string_view key);
 
   [[nodiscard]] std::string text_of(double value) const;
 

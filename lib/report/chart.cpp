@@ -104,7 +104,7 @@ std::string limit_path(const Plot& plot, const Timeline& line, const Level& leve
   return path.empty() ? path : fmt::format(R"(<path class="limit" color="{}" d="{}"/>)", colour, path);
 }
 
-std::string kill_marks(const Run& run, const Timeline& line, double top, double bottom) {
+std::string kill_marks(const RunRecord& run, const Timeline& line, double top, double bottom) {
   std::string svg;
   for (const Kill& kill : std::span{run.oom_kills}.first(std::min(run.oom_kills.size(), kMostMarks))) {
     const double place = line.place_of(kill.time);
@@ -167,7 +167,7 @@ double memory_range(const Timeline& line) {
 
 }  // namespace
 
-std::string chart_html(const Run& run) {
+std::string chart_html(const RunRecord& run) {
   const Timeline line = timeline(run, kColours.size());
   if (line.steps.empty()) return "<p class=\"note\">The record has no samples to chart.</p>\n";
   const Plot memory{34, 240, memory_range(line), &Series::bytes};

@@ -46,12 +46,12 @@ struct TestCase {
   Sentences reasons_to_skip;
 };
 
-TestCase step_case(const Run& run, const Step& step) {
-  Run alone{{}, run.job};
+TestCase step_case(const RunRecord& run, const Step& step) {
+  RunRecord alone{{}, run.job};
   alone.steps = {step};
   auto first = sys::WallTime::max();
   auto last = sys::WallTime::min();
-  for (const Task& task : step.tasks) {
+  for (const TaskRecord& task : step.tasks) {
     first = std::min(first, task.started_at.value_or(first));
     last = std::max(last, task.ended_at.value_or(run.last_event_at));
   }
@@ -59,7 +59,7 @@ TestCase step_case(const Run& run, const Step& step) {
           cancellations(alone)};
 }
 
-std::string case_xml(const Run& run, const TestCase& test) {
+std::string case_xml(const RunRecord& run, const TestCase& test) {
   std::string xml = fmt::format(R"(    <testcase classname="jobhook.{}" name="{}" time="{:.3f}">)",
                                 xml_escaped(run.job), xml_escaped(test.name), test.seconds);
   if (const Sentences all = joined({test.failures, test.errors}); !all.empty()) {
@@ -82,7 +82,7 @@ std::string workflow_escaped(std::string_view text, std::string_view special) {
 
 }  // namespace
 
-std::string report_junit(const Run& run) {
+std::string report_junit(const RunRecord& run) {
   std::vector<TestCase> tests{
       {"budget", run.seconds(), findings(run), joined({escapes(run), doubts(run)}), report_text(run, false)}};
   for (const Step& step : run.steps) tests.push_back(step_case(run, step));
@@ -106,7 +106,7 @@ std::string report_junit(const Run& run) {
       totals, sys::format_time(run.started_at).substr(0, 19), xml_escaped(run.host), cases, skipped);
 }
 
-std::string report_github(const Run& run) {
+std::string report_github(const RunRecord& run) {
   const std::string title = workflow_escaped(headline(run), "%:,");
   std::string text;
   const auto annotate = [&](const char* kind, const Sentences& sentences) {

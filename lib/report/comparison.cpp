@@ -19,13 +19,13 @@ namespace {
 // The runtime's own start, and the kernel's batches of pages, move a peak by up to this much.
 constexpr uint64_t kNoise = uint64_t{8} << 20;
 
-int64_t gain_of(const Change& change) {
+int64_t gain_of(const Difference& change) {
   return static_cast<int64_t>(change.after.peak.value_or(0) - change.before.peak.value_or(0));
 }
 
 // A command whose arguments have changed, by a port or a temporary name, is set beside one that has gone and
 // has the same program and subject, by size. A compile of another file is other work.
-std::vector<Change> match_commands(const Profile& before, const Profile& after) {
+std::vector<Difference> match_commands(const Profile& before, const Profile& after) {
   using Named = std::pair<std::string, Profile::Command>;
   const auto largest_first = [](const Profile& profile) {
     std::vector<Named> commands{profile.commands.begin(), profile.commands.end()};
@@ -39,7 +39,7 @@ std::vector<Change> match_commands(const Profile& before, const Profile& after) 
   for (const Named& named : largest_first(before)) {
     if (!after.commands.contains(named.first)) gone.emplace(kind_of(named.second), named);
   }
-  std::vector<Change> changes;
+  std::vector<Difference> changes;
   for (const auto& [name, command] : largest_first(after)) {
     Profile::Command earlier;
     if (const auto same = before.commands.find(name); same != before.commands.end()) {
@@ -59,21 +59,21 @@ bool has_grown(uint64_t before, uint64_t after, double most_percent) {
          static_cast<double>(after) > static_cast<double>(before) * (1 + most_percent / 100);
 }
 
-std::string percent_text(const Change& change) {
+std::string percent_text(const Difference& change) {
   if (!change.after.peak || change.before.peak.value_or(0) == 0) return "-";
   return fmt::format("{:+.0f}%",
                      100 * static_cast<double>(gain_of(change)) / static_cast<double>(*change.before.peak));
 }
 
-Change whole_of(const Comparison& comparison) {
+Difference whole_of(const Comparison& comparison) {
   return {"(job)", comparison.before.whole, comparison.after.whole};
 }
 
-Table table_of(const char* title, const char* heading, std::span<const Change> changes) {
+Table table_of(const char* title, const char* heading, std::span<const Difference> changes) {
   Table table{
       title,
       {{heading, Column::Kind::kName}, {"Peak was"}, {"Peak is"}, {"Change"}, {"CPU was"}, {"CPU is"}}};
-  for (const Change& change : changes) {
+  for (const Difference& change : changes) {
     table.rows.push_back({change.name, size_text(change.before.peak), size_text(change.after.peak),
                           percent_text(change), duration_text(change.before.cpu_seconds),
                           duration_text(change.after.cpu_seconds)});
@@ -83,7 +83,7 @@ Table table_of(const char* title, const char* heading, std::span<const Change> c
 
 std::vector<Table> tables_of(const Comparison& comparison) {
   constexpr size_t kMostCommands = 30;
-  std::vector<Change> levels = comparison.steps;
+  std::vector<Difference> levels = comparison.steps;
   levels.push_back(whole_of(comparison));
   std::vector<Table> tables{table_of("Steps", "Step", levels)};
   const std::span commands{comparison.commands};
@@ -107,10 +107,10 @@ std::string introduction(const Comparison& comparison) {
 }  // namespace
 
 Comparison compare(Profile before, Profile after) {
-  std::map<std::string, Change> steps;
+  std::map<std::string, Difference> steps;
   for (const auto& [name, cost] : before.steps) steps[name] = {name, cost};
   for (const auto& [name, cost] : after.steps) steps[name] = {name, steps[name].before, cost};
-  std::vector<Change> commands = match_commands(before, after);
+  std::vector<Difference> commands = match_commands(before, after);
   Comparison comparison{std::move(before), std::move(after), {}, std::move(commands)};
   for (auto& [name, change] : steps) comparison.steps.push_back(std::move(change));
   return comparison;
@@ -118,7 +118,7 @@ Comparison compare(Profile before, Profile after) {
 
 Growth judge_growth(const Comparison& comparison, double most_percent) {
   constexpr size_t kMostNamed = 5;
-  const Change whole = whole_of(comparison);
+  const Difference whole = whole_of(comparison);
   const uint64_t peak = whole.after.peak.value();
   if (!has_grown(whole.before.peak.value(), peak, most_percent)) return {};
   Growth growth{
@@ -129,7 +129,7 @@ Growth judge_growth(const Comparison& comparison, double most_percent) {
   uint64_t largest = 0;
   for (const auto& [name, command] : comparison.before.commands)
     largest = std::max(largest, command.peak.value_or(0));
-  const auto has_surely_grown = [&](const Change& change) {
+  const auto has_surely_grown = [&](const Difference& change) {
     const uint64_t before = change.is_sure ? change.before.peak.value_or(largest) : largest;
     return has_grown(before, change.after.peak.value_or(0), most_percent);
   };
@@ -141,7 +141,7 @@ Growth judge_growth(const Comparison& comparison, double most_percent) {
         "much.");
     return growth;
   }
-  for (const Change& change : comparison.commands) {
+  for (const Difference& change : comparison.commands) {
     if (growth.reasons.size() > kMostNamed) break;
     const auto [before, after] = std::pair{change.before.peak, change.after.peak.value_or(0)};
     if (before && has_grown(*before, after, most_percent)) {
@@ -168,9 +168,9 @@ Json comparison_json(const Comparison& comparison) {
                  {"seconds", profile.seconds}});
     return json;
   };
-  const auto changes_json = [](const char* key, const std::vector<Change>& changes) {
+  const auto changes_json = [](const char* key, const std::vector<Difference>& changes) {
     Json json = Json::array();
-    for (const Change& change : changes)
+    for (const Difference& change : changes)
       json.push_back({{key, change.name}, {"before", change.before}, {"after", change.after}});
     return json;
   };

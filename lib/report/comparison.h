@@ -9,7 +9,7 @@
 namespace jobhook::report {
 
 // A step or a command in two runs. Its figures are empty for a run that lacks it.
-struct Change {
+struct Difference {
   std::string name;
   Cost before;
   Cost after;
@@ -20,8 +20,8 @@ struct Change {
 struct Comparison {
   Profile before;
   Profile after;
-  std::vector<Change> steps;
-  std::vector<Change> commands;  // Those that grew the most come first.
+  std::vector<Difference> steps;
+  std::vector<Difference> commands;  // Those that grew the most come first.
 };
 
 Comparison compare(Profile before, Profile after);

@@ -22,10 +22,11 @@ Json level_json(const Level& level) {
   return json;
 }
 
-Json task_json(const Task& task) {
+Json task_json(const TaskRecord& task) {
   const record::TaskEnd end = task.end.value_or(record::TaskEnd{});
   Json json = figures_json(task.usage, task.memory_limit());
   json.update(task.start);
+  json.erase("counted_in");  // The figures here count everything once.
   json.erase("step");
   json.erase("memory_limit");
   if (task.start.pid == 0) json["pid"] = nullptr;
@@ -50,7 +51,7 @@ Json step_json(const Step& step) {
   json["step"] = step.name;
   json["tasks"] = Json::array();
   json["processes"] = step.adopted ? Json(step.adopted->processes) : Json();
-  for (const Task& task : step.tasks) json["tasks"].push_back(task_json(task));
+  for (const TaskRecord& task : step.tasks) json["tasks"].push_back(task_json(task));
   return json;
 }
 
@@ -61,7 +62,7 @@ Json kill_json(const Kill& kill) {
   return json;
 }
 
-Json run_json(const Run& run) {
+Json run_json(const RunRecord& run) {
   const auto outcome = run.outcome();
   Json json = level_json(run);
   json["run"] = run.id;
@@ -79,7 +80,7 @@ Json run_json(const Run& run) {
 
 }  // namespace
 
-Json list_item(const Run& run) {
+Json list_item(const RunRecord& run) {
   Json json = run_json(run);
   json["format"] = record::kFormat;
   json["job"] = run.job;
@@ -88,7 +89,7 @@ Json list_item(const Run& run) {
   return json;
 }
 
-Json document(const Run& run) {
+Json document(const RunRecord& run) {
   Json json = list_item(run);
   json["segments"] = run.segments;
   json["adopted"] = run.adopted;
@@ -102,7 +103,7 @@ Json document(const Run& run) {
         time_json(warning.time);
   for (const char* list : {"hosts", "steps", "oom_kills"}) json[list] = Json::array();
   json["trace"] = run.trace;
-  for (const Run& part : run.hosts()) json["hosts"].emplace_back(run_json(part))["trace"] = part.trace;
+  for (const RunRecord& part : run.hosts()) json["hosts"].emplace_back(run_json(part))["trace"] = part.trace;
   for (const Step& step : run.steps) json["steps"].push_back(step_json(step));
   for (const Kill& kill : run.oom_kills) json["oom_kills"].push_back(kill_json(kill));
   return json;

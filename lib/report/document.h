@@ -5,9 +5,9 @@
 namespace jobhook::report {
 
 // As schemas/report.schema.json describes it.
-Json document(const Run& run);
+Json document(const RunRecord& run);
 
 // An item of schemas/list.schema.json.
-Json list_item(const Run& run);
+Json list_item(const RunRecord& run);
 
 }  // namespace jobhook::report

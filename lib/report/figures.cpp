@@ -2,7 +2,7 @@
 
 namespace jobhook::report {
 
-RunFigures figures_of(const Run& run) {
+RunFigures figures_of(const RunRecord& run) {
   const auto outcome = run.outcome();
   return {.job = run.job,
           .run = run.id,

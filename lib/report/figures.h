@@ -27,6 +27,6 @@ struct RunFigures {
 JOBHOOK_JSON(RunFigures, job, run, uid, host, started_at, ended_at, outcome, seconds, tasks, oom_kills,
              leftovers, limit, usage, asked)
 
-RunFigures figures_of(const Run& run);
+RunFigures figures_of(const RunRecord& run);
 
 }  // namespace jobhook::report

@@ -43,14 +43,15 @@ class Few {
   size_t count_ = 0;
 };
 
-std::optional<std::string> container_subject(const Step& step, const Task& task) {
+std::optional<std::string> container_subject(const Step& step, const TaskRecord& task) {
   const auto title = step.is_numbered() ? task.container_title() : std::nullopt;
   return title ? std::optional{"Container " + *title} : std::nullopt;
 }
 
-std::string victims_task(const Run& run, const Kill& kill) {
+std::string victims_task(const RunRecord& run, const Kill& kill) {
   for (const Step& step : run.steps) {
-    for (const Task& task : step.name == kill.step ? std::span{step.tasks} : std::span<const Task>{}) {
+    for (const TaskRecord& task :
+         step.name == kill.step ? std::span{step.tasks} : std::span<const TaskRecord>{}) {
       const bool is_its = task.start.task == kill.task && task.host == kill.host;
       if (auto subject = is_its ? container_subject(step, task) : std::nullopt) return std::move(*subject);
     }
@@ -60,10 +61,10 @@ std::string victims_task(const Run& run, const Kill& kill) {
 
 // Calls `describe` with each task and its name as the subject of a sentence.
 template <typename Describe>
-void each_task(const Run& run, Describe describe) {
-  for (const Run& part : run.hosts()) {
+void each_task(const RunRecord& run, Describe describe) {
+  for (const RunRecord& part : run.hosts()) {
     for (const Step& step : part.steps) {
-      for (const Task& task : step.tasks) {
+      for (const TaskRecord& task : step.tasks) {
         const std::string kind =
             step.tasks.size() == 1 ? "Step" : fmt::format("Task {} of step", task.start.task);
         describe(task,
@@ -82,11 +83,13 @@ std::string process_list(const std::vector<Process>& processes, uint64_t total) 
   return names.empty() ? "" : ": " + listed(names, total);
 }
 
-bool has_timeout(const Run& run) { return run.timed_out || std::ranges::any_of(run.steps, &Step::timed_out); }
+bool has_timeout(const RunRecord& run) {
+  return run.timed_out || std::ranges::any_of(run.steps, &Step::timed_out);
+}
 
-void tell_timeouts(const Run& run, Sentences& all) {
+void tell_timeouts(const RunRecord& run, Sentences& all) {
   Few few{all, "timeout"};
-  for (const Run& part : run.hosts()) {
+  for (const RunRecord& part : run.hosts()) {
     const auto tell = [&](const Level& level, const std::string& subject) {
       const auto limit = level.limits.time_seconds;
       few.add(fmt::format("{}{} reached its time limit{} and was stopped.", subject, run.on_host(part.host),
@@ -100,18 +103,18 @@ void tell_timeouts(const Run& run, Sentences& all) {
 }
 
 // A service that is stopped because the job's command has finished was meant to be waiting.
-void tell_last_activity(const Run& run, Sentences& all, bool with_cancelled) {
+void tell_last_activity(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
-  each_task(run, [&](const Task& task, const std::string& subject) {
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
     const auto reason = task.end ? task.end->stopped_by : std::nullopt;
     const bool is_wanted = reason == record::StopReason::kTimeout ||
-                           (with_cancelled && task.was_cancelled() && task.part == Task::Part::kWork);
+                           (with_cancelled && task.was_cancelled() && task.part == TaskRecord::Part::kWork);
     if (const auto text = is_wanted ? last_activity_text(task) : std::nullopt)
       few.add(subject + " " + *text + ".");
   });
 }
 
-void tell_kills(const Run& run, Sentences& all) {
+void tell_kills(const RunRecord& run, Sentences& all) {
   Few few{all, "OOM kill"};
   for (const Kill& kill : run.oom_kills) {
     few.add(fmt::format("{}{} lost {}: {}.", victims_task(run, kill), run.on_host(kill.host),
@@ -140,22 +143,22 @@ std::string_view stop_text(record::StopReason reason) {
   return {};
 }
 
-void tell_stops(const Run& run, Sentences& all, bool with_cancelled) {
+void tell_stops(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
-  each_task(run, [&](const Task& task, const std::string& subject) {
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
     if (!task.end || !task.end->stopped_by || (task.was_cancelled() && !with_cancelled)) return;
     if (task.end->stopped_by == record::StopReason::kTimeout && has_timeout(run))
       return;  // That has been told.
-    const bool was_done = task.part == Task::Part::kAside && task.was_cancelled();
+    const bool was_done = task.part == TaskRecord::Part::kAside && task.was_cancelled();
     few.add(fmt::format("{} was stopped {}.", subject,
                         was_done ? "when it was no longer needed" : stop_text(*task.end->stopped_by)));
   });
 }
 
-void tell_failures(const Run& run, Sentences& all) {
+void tell_failures(const RunRecord& run, Sentences& all) {
   constexpr int kSignalBase = 128;
   Few few{all, "failed task"};
-  each_task(run, [&](const Task& task, const std::string& subject) {
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
     if (!task.failed()) return;
     const int code = task.end->exit_code.value_or(0);
     const auto signal = code > kSignalBase ? sys::signal_name(code - kSignalBase) : std::nullopt;
@@ -164,9 +167,9 @@ void tell_failures(const Run& run, Sentences& all) {
   });
 }
 
-void tell_leftovers(const Run& run, Sentences& all, bool with_cancelled) {
+void tell_leftovers(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "such task"};
-  each_task(run, [&](const Task& task, const std::string& subject) {
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
     if (!task.end) return;
     const record::TaskEnd& end = *task.end;
     if (end.leftover_count > 0 && (with_cancelled || !task.was_cancelled())) {
@@ -181,9 +184,9 @@ void tell_leftovers(const Run& run, Sentences& all, bool with_cancelled) {
   });
 }
 
-void tell_gaps(const Run& run, Sentences& all) {
+void tell_gaps(const RunRecord& run, Sentences& all) {
   Few few{all, "gap"};
-  for (const Run& part : run.hosts()) {
+  for (const RunRecord& part : run.hosts()) {
     if (part.lost) {
       few.add(fmt::format("The record from {} breaks off at {}: the host went down, or lost the job's state.",
                           part.host, sys::format_time(part.ended_at.value_or(part.last_event_at))));
@@ -196,7 +199,7 @@ void tell_gaps(const Run& run, Sentences& all) {
       }
     }
   }
-  each_task(run, [&](const Task& task, const std::string& subject) {
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
     if (task.end ? task.end->lost : run.ended_at && !run.lost) {
       few.add(subject + " ended while nothing watched it.");
     } else if (task.end && !task.end->oom_kills_complete) {
@@ -207,9 +210,9 @@ void tell_gaps(const Run& run, Sentences& all) {
   });
 }
 
-void tell_uncounted(const Run& run, Sentences& all) {
+void tell_uncounted(const RunRecord& run, Sentences& all) {
   Few few{all, "such task"};
-  each_task(run, [&](const Task& task, const std::string& subject) {
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
     if (!task.end || !task.end->uncounted_memory) return;
     few.add(
         fmt::format("{} may have used up to {} more than was counted: its processes hide what they share.",
@@ -217,15 +220,15 @@ void tell_uncounted(const Run& run, Sentences& all) {
   });
 }
 
-void tell_escapes(const Run& run, Sentences& all) {
+void tell_escapes(const RunRecord& run, Sentences& all) {
   Few few{all, "escape"};
   for (const record::Escape& escape : run.escapes)
     few.add(fmt::format("The job could not hold {}: {}.", escape.what, escape.why));
 }
 
-void tell_sampled(const Run& run, Sentences& all) {
+void tell_sampled(const RunRecord& run, Sentences& all) {
   const auto tasks = run.tasks();
-  const auto sampled = std::ranges::count_if(tasks, &Task::is_sampled);
+  const auto sampled = std::ranges::count_if(tasks, &TaskRecord::is_sampled);
   const bool has_limit = run.limits.memory || std::ranges::any_of(run.steps, [](const Step& step) {
                            return step.limits.memory.has_value();
                          });
@@ -235,9 +238,9 @@ void tell_sampled(const Run& run, Sentences& all) {
 }
 
 // A cgroup has one parent, so only the pod that began the job has the job's cgroups beneath its own.
-void tell_later_pods(const Run& run, Sentences& all) {
+void tell_later_pods(const RunRecord& run, Sentences& all) {
   std::map<std::string, bool> is_sampled;
-  for (const Task* task : run.tasks()) {
+  for (const TaskRecord* task : run.tasks()) {
     if (task->start.pod) is_sampled[*task->start.pod] |= task->is_sampled();
   }
   Few few{all, "such pod"};
@@ -247,7 +250,7 @@ void tell_later_pods(const Run& run, Sentences& all) {
   }
 }
 
-void tell_warnings(const Run& run, Sentences& all) {
+void tell_warnings(const RunRecord& run, Sentences& all) {
   Few few{all, "warning"};
   for (const SentWarning& warning : run.sent_warnings) {
     few.add(fmt::format("{} was warned by SIG{} that it was near its {} limit.",
@@ -255,31 +258,33 @@ void tell_warnings(const Run& run, Sentences& all) {
   }
 }
 
-std::string success_text(std::vector<const Task*> tasks) {
+std::string success_text(std::vector<const TaskRecord*> tasks) {
   const bool is_all =
-      std::erase_if(tasks, [](const Task* task) { return task->part != Task::Part::kWork; }) == 0;
-  const bool are_commands =
-      !is_all && std::ranges::all_of(tasks, [](const Task* task) { return task->start.command.has_value(); });
+      std::erase_if(tasks, [](const TaskRecord* task) { return task->part != TaskRecord::Part::kWork; }) == 0;
+  const bool are_commands = !is_all && std::ranges::all_of(tasks, [](const TaskRecord* task) {
+    return task->start.command.has_value();
+  });
   const char* noun = are_commands ? "command" : is_all ? "task" : "main task";
   return tasks.size() == 1   ? fmt::format("Its {} exited with code 0.", noun)
          : tasks.size() == 2 ? fmt::format("Both {}s exited with code 0.", noun)
                              : fmt::format("All {} exited with code 0.", counted(tasks.size(), noun));
 }
 
-void tell_state(const Run& run, Sentences& all) {
+void tell_state(const RunRecord& run, Sentences& all) {
   const auto tasks = run.tasks();
   const auto outcome = run.outcome();
   if (tasks.empty()) {
     all.emplace_back(outcome ? "No task ran." : "No task has started yet.");
   } else if (!outcome) {
-    const auto ended = std::ranges::count_if(tasks, [](const Task* task) { return task->end.has_value(); });
+    const auto ended =
+        std::ranges::count_if(tasks, [](const TaskRecord* task) { return task->end.has_value(); });
     all.push_back(fmt::format("{} started, and {} ended.", counted(tasks.size(), "task"), ended));
   } else if (outcome == Outcome::kCompleted) {
     all.push_back(success_text(tasks));
   } else if (outcome == Outcome::kUnknown) {
     Few few{all, "such task"};
-    each_task(run, [&](const Task& task, const std::string& subject) {
-      if (task.part == Task::Part::kWork && task.end && !task.end->exit_code)
+    each_task(run, [&](const TaskRecord& task, const std::string& subject) {
+      if (task.part == TaskRecord::Part::kWork && task.end && !task.end->exit_code)
         few.add(subject + " ended, but its exit code could not be read.");
     });
   }
@@ -287,30 +292,30 @@ void tell_state(const Run& run, Sentences& all) {
 
 }  // namespace
 
-Sentences failures(const Run& run) {
+Sentences failures(const RunRecord& run) {
   Sentences all;
   tell_failures(run, all);
   return all;
 }
 
-Sentences cancellations(const Run& run) {
+Sentences cancellations(const RunRecord& run) {
   Sentences all;
   Few few{all, "stopped task"};
-  each_task(run, [&](const Task& task, const std::string& subject) {
-    if (task.was_cancelled() && task.part == Task::Part::kWork)
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
+    if (task.was_cancelled() && task.part == TaskRecord::Part::kWork)
       few.add(fmt::format("{} was stopped {}.", subject, stop_text(*task.end->stopped_by)));
   });
   return all;
 }
 
-std::optional<std::string> efficiency_text(const Run& run) {
+std::optional<std::string> efficiency_text(const RunRecord& run) {
   const auto efficiency = run.cpu_efficiency();
   if (!efficiency) return std::nullopt;
   return fmt::format("Its CPU efficiency was {:.0f}%, of the {:g} CPU{} that it had.", 100 * *efficiency,
                      *run.cpus(), run.cpus() == 1.0 ? "" : "s");
 }
 
-Sentences findings(const Run& run) {
+Sentences findings(const RunRecord& run) {
   Sentences all;
   tell_kills(run, all);  // First, since a kill can leave the rest waiting until their time is up.
   tell_timeouts(run, all);
@@ -320,13 +325,13 @@ Sentences findings(const Run& run) {
   return all;
 }
 
-Sentences escapes(const Run& run) {
+Sentences escapes(const RunRecord& run) {
   Sentences all;
   tell_escapes(run, all);
   return all;
 }
 
-Sentences doubts(const Run& run) {
+Sentences doubts(const RunRecord& run) {
   Sentences all;
   tell_gaps(run, all);
   for (const std::string& warning : run.warnings)
@@ -334,7 +339,7 @@ Sentences doubts(const Run& run) {
   return all;
 }
 
-Sentences explanation(const Run& run) {
+Sentences explanation(const RunRecord& run) {
   Sentences all;
   const bool is_lost = run.outcome() == Outcome::kLost;
   tell_kills(run, all);

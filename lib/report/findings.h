@@ -10,24 +10,24 @@ namespace jobhook::report {
 using Sentences = std::vector<std::string>;
 
 // What makes `check` fail: timeouts, OOM kills and leftovers.
-Sentences findings(const Run& run);
+Sentences findings(const RunRecord& run);
 
 // The work that the job started and could not hold.
-Sentences escapes(const Run& run);
+Sentences escapes(const RunRecord& run);
 
 // Why the record may have missed a finding.
-Sentences doubts(const Run& run);
+Sentences doubts(const RunRecord& run);
 
 // Why the run ended as it did, the chief cause first, and then whatever else went wrong.
-Sentences explanation(const Run& run);
+Sentences explanation(const RunRecord& run);
 
 // The tasks that exited, unasked, with a code other than 0.
-Sentences failures(const Run& run);
+Sentences failures(const RunRecord& run);
 
 // The work that was cut short by a cancellation.
-Sentences cancellations(const Run& run);
+Sentences cancellations(const RunRecord& run);
 
 // "Its CPU efficiency was 35%, of the 4 CPUs that it had.", if it had a number of them.
-std::optional<std::string> efficiency_text(const Run& run);
+std::optional<std::string> efficiency_text(const RunRecord& run);
 
 }  // namespace jobhook::report

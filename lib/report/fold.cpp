@@ -32,6 +32,11 @@ sys::WaitKind kind_in_older_record(std::string_view words) {
   return words == "a timer" ? kTimer : kOther;
 }
 
+template <typename Number>
+void take_out(std::optional<Number>& whole, const std::optional<Number>& part) {
+  if (whole && part) *whole -= std::min(*whole, *part);
+}
+
 class NewerFormat : public sys::Refusal {
  public:
   using Refusal::Refusal;
@@ -39,7 +44,7 @@ class NewerFormat : public sys::Refusal {
 
 }  // namespace
 
-Fold::Fold(Run outline, std::string path, bool keeps_samples)
+Fold::Fold(RunRecord outline, std::string path, bool keeps_samples)
     : run_{std::move(outline)}, path_{std::move(path)}, keeps_samples_{keeps_samples} {
   run_.last_event_at = run_.started_at;
 }
@@ -87,7 +92,7 @@ Step& Fold::step(const std::string& name) {
   return run_.steps[at->second];
 }
 
-Task& Fold::task(const std::string& step_name, std::optional<int> number) {
+TaskRecord& Fold::task(const std::string& step_name, std::optional<int> number) {
   Step& owner = step(step_name);
   if (!number) return owner.adopted ? *owner.adopted : owner.adopted.emplace();
   const auto [at, is_new] = task_at_.emplace(std::pair{step_name, *number}, owner.tasks.size());
@@ -126,14 +131,14 @@ void Fold::apply(const record::StepStart& event, sys::WallTime /*time*/) {
 }
 
 void Fold::apply(const record::TaskStart& event, sys::WallTime time) {
-  Task& started = task(event.step, event.task);
+  TaskRecord& started = task(event.step, event.task);
   if (started.started_at) return;
   started.start = event;
   started.started_at = time;
 }
 
 void Fold::apply(const record::Adopt& event, sys::WallTime time) {
-  Task& adopted = task(std::string{record::kExternStep}, std::nullopt);
+  TaskRecord& adopted = task(std::string{record::kExternStep}, std::nullopt);
   if (!adopted.started_at) adopted.started_at = time;
   run_.adopted.insert(run_.adopted.end(), event.processes.begin(), event.processes.end());
 }
@@ -166,7 +171,7 @@ void Fold::apply(const record::Samples& event, sys::WallTime /*time*/) {
   constexpr std::chrono::milliseconds kLongestStretch = std::chrono::years{10};
   const sys::WallTime since = time_in(event.since);
   if (!keeps_samples_) return;
-  std::vector<Sample>& samples = task(event.step, event.task).samples;
+  std::vector<UsagePoint>& samples = task(event.step, event.task).samples;
   for (const auto& [offset, kib, cpu_milliseconds] : event.points) {
     samples.push_back({since + std::chrono::milliseconds{std::min<uint64_t>(offset, kLongestStretch.count())},
                        static_cast<double>(kib) * 1024, static_cast<double>(cpu_milliseconds) / 1000});
@@ -197,7 +202,7 @@ void Fold::apply(const record::Stop& event, sys::WallTime /*time*/) {
 }
 
 void Fold::apply(const record::TaskEnd& event, sys::WallTime time) {
-  Task& ended = task(event.step, event.task);
+  TaskRecord& ended = task(event.step, event.task);
   if (ended.end) return;
   ended.end = event;
   ended.end->leftover_count = std::max<uint64_t>(event.leftover_count, event.leftovers.size());
@@ -217,7 +222,27 @@ void Fold::apply(const record::JobEnd& event, sys::WallTime time) {
   record::raise(run_.usage, event.usage);
 }
 
-Run Fold::finish(bool is_being_written) && {
+void Fold::count_nested_tasks_once() {
+  std::vector<std::pair<record::CountedIn, record::Usage>> parts;
+  for (const Step& each : run_.steps) {
+    for (const TaskRecord& nested : each.tasks) {
+      // What a command gains by reaping comes only at the end.
+      const auto& link = nested.start.counted_in;
+      if (link && (nested.end || link->memory) && task_at_.contains({link->step, link->task}))
+        parts.emplace_back(*link, nested.usage);
+    }
+  }
+  for (const auto& [link, part] : parts) {
+    record::Usage& whole = task(link.step, link.task).usage;
+    if (link.memory) take_out(whole.memory.byte_seconds, part.memory.byte_seconds);
+    if (link.cpu) take_out(whole.cpu.user_seconds, part.cpu.user_seconds);
+    if (link.cpu) take_out(whole.cpu.system_seconds, part.cpu.system_seconds);
+    if (link.io) take_out(whole.io.read_chars, part.io.read_chars);
+    if (link.io) take_out(whole.io.written_chars, part.io.written_chars);
+  }
+}
+
+RunRecord Fold::finish(bool is_being_written) && {
   if (!run_.ended_at && !is_being_written) {
     run_.ended_at = run_.last_event_at;
     run_.lost = true;
@@ -230,11 +255,12 @@ Run Fold::finish(bool is_being_written) && {
                                         damaged_lines_, path_, first_damaged_line_));
   }
   for (Kill& kill : run_.oom_kills) kill.host = run_.host;
+  count_nested_tasks_once();
   record::Usage of_steps;
   for (Step& each : run_.steps) {
     record::Usage of_tasks = each.adopted ? each.adopted->usage : record::Usage{};
-    std::ranges::sort(each.tasks, {}, [](const Task& member) { return member.start.task; });
-    for (Task& member : each.tasks) {
+    std::ranges::sort(each.tasks, {}, [](const TaskRecord& member) { return member.start.task; });
+    for (TaskRecord& member : each.tasks) {
       member.host = run_.host;
       // A signal that it outlived stopped nothing.
       if (member.end && !member.end->stopped_by) member.before_stop.reset();

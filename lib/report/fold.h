@@ -15,19 +15,20 @@ namespace jobhook::report {
 class Fold {
  public:
   // `outline` is what the file's name tells, and stands if the first line is damaged.
-  Fold(Run outline, std::string path, bool keeps_samples);
+  Fold(RunRecord outline, std::string path, bool keeps_samples);
 
   // Skips a damaged line, and refuses a record of a newer format.
   void add_line(std::string_view line);
   void add_event(const Json& event);
 
-  [[nodiscard]] const Run& so_far() const { return run_; }
+  [[nodiscard]] const RunRecord& so_far() const { return run_; }
   // A record with no end that is not still being written is `lost`.
-  Run finish(bool is_being_written) &&;
+  RunRecord finish(bool is_being_written) &&;
 
  private:
+  void count_nested_tasks_once();
   Step& step(const std::string& name);
-  Task& task(const std::string& step_name, std::optional<int> number);
+  TaskRecord& task(const std::string& step_name, std::optional<int> number);
   Level& level(const std::optional<std::string>& step_name);
 
   void apply(const record::JobStart& event, sys::WallTime time);
@@ -51,7 +52,7 @@ class Fold {
   template <typename... Events>
   void apply_one_of(const Json& event, sys::WallTime time);
 
-  Run run_;
+  RunRecord run_;
   std::string path_;
   bool keeps_samples_;
   bool started_ = false;

@@ -67,7 +67,7 @@ double idle_seconds(const record::BeforeStop& seen) {
 }
 
 // Whether it had been waiting for so long that more time is unlikely to have helped.
-bool was_idle(const Task& task) {
+bool was_idle(const TaskRecord& task) {
   constexpr double kSurelyIdle = 30;
   if (!task.before_stop || task.before_stop->processes.empty() || !task.started_at) return false;
   const auto stopped_at =
@@ -79,7 +79,7 @@ bool was_idle(const Task& task) {
 }
 
 // What the rest of an idle task waited for, or the busiest processes of any other. The most telling first.
-std::vector<StoppedProcess> last_at_work(const Task& task) {
+std::vector<StoppedProcess> last_at_work(const TaskRecord& task) {
   if (!task.before_stop) return {};
   std::vector<StoppedProcess> processes = task.before_stop->processes;
   std::set<pid_t> parents;
@@ -106,12 +106,12 @@ std::vector<StoppedProcess> last_at_work(const Task& task) {
 
 }  // namespace
 
-bool was_only_serving(const Task& task) {
+bool was_only_serving(const TaskRecord& task) {
   const std::vector<StoppedProcess> processes = last_at_work(task);
   return !processes.empty() && std::ranges::all_of(processes, is_server) && !was_unfinished(task);
 }
 
-bool was_unfinished(const Task& task) {
+bool was_unfinished(const TaskRecord& task) {
   return task.before_stop &&
          std::ranges::any_of(task.before_stop->processes, [](const StoppedProcess& process) {
            return is_at_work(process) || builds_or_tests(process);
@@ -122,7 +122,7 @@ std::optional<StoppedProcess> hung_process(std::span<const Step> steps) {
   std::optional<StoppedProcess> chosen;
   std::tuple<bool, std::optional<sys::WallTime>> best;
   for (const Step& step : steps) {
-    for (const Task& task : step.tasks) {
+    for (const TaskRecord& task : step.tasks) {
       if (!task.end || task.end->stopped_by != record::StopReason::kTimeout) continue;
       if (!was_idle(task)) return std::nullopt;
       const std::vector<StoppedProcess> processes = last_at_work(task);
@@ -135,7 +135,7 @@ std::optional<StoppedProcess> hung_process(std::span<const Step> steps) {
   return chosen;
 }
 
-std::optional<std::string> last_activity_text(const Task& task) {
+std::optional<std::string> last_activity_text(const TaskRecord& task) {
   constexpr size_t kMostNamed = 3;
   const std::vector<StoppedProcess> processes = last_at_work(task);
   if (processes.empty()) return std::nullopt;

@@ -27,7 +27,7 @@ std::optional<record::Heap> heap_of(const record::Process& process) {
 }
 
 // A process may have grown after the last sample, and then only the task's peak shows it.
-uint64_t unseen_growth(const Task& task, const record::Process& process, uint64_t seen_at_once) {
+uint64_t unseen_growth(const TaskRecord& task, const record::Process& process, uint64_t seen_at_once) {
   const uint64_t peak = task.usage.memory.peak_without_cache.value_or(0);
   if (seen_at_once >= peak - peak / 8) return sys::minus(peak, seen_at_once);  // It may be another moment's.
   uint64_t seen = 0;
@@ -82,7 +82,7 @@ const char* HeapUse::runtime_name() const { return is_java(heap) ? "Java" : "Nod
 
 const char* HeapUse::option() const { return is_java(heap) ? "-Xmx" : "--max-old-space-size"; }
 
-std::vector<HeapUse> heaps_of(const Task& task) {
+std::vector<HeapUse> heaps_of(const TaskRecord& task) {
   if (!task.processes) return {};
   const uint64_t seen_at_once =
       most_at_once(*task.processes, [](const record::Process& one) { return one.peak; });

@@ -28,6 +28,6 @@ struct HeapUse {
   [[nodiscard]] const char* option() const;
 };
 
-std::vector<HeapUse> heaps_of(const Task& task);
+std::vector<HeapUse> heaps_of(const TaskRecord& task);
 
 }  // namespace jobhook::report

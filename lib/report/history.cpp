@@ -11,7 +11,9 @@ namespace jobhook::report {
 namespace {
 
 // The latest time, by its own clock, at which a run may have been going on.
-sys::WallTime reach(const Run& run) { return run.ended_at.value_or(run.last_event_at + kLongestSilence); }
+sys::WallTime reach(const RunRecord& run) {
+  return run.ended_at.value_or(run.last_event_at + kLongestSilence);
+}
 
 bool same_job(const record::Launcher& one, const record::Launcher& other) {
   return one.system == other.system && one.job == other.job;
@@ -48,7 +50,7 @@ std::optional<sys::WallTime> History::next_start() const {
   return entries.empty() ? std::nullopt : std::optional{entries.back().started_at};
 }
 
-std::optional<Run> History::pop_record(Host& host) {
+std::optional<RunRecord> History::pop_record(Host& host) {
   const Entry entry = std::move(host.entries.back());
   host.entries.pop_back();
   if (!host.newest) return store_->read(entry);
@@ -56,7 +58,7 @@ std::optional<Run> History::pop_record(Host& host) {
   return std::move(*run);
 }
 
-std::optional<Run> History::pop(Host& host) {
+std::optional<RunRecord> History::pop(Host& host) {
   auto run = pop_record(host);
   while (run && is_allocation(*run) && !host.entries.empty()) {
     const auto launcher = store_->launcher(host.entries.back());
@@ -66,7 +68,7 @@ std::optional<Run> History::pop(Host& host) {
   return run;
 }
 
-bool History::newest_belongs_to(Host& host, const Run& run) {
+bool History::newest_belongs_to(Host& host, const RunRecord& run) {
   const Entry& entry = host.entries.back();
   if (run.launcher) {
     const auto launcher = host.newest ? host.newest->launcher : store_->launcher(entry);
@@ -74,18 +76,18 @@ bool History::newest_belongs_to(Host& host, const Run& run) {
   }
   if (!host.newest) {
     if (store_->changed_at(entry) + kLongestSilence + kClockSkew < run.started_at) return false;
-    if (auto read = store_->read(entry)) host.newest = std::make_unique<Run>(std::move(*read));
+    if (auto read = store_->read(entry)) host.newest = std::make_unique<RunRecord>(std::move(*read));
   }
   // It started no later than `run` did.
   return host.newest && reach(*host.newest) + kClockSkew >= run.started_at;
 }
 
-std::optional<Run> History::take() {
+std::optional<RunRecord> History::take() {
   if (!next_start()) return std::nullopt;
   Host& first = hosts_[newest_host()];
   auto newest = pop(first);
   if (!newest) return std::nullopt;
-  std::vector<Run> parts;
+  std::vector<RunRecord> parts;
   parts.push_back(std::move(*newest));
   // A host's own order is right whatever its clock says, so its newest run is the only candidate.
   for (Host& host : hosts_) {
@@ -101,8 +103,8 @@ std::optional<Run> History::take() {
   return merge(std::move(parts));
 }
 
-std::vector<Run> find_runs(const Store& store, const std::string& job, const std::optional<std::string>& id,
-                           size_t count) {
+std::vector<RunRecord> find_runs(const Store& store, const std::string& job,
+                                 const std::optional<std::string>& id, size_t count) {
   // An allocation is made of any number of records.
   const bool is_slurms = job.starts_with(kSlurmPrefix);
   std::vector<Entry> entries =
@@ -116,11 +118,12 @@ std::vector<Run> find_runs(const Store& store, const std::string& job, const std
     if (!is_slurms && std::ranges::count(entries, own->host, &Entry::host) == std::ssize(entries))
       std::erase_if(entries, [&](const Entry& entry) { return entry.file > own->file; });
   }
-  std::vector<Run> runs;
+  std::vector<RunRecord> runs;
   History history{store, std::move(entries)};
   while (runs.empty() && history.next_start()) {
     auto run = history.take();
-    if (run && (!id || std::ranges::count(run->hosts(), *id, &Run::id) > 0)) runs.push_back(std::move(*run));
+    if (run && (!id || std::ranges::count(run->hosts(), *id, &RunRecord::id) > 0))
+      runs.push_back(std::move(*run));
   }
   // It is an earlier part of an allocation.
   if (auto part = runs.empty() && own ? store.read(*own) : std::nullopt) runs.push_back(std::move(*part));
@@ -134,14 +137,14 @@ std::vector<Run> find_runs(const Store& store, const std::string& job, const std
   return runs;
 }
 
-std::optional<Run> find_run(const Store& store, const std::string& job,
-                            const std::optional<std::string>& id) {
-  std::vector<Run> runs = find_runs(store, job, id, 1);
+std::optional<RunRecord> find_run(const Store& store, const std::string& job,
+                                  const std::optional<std::string>& id) {
+  std::vector<RunRecord> runs = find_runs(store, job, id, 1);
   return runs.empty() ? std::nullopt : std::optional{std::move(runs.front())};
 }
 
 void each_run(const Store& store, const Selection& selection, const Complain& complain,
-              const std::function<bool(Run)>& visit) {
+              const std::function<bool(RunRecord)>& visit) {
   std::vector<Waiting> queue;
   if (selection.job) {
     queue.push_back({sys::WallTime::max(), sys::label(*selection.job)});
@@ -154,7 +157,7 @@ void each_run(const Store& store, const Selection& selection, const Complain& co
   while (!queue.empty() && queue.front().start >= selection.since) {
     std::ranges::pop_heap(queue, {}, &Waiting::start);
     Waiting& next = queue.back();
-    std::optional<Run> run;
+    std::optional<RunRecord> run;
     try {
       if (next.history) {
         run = next.history->take();

@@ -18,28 +18,29 @@ class History {
   // When the next run's newest part started; nothing if no run is left.
   [[nodiscard]] std::optional<sys::WallTime> next_start() const;
   // Nothing if its record has been removed. A record that makes this throw is not tried again.
-  std::optional<Run> take();
+  std::optional<RunRecord> take();
 
  private:
   struct Host {
-    std::vector<Entry> entries;   // Oldest first.
-    std::unique_ptr<Run> newest;  // The last of them, if it has been read.
+    std::vector<Entry> entries;         // Oldest first.
+    std::unique_ptr<RunRecord> newest;  // The last of them, if it has been read.
   };
 
   [[nodiscard]] size_t newest_host() const;
-  std::optional<Run> pop_record(Host& host);
-  std::optional<Run> pop(Host& host);
-  bool newest_belongs_to(Host& host, const Run& run);
+  std::optional<RunRecord> pop_record(Host& host);
+  std::optional<RunRecord> pop(Host& host);
+  bool newest_belongs_to(Host& host, const RunRecord& run);
 
   const Store* store_;
   std::vector<Host> hosts_;
 };
 
 // The job's run with this id, on whichever host; with no id, its latest.
-std::optional<Run> find_run(const Store& store, const std::string& job, const std::optional<std::string>& id);
+std::optional<RunRecord> find_run(const Store& store, const std::string& job,
+                                  const std::optional<std::string>& id);
 // The same, followed by the runs before it, up to `count` in all.
-std::vector<Run> find_runs(const Store& store, const std::string& job, const std::optional<std::string>& id,
-                           size_t count);
+std::vector<RunRecord> find_runs(const Store& store, const std::string& job,
+                                 const std::optional<std::string>& id, size_t count);
 
 struct Selection {
   std::optional<std::string> job;
@@ -50,7 +51,7 @@ struct Selection {
 
 // Visits runs, newest first, for as long as `visit` returns true.
 void each_run(const Store& store, const Selection& selection, const Complain& complain,
-              const std::function<bool(Run)>& visit);
+              const std::function<bool(RunRecord)>& visit);
 
 // The name of the job that is this task of a Slurm array, as in "slurm-7_1", or else `name` itself.
 std::string job_with_alias(const Store& store, const std::string& name);

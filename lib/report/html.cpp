@@ -70,11 +70,11 @@ std::string html_table(const Table& table) {
   return html + "</tr>\n</table></section>\n";
 }
 
-std::string charts(const Run& run) {
+std::string charts(const RunRecord& run) {
   if (run.parts.empty()) return chart_html(run);
   const auto hosts = neediest_first(run);
   std::string html;
-  for (const Run* part : std::span{hosts}.first(std::min(hosts.size(), kMostCharts))) {
+  for (const RunRecord* part : std::span{hosts}.first(std::min(hosts.size(), kMostCharts))) {
     html += element("h2", "", "Host " + part->host) + chart_html(*part);
   }
   if (hosts.size() > kMostCharts) {
@@ -97,7 +97,7 @@ std::string html_escaped(std::string_view text) {
   return html;
 }
 
-std::string report_html(const Run& run) {
+std::string report_html(const RunRecord& run) {
   const auto outcome = run.outcome();
   std::string html{kHead};
   html += element("title", "", headline(run)) + "\n</head>\n<body>\n";

@@ -8,6 +8,6 @@ namespace jobhook::report {
 std::string html_escaped(std::string_view text);
 
 // One page that runs no script and fetches nothing.
-std::string report_html(const Run& run);
+std::string report_html(const RunRecord& run);
 
 }  // namespace jobhook::report

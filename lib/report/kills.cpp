@@ -59,8 +59,10 @@ Peers peers_of(const Kill& kill) {
 }
 
 // Who had the memory matters only where steps share the limit.
-std::string steps_text(const Run& run, const Kill& kill) {
-  if (kill.held.size() < 2 || kill.limit_level == "step" || kill.limit_level == "container") return {};
+std::string steps_text(const RunRecord& run, const Kill& kill) {
+  if (kill.held.size() < 2 || kill.limit_level == record::LimitLevel::kStep ||
+      kill.limit_level == record::LimitLevel::kContainer)
+    return {};
   std::vector<std::string> steps;
   std::vector<std::string> sizes;
   bool are_steps = true;
@@ -83,7 +85,8 @@ std::string steps_text(const Run& run, const Kill& kill) {
 std::string limit_text(const Kill& kill) {
   if (!kill.limit_level) return "it ran out of memory, under a limit that is not known";
   const std::string limit = kill.limit ? size_text(kill.limit) + " limit" : "memory limit";
-  if (kill.limit_level != "outside") return fmt::format("the {}'s {} was reached", *kill.limit_level, limit);
+  if (kill.limit_level != record::LimitLevel::kOutside)
+    return fmt::format("the {}'s {} was reached", record::name_of(*kill.limit_level), limit);
   return kill.limit ? fmt::format("a {} outside the job was reached", limit)
                     : "memory ran out outside the job, in the host or an enclosing cgroup";
 }
@@ -103,7 +106,9 @@ std::string victim_text(const Kill& kill) {
          (details.empty() ? "" : fmt::format(" ({})", fmt::join(details, ", ")));
 }
 
-std::string cause_text(const Run& run, const Kill& kill) { return limit_text(kill) + steps_text(run, kill); }
+std::string cause_text(const RunRecord& run, const Kill& kill) {
+  return limit_text(kill) + steps_text(run, kill);
+}
 
 record::Process largest_other(const Kill& kill) { return sizeable_others(kill).at(0); }
 

@@ -12,7 +12,7 @@ namespace jobhook::report {
 std::string victim_text(const Kill& kill);
 
 // "the job's 4.0 GiB limit was reached", with the steps that shared it.
-std::string cause_text(const Run& run, const Kill& kill);
+std::string cause_text(const RunRecord& run, const Kill& kill);
 
 // What had most of the memory, where that was not the victim.
 enum class Holder { kVictim, kSharedMemory, kKernel, kSameProgram, kOtherProcess };

@@ -45,7 +45,7 @@ std::string markdown_table(const Table& table) {
   return text + "\n";
 }
 
-std::string report_markdown(const Run& run, bool with_processes) {
+std::string report_markdown(const RunRecord& run, bool with_processes) {
   std::string text = fmt::format("## {}\n", markdown_escaped(headline(run)));
   for (const std::string& sentence : explanation(run))
     text += fmt::format("\n{}\n", markdown_escaped(sentence));

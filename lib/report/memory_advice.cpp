@@ -28,31 +28,31 @@ constexpr double kNotableStall = 0.02;  // Of the job's time.
 double real(std::optional<uint64_t> bytes) { return static_cast<double>(bytes.value_or(0)); }
 
 // Whatever has a memory limit, or could have: the job, a step, a container, or Slurm's job around them all.
-struct Subject {
+struct Advisee {
   std::string name;  // To start a sentence.
-  Setting setting;
+  LimitSetting setting;
   std::optional<uint64_t> limit;
   record::Usage usage;
-  std::vector<const Task*> tasks;
+  std::vector<const TaskRecord*> tasks;
   const Kill* kill = nullptr;  // The first that its own limit caused.
   EarlierRuns earlier;
 };
 
-bool has_uncounted_memory(const Task* task) { return task->end && task->end->uncounted_memory; }
+bool has_uncounted_memory(const TaskRecord* task) { return task->end && task->end->uncounted_memory; }
 
 bool was_squeezed(const record::MemoryUsage& memory, std::optional<uint64_t> limit) {
   return memory.limit_hits > 0U || (limit && memory.peak >= limit);
 }
 
 // Any limit that bit has held down the peaks of the levels above and below it too.
-bool are_peaks_true(const Run& run) {
+bool are_peaks_true(const RunRecord& run) {
   const auto tasks = run.tasks();
   const auto squeezed = [](const Level& level) {
     return was_squeezed(level.usage.memory, level.limits.memory);
   };
   return !tasks.empty() && !squeezed(run) && std::ranges::none_of(run.steps, squeezed) &&
          std::ranges::none_of(tasks,
-                              [](const Task* task) {
+                              [](const TaskRecord* task) {
                                 return was_squeezed(task->usage.memory, task->memory_limit()) ||
                                        has_uncounted_memory(task);
                               }) &&
@@ -81,7 +81,7 @@ std::optional<std::string> remedy_for(const Kill& kill) {
   return std::nullopt;
 }
 
-std::string after_kill(const Subject& subject) {
+std::string after_kill(const Advisee& subject) {
   if (!subject.limit) return fmt::format("{} needs a higher {}.", subject.name, subject.setting.name());
   const double limit = real(subject.limit);
   const EarlierRuns& earlier = subject.earlier;
@@ -100,7 +100,7 @@ std::string after_kill(const Subject& subject) {
                      subject.setting.raise_to(2 * limit), earlier.count > 0 ? growth : "");
 }
 
-std::string after_reclaim(const Subject& subject, double seconds) {
+std::string after_reclaim(const Advisee& subject, double seconds) {
   const record::MemoryUsage& memory = subject.usage.memory;
   const auto stall = subject.usage.pressure.memory_seconds;
   const bool stalled = stall > kNotableStall * seconds;
@@ -118,13 +118,13 @@ std::string after_reclaim(const Subject& subject, double seconds) {
                      subject.setting.raise_to(1.5 * real(subject.limit)));
 }
 
-std::string peak_text(const Subject& subject) {
+std::string peak_text(const Advisee& subject) {
   const record::MemoryUsage& memory = subject.usage.memory;
   const auto peak = memory.peak ? memory.peak : memory.peak_without_cache;
   const bool is_much_cache =
       memory.peak_without_cache && real(memory.peak_without_cache) < kNearlyFull * real(peak);
   const bool has_outer_limit = std::ranges::any_of(
-      subject.tasks, [](const Task* task) { return task->visible_memory_limit().has_value(); });
+      subject.tasks, [](const TaskRecord* task) { return task->visible_memory_limit().has_value(); });
   std::string text =
       subject.limit ? fmt::format("{} left most of its {} limit unused: it peaked at ", subject.name,
                                   size_text(subject.limit))
@@ -137,7 +137,7 @@ std::string peak_text(const Subject& subject) {
                      size_text(subject.earlier.peak));
 }
 
-std::optional<std::string> after_pass(const Run& run, const Subject& subject) {
+std::optional<std::string> after_pass(const RunRecord& run, const Advisee& subject) {
   const auto need = need_of(run, subject.usage.memory, subject.tasks);
   const double most = std::max(real(subject.usage.memory.peak), real(subject.earlier.peak));
   if (!need || (subject.limit && most > real(subject.limit) / 2)) return std::nullopt;
@@ -154,15 +154,16 @@ std::optional<std::string> after_pass(const Run& run, const Subject& subject) {
   if (!is_lower) return text + " So keep the limit as it is.";
   text += fmt::format(" {} for {}.", run.outcome() == Outcome::kCompleted ? "Ask" : "If it succeeded, ask",
                       subject.setting.at(bytes));
-  if (std::ranges::any_of(subject.tasks, [&](const Task* task) { return !sees_limits(run, *task); }))
+  if (std::ranges::any_of(subject.tasks, [&](const TaskRecord* task) { return !sees_limits(run, *task); }))
     text += " With no cgroup, files that it wrote to a tmpfs of the host's were not counted.";
   return text;
 }
 
 // The one whose limit the task's programs size themselves by, if any is. They go from the outermost inwards.
-const Subject* tightest_around(const Run& run, const Task& task, const std::vector<Subject>& subjects) {
-  const Subject* tightest = nullptr;
-  for (const Subject& subject : subjects) {
+const Advisee* tightest_around(const RunRecord& run, const TaskRecord& task,
+                               const std::vector<Advisee>& subjects) {
+  const Advisee* tightest = nullptr;
+  for (const Advisee& subject : subjects) {
     if (subject.limit && (tightest == nullptr || subject.limit <= tightest->limit) &&
         sys::has(subject.tasks, &task))
       tightest = &subject;
@@ -172,20 +173,20 @@ const Subject* tightest_around(const Run& run, const Task& task, const std::vect
   return is_seen && sees_limits(run, task) ? tightest : nullptr;
 }
 
-std::string heap_remedy(const HeapUse& heap, double room, const Subject* subject) {
+std::string heap_remedy(const HeapUse& heap, double room, const Advisee* subject) {
   if (subject == nullptr || heap.limit_for(2 * room) <= real(subject->limit))
     return fmt::format("raise {}", heap.option());
   return fmt::format("set its size with {}, or {}", heap.option(),
                      subject->setting.raise_to(heap.limit_for(2 * room)));
 }
 
-std::optional<std::string> after_full_heap(const Run& run, const std::vector<Subject>& subjects) {
+std::optional<std::string> after_full_heap(const RunRecord& run, const std::vector<Advisee>& subjects) {
   std::optional<std::string> guess;
-  for (const Task* task : run.tasks()) {
+  for (const TaskRecord* task : run.tasks()) {
     const bool has_failed =
         task->failed() || (task->end && task->end->stopped_by == record::StopReason::kTimeout);
     for (const HeapUse& heap : has_failed ? heaps_of(*task) : std::vector<HeapUse>{}) {
-      const Subject* subject = tightest_around(run, *task, subjects);
+      const Advisee* subject = tightest_around(run, *task, subjects);
       const auto room = heap.room_under(subject != nullptr ? subject->limit : task->visible_memory_limit());
       if (!room) continue;
       const std::string text =
@@ -203,24 +204,25 @@ std::optional<std::string> after_full_heap(const Run& run, const std::vector<Sub
 }
 
 template <typename Matches>
-const Kill* first_kill(const Run& run, Matches matches) {
+const Kill* first_kill(const RunRecord& run, Matches matches) {
   const auto found = std::ranges::find_if(run.oom_kills, matches);
   return found == run.oom_kills.end() ? nullptr : &*found;
 }
 
-Subject subject_of(std::string name, Setting setting, const Level& level, std::vector<const Task*> tasks,
-                   const Kill* kill) {
+Advisee subject_of(std::string name, LimitSetting setting, const Level& level,
+                   std::vector<const TaskRecord*> tasks, const Kill* kill) {
   const bool has_kills_limit = kill != nullptr && kill->limit && level.limit_changes.empty();
   return {std::move(name), std::move(setting), has_kills_limit ? kill->limit : level.limits.memory,
           level.usage,     std::move(tasks),   kill};
 }
 
 // A container that has been restarted counts once, by its first kill or else its last start.
-void add_containers(const Run& run, std::vector<Subject>& subjects) {
-  std::map<std::string, Subject> by_name;
-  for (const Task* task : run.tasks()) {
+void add_containers(const RunRecord& run, std::vector<Advisee>& subjects) {
+  std::map<std::string, Advisee> by_name;
+  for (const TaskRecord* task : run.tasks()) {
     const Kill* kill = first_kill(run, [&](const Kill& one) {
-      return one.limit_level == "container" && one.step == task->start.step && one.task == task->start.task;
+      return one.limit_level == record::LimitLevel::kContainer && one.step == task->start.step &&
+             one.task == task->start.task;
     });
     const auto limit = kill != nullptr && kill->limit ? kill->limit : task->memory_limit();
     if (!limit && kill == nullptr) continue;
@@ -228,23 +230,24 @@ void add_containers(const Run& run, std::vector<Subject>& subjects) {
         task->start.name ? "Container " + *task->start.name : "The container of step " + task->start.step;
     if (by_name.contains(name) && by_name.at(name).kill != nullptr) continue;
     by_name.insert_or_assign(
-        name, Subject{name, Setting::memory_of_container(run, *task), limit, task->usage, {task}, kill});
+        name, Advisee{name, LimitSetting::memory_of_container(run, *task), limit, task->usage, {task}, kill});
   }
   for (auto& [name, subject] : by_name) subjects.push_back(std::move(subject));
 }
 
-std::vector<Subject> subjects_of(const Run& run) {
-  std::vector<Subject> subjects{
-      subject_of("The job", Setting::of_job(run, "memory"), run, run.tasks(),
-                 first_kill(run, [](const Kill& kill) { return kill.limit_level == "job"; }))};
+std::vector<Advisee> subjects_of(const RunRecord& run) {
+  std::vector<Advisee> subjects{subject_of(
+      "The job", LimitSetting::of_job(run, "memory"), run, run.tasks(),
+      first_kill(run, [](const Kill& kill) { return kill.limit_level == record::LimitLevel::kJob; }))};
   subjects.front().earlier = run.earlier;
   for (const Step& step : run.steps) {
     if (!step.limits.memory) continue;
-    std::vector<const Task*> tasks;
-    for (const Task& task : step.tasks) tasks.push_back(&task);
-    subjects.push_back(subject_of(step.subject(), Setting::of_step(run, step, "memory"), step,
+    std::vector<const TaskRecord*> tasks;
+    for (const TaskRecord& task : step.tasks) tasks.push_back(&task);
+    subjects.push_back(subject_of(step.subject(), LimitSetting::of_step(run, step, "memory"), step,
                                   std::move(tasks), first_kill(run, [&](const Kill& kill) {
-                                    return kill.limit_level == "step" && kill.step == step.name;
+                                    return kill.limit_level == record::LimitLevel::kStep &&
+                                           kill.step == step.name;
                                   })));
   }
   add_containers(run, subjects);
@@ -252,14 +255,14 @@ std::vector<Subject> subjects_of(const Run& run) {
 }
 
 // After a failure the peak is that of a part of the work, so only more is ever advised.
-Sentences advice_on_subjects(const Run& run, const std::vector<Subject>& subjects) {
+Sentences advice_on_subjects(const RunRecord& run, const std::vector<Advisee>& subjects) {
   const auto outcome = run.outcome();
   const bool has_passed =
       (outcome == Outcome::kCompleted || outcome == Outcome::kUnknown) && are_peaks_true(run);
   if (auto sentence = outcome && run.oom_kills.empty() ? after_full_heap(run, subjects) : std::nullopt)
     return {std::move(*sentence)};
   Sentences all;
-  for (const Subject& subject : subjects) {
+  for (const Advisee& subject : subjects) {
     if (subject.kill != nullptr) {
       all.push_back(after_kill(subject));
     } else if (subject.limit && was_squeezed(subject.usage.memory, subject.limit) && run.oom_kills.empty()) {
@@ -272,8 +275,8 @@ Sentences advice_on_subjects(const Run& run, const std::vector<Subject>& subject
 }
 
 // Slurm's limit is the one to change, and it holds the script and the engine too.
-Sentences advice_on_allocation(const Run& run) {
-  const Setting setting = Setting::memory_of_allocation();
+Sentences advice_on_allocation(const RunRecord& run) {
+  const LimitSetting setting = LimitSetting::memory_of_allocation();
   const auto limit = run.oom_kills.empty() ? run.limits.memory : run.oom_kills.back().limit;
   const double peak = real(run.allocation_peak);
   Sentences all;
@@ -297,51 +300,54 @@ Sentences advice_on_allocation(const Run& run) {
   return all;
 }
 
-bool is_held_by_slurm(const Run& run) {
+bool is_held_by_slurm(const RunRecord& run) {
   return is_allocation(run) && run.allocation_peak &&
          std::ranges::none_of(run.oom_kills, [](const Kill& kill) {
-           return kill.limit_level == "container" || kill.limit_level == "user";
+           return kill.limit_level == record::LimitLevel::kContainer ||
+                  kill.limit_level == record::LimitLevel::kUser;
          });
 }
 
 }  // namespace
 
-Sentences memory_advice(const Run& run) {
+Sentences memory_advice(const RunRecord& run) {
   if (!run.escapes.empty()) return {};  // No size follows from a part of the work.
   return is_held_by_slurm(run) ? advice_on_allocation(run) : advice_on_subjects(run, subjects_of(run));
 }
 
-Sentences advice_on_limits_around(const Run& run) {
+Sentences advice_on_limits_around(const RunRecord& run) {
   if (std::ranges::any_of(run.hosts(), is_held_by_slurm)) return {};
   const bool is_in_pod =
-      std::ranges::any_of(run.tasks(), [](const Task* task) { return task->start.pod.has_value(); });
+      std::ranges::any_of(run.tasks(), [](const TaskRecord* task) { return task->start.pod.has_value(); });
   Sentences all;
-  const auto add = [&](std::string_view level, const char* advice) {
+  const auto add = [&](record::LimitLevel level, const char* advice) {
     const Kill* kill = first_kill(run, [&](const Kill& one) { return one.limit_level == level; });
     if (kill == nullptr) return;
-    if (const auto remedy = level == "container" ? std::nullopt : remedy_for(*kill))
+    if (const auto remedy = level == record::LimitLevel::kContainer ? std::nullopt : remedy_for(*kill))
       all.push_back(*remedy + ".");
     all.emplace_back(advice);
   };
   // A runtime can't tell the two apart.
   if (is_in_pod)
-    add("container",
+    add(record::LimitLevel::kContainer,
         "If the container has that limit from its pod, raise the pod's spec.resources.limits.memory.");
-  add("user",
+  add(record::LimitLevel::kUser,
       "The user_memory setting caps all of this user's jobs together: run fewer at once, or raise it.");
   if (is_in_pod) {
-    add("outside",
+    add(record::LimitLevel::kOutside,
         "The pod ran out of memory, or else its node did: raise the pod's spec.resources.limits.memory, or "
         "with none, its containers' limits.");
   } else if (run.launcher && run.launcher->system == "slurm") {
-    add("outside", "The Slurm job ran out of memory, with its script and all its containers: raise --mem.");
+    add(record::LimitLevel::kOutside,
+        "The Slurm job ran out of memory, with its script and all its containers: raise --mem.");
   } else {
-    add("outside", "A higher limit would not have helped: the host or an enclosing cgroup needs more room.");
+    add(record::LimitLevel::kOutside,
+        "A higher limit would not have helped: the host or an enclosing cgroup needs more room.");
   }
   return all;
 }
 
-void include_earlier_run(EarlierRuns& earlier, const Run& run) {
+void include_earlier_run(EarlierRuns& earlier, const RunRecord& run) {
   record::MemoryUsage memory = run.usage.memory;
   if (run.outcome() != Outcome::kCompleted || !run.parts.empty() || !run.escapes.empty() ||
       !memory.peak_without_cache || std::ranges::any_of(run.tasks(), has_uncounted_memory))

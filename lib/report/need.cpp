@@ -18,18 +18,18 @@ constexpr double kMostForOverlap = 1.6;
 
 }  // namespace
 
-bool sees_limits(const Run& run, const Task& task) {
+bool sees_limits(const RunRecord& run, const TaskRecord& task) {
   return !sys::has(task.start.tracking, "process-tree") || is_allocation(run);
 }
 
-std::optional<Need> need_of(const Run& run, const record::MemoryUsage& memory,
-                            const std::vector<const Task*>& tasks) {
+std::optional<Need> need_of(const RunRecord& run, const record::MemoryUsage& memory,
+                            const std::vector<const TaskRecord*>& tasks) {
   const auto peak = static_cast<double>(memory.peak.value_or(memory.peak_without_cache.value_or(0)));
   const double own = memory.peak_without_cache ? static_cast<double>(*memory.peak_without_cache) : peak;
   if (own < kLeastLimit) return std::nullopt;
 
   std::vector<record::Process> processes;
-  for (const Task* task : tasks) {
+  for (const TaskRecord* task : tasks) {
     if (task->processes) processes.insert(processes.end(), task->processes->begin(), task->processes->end());
   }
   // The kernel drops cache to make room, but a program crawls without the files that it has mapped.
@@ -40,7 +40,7 @@ std::optional<Need> need_of(const Run& run, const record::MemoryUsage& memory,
   need.bytes = std::max(need.bytes, std::min(static_cast<double>(unluckiest_peak(std::move(processes))),
                                              kMostForOverlap * own));
 
-  for (const Task* task : tasks) {
+  for (const TaskRecord* task : tasks) {
     for (const HeapUse& heap : sees_limits(run, *task) ? heaps_of(*task) : std::vector<HeapUse>{}) {
       if (heap.limit_needed() > need.bytes) need = {heap.limit_needed(), heap};
     }

@@ -16,10 +16,10 @@ struct Need {
 
 // `memory` is that of the job, a step or a task, and `tasks` are those in it. Nothing if it has no peak, or
 // did so little that its real work must have been elsewhere.
-std::optional<Need> need_of(const Run& run, const record::MemoryUsage& memory,
-                            const std::vector<const Task*>& tasks);
+std::optional<Need> need_of(const RunRecord& run, const record::MemoryUsage& memory,
+                            const std::vector<const TaskRecord*>& tasks);
 
 // Whether the task's programs could see the job's limits. With no cgroup, they size themselves to the host.
-bool sees_limits(const Run& run, const Task& task);
+bool sees_limits(const RunRecord& run, const TaskRecord& task);
 
 }  // namespace jobhook::report

@@ -15,6 +15,6 @@ struct Obstacle {
 };
 
 // The gravest first.
-std::vector<Obstacle> obstacles(const Run& run);
+std::vector<Obstacle> obstacles(const RunRecord& run);
 
 }  // namespace jobhook::report

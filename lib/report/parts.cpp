@@ -11,48 +11,50 @@
 namespace jobhook::report {
 namespace {
 
-using Part = Task::Part;
-using Tasks = std::vector<Task*>;
+using Part = TaskRecord::Part;
+using Tasks = std::vector<TaskRecord*>;
 
 // A kubelet stops a sidecar once the others have ended, and by default kills it 30 s later.
 constexpr sys::Duration kLongestWindDown = 60s;
 
-sys::WallTime start_of(const Task& task) { return task.started_at.value_or(sys::WallTime::min()); }
-sys::WallTime end_of(const Task& task) { return task.ended_at.value_or(sys::WallTime::max()); }
+sys::WallTime start_of(const TaskRecord& task) { return task.started_at.value_or(sys::WallTime::min()); }
+sys::WallTime end_of(const TaskRecord& task) { return task.ended_at.value_or(sys::WallTime::max()); }
 
-bool overlap(const Task& one, const Task& other) {
+bool overlap(const TaskRecord& one, const TaskRecord& other) {
   return std::max(start_of(one), start_of(other)) <= std::min(end_of(one), end_of(other));
 }
 
 // A command at the top answers for the containers and the commands that run while it does.
-bool is_top_command(const Task& task) { return task.start.command && task.start.is_nested != true; }
-bool can_be_beneath_command(const Task& task) { return task.start.container || task.start.is_nested == true; }
+bool is_top_command(const TaskRecord& task) { return task.start.command && task.start.is_nested != true; }
+bool can_be_beneath_command(const TaskRecord& task) {
+  return task.start.container || task.start.is_nested == true;
+}
 
 // As an engine's `stop` or `rm --force` leaves a container.
-bool has_code_of_a_stop(const Task& task) {
+bool has_code_of_a_stop(const TaskRecord& task) {
   if (!task.start.container || !task.end || task.end->stopped_by) return false;
   const int signal = task.end->exit_code.value_or(0) - 128;
   return signal == SIGTERM || signal == SIGKILL;
 }
 
-bool ended_by_itself(const Task& task) {
+bool ended_by_itself(const TaskRecord& task) {
   return task.end && !task.end->stopped_by && !task.end->lost && !has_code_of_a_stop(task);
 }
 
 // For a task that the command started, or that ran beside it.
-bool was_stopped_after(const Task& task, const Task& command) {
+bool was_stopped_after(const TaskRecord& task, const TaskRecord& command) {
   return task.end->stopped_by == record::StopReason::kOwner || end_of(command) <= end_of(task) ||
          command.end->exit_code == 0;
 }
 
 // A command is the work, unless it is plainly not.
-bool looks_like_service(const Task& task) {
+bool looks_like_service(const TaskRecord& task) {
   if (task.start.command) return task.start.is_owner != true && was_only_serving(task);
   return !task.was_cancelled() || !was_unfinished(task);
 }
 
 // Where nothing says which of two tasks is the work: a service starts first, and is stopped last.
-bool has_outlasted(const Task& task, const Task& work) {
+bool has_outlasted(const TaskRecord& task, const TaskRecord& work) {
   const bool is_in_same_pod = task.start.pod && task.start.pod == work.start.pod;
   const bool is_peer =
       !is_in_same_pod && (task.start.step == work.start.step || task.start.rank || task.start.pod);
@@ -60,10 +62,10 @@ bool has_outlasted(const Task& task, const Task& work) {
   return task.was_cancelled() || end_of(task) - end_of(work) <= kLongestWindDown;
 }
 
-bool is_service(const Task& task, const Tasks& finished) {
+bool is_service(const TaskRecord& task, const Tasks& finished) {
   if (!task.was_cancelled() && !has_code_of_a_stop(task)) return false;
   const bool may_serve = looks_like_service(task);
-  return std::ranges::any_of(finished, [&](const Task* work) {
+  return std::ranges::any_of(finished, [&](const TaskRecord* work) {
     const bool is_its_command =
         work->start.is_owner == true || (is_top_command(*work) && can_be_beneath_command(task));
     return is_its_command && task.was_cancelled() ? overlap(task, *work) && was_stopped_after(task, *work)
@@ -73,11 +75,11 @@ bool is_service(const Task& task, const Tasks& finished) {
 
 // A kubelet restarts a container by making another of the same name.
 void set_aside_retried(const Tasks& tasks) {
-  std::map<std::string, Task*> latest;
-  for (Task* task : tasks) {
+  std::map<std::string, TaskRecord*> latest;
+  for (TaskRecord* task : tasks) {
     const record::TaskStart& start = task->start;
     if (!start.container) continue;
-    Task*& last = latest[start.pod && start.name ? *start.pod + "/" + *start.name : *start.container];
+    TaskRecord*& last = latest[start.pod && start.name ? *start.pod + "/" + *start.name : *start.container];
     if (last != nullptr && last->failed()) last->part = Part::kAside;
     last = task;
   }
@@ -87,13 +89,13 @@ void set_aside_retried(const Tasks& tasks) {
 void defer_to_commands(const Tasks& tasks) {
   Tasks commands;
   std::ranges::copy_if(tasks, std::back_inserter(commands),
-                       [](const Task* task) { return is_top_command(*task); });
-  const bool may_have_failed = std::ranges::any_of(commands, [](const Task* command) {
+                       [](const TaskRecord* task) { return is_top_command(*task); });
+  const bool may_have_failed = std::ranges::any_of(commands, [](const TaskRecord* command) {
     return command->part == Part::kWork && (!command->end || command->failed());
   });
-  for (Task* task : tasks) {
+  for (TaskRecord* task : tasks) {
     if (!can_be_beneath_command(*task) || task->was_cancelled() || task->part != Part::kWork ||
-        std::ranges::none_of(commands, [&](const Task* command) { return overlap(*task, *command); }))
+        std::ranges::none_of(commands, [&](const TaskRecord* command) { return overlap(*task, *command); }))
       continue;
     task->part = may_have_failed && !has_code_of_a_stop(*task) ? Part::kHelper : Part::kAside;
   }
@@ -101,17 +103,18 @@ void defer_to_commands(const Tasks& tasks) {
 
 }  // namespace
 
-void assign_parts(Run& run) {
+void assign_parts(RunRecord& run) {
   Tasks tasks;
   for (Step& step : run.steps) {
-    for (Task& task : step.tasks) tasks.push_back(&task);
+    for (TaskRecord& task : step.tasks) tasks.push_back(&task);
   }
-  std::ranges::stable_sort(tasks, {}, &Task::started_at);
+  std::ranges::stable_sort(tasks, {}, &TaskRecord::started_at);
   set_aside_retried(tasks);
   Tasks finished;
-  std::ranges::copy_if(tasks, std::back_inserter(finished),
-                       [](const Task* task) { return task->part == Part::kWork && ended_by_itself(*task); });
-  for (Task* task : tasks) {
+  std::ranges::copy_if(tasks, std::back_inserter(finished), [](const TaskRecord* task) {
+    return task->part == Part::kWork && ended_by_itself(*task);
+  });
+  for (TaskRecord* task : tasks) {
     if (is_service(*task, finished)) task->part = Part::kAside;
   }
   defer_to_commands(tasks);

@@ -13,7 +13,7 @@
 namespace jobhook::report {
 namespace {
 
-Table notable_table(const Run& run, size_t longest_command) {
+Table notable_table(const RunRecord& run, size_t longest_command) {
   using Kind = Column::Kind;
   constexpr size_t kMostOfEach = 40;
   Table table{
@@ -31,7 +31,7 @@ Table notable_table(const Run& run, size_t longest_command) {
   return table;
 }
 
-Table stopped_table(const Run& run, size_t longest_command) {
+Table stopped_table(const RunRecord& run, size_t longest_command) {
   using Kind = Column::Kind;
   constexpr size_t kMostRows = 200;
   Table table{"Processes just before the stop",
@@ -40,7 +40,7 @@ Table stopped_table(const Run& run, size_t longest_command) {
                {"State", Kind::kWord},
                {"Waiting on", Kind::kName},
                {"Command", Kind::kName}}};
-  for (const Task* task : run.tasks()) {
+  for (const TaskRecord* task : run.tasks()) {
     if (!task->before_stop || table.rows.size() >= kMostRows) continue;
     const auto& processes = task->before_stop->processes;
     const std::vector<std::string> indents = tree_indents(processes);
@@ -55,10 +55,10 @@ Table stopped_table(const Run& run, size_t longest_command) {
 
 }  // namespace
 
-std::vector<StepsProcess> notable_processes(const Run& run, size_t most) {
+std::vector<StepsProcess> notable_processes(const RunRecord& run, size_t most) {
   std::vector<StepsProcess> all;
   for (const Step& step : run.steps) {
-    const auto take = [&](const Task& task) {
+    const auto take = [&](const TaskRecord& task) {
       for (const record::Process& process : task.processes.value_or(std::vector<record::Process>{}))
         all.push_back({process, step.name});
     };
@@ -107,7 +107,7 @@ uint64_t unluckiest_peak(std::vector<record::Process> processes) {
   return sum;
 }
 
-std::vector<Table> process_tables(const Run& run, size_t longest_command) {
+std::vector<Table> process_tables(const RunRecord& run, size_t longest_command) {
   std::vector<Table> tables{notable_table(run, longest_command), stopped_table(run, longest_command)};
   std::erase_if(tables, [](const Table& table) { return table.rows.empty(); });
   return tables;

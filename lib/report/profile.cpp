@@ -65,7 +65,7 @@ Profile profile_in(const Json& report) {
 
 }  // namespace
 
-Profile profile_of(const Run& run) { return profile_in(document(run)); }
+Profile profile_of(const RunRecord& run) { return profile_in(document(run)); }
 
 Profile parse_profile(std::string_view text, const std::string& subject) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))

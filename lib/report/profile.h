@@ -36,7 +36,7 @@ struct Profile {
   uint64_t unluckiest_peak = 0;
 };
 
-Profile profile_of(const Run& run);
+Profile profile_of(const RunRecord& run);
 // Each refuses what is no report. `subject` names the text in messages.
 Profile parse_profile(std::string_view text, const std::string& subject);
 Profile load_profile(const std::string& path);

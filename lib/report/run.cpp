@@ -73,10 +73,10 @@ void add_adopted_processes(Step& whole, const Step& part) {
   }
 }
 
-Outcome outcome_of(const Task& task) {
+Outcome outcome_of(const TaskRecord& task) {
   if (task.end && task.end->stopped_by == StopReason::kTimeout) return Outcome::kTimeout;
   if (task.end && task.end->stopped_by == StopReason::kOutOfMemory) return Outcome::kOutOfMemory;
-  if (task.part != Task::Part::kWork) return Outcome::kCompleted;
+  if (task.part != TaskRecord::Part::kWork) return Outcome::kCompleted;
   if (!task.end) return Outcome::kUnknown;
   if (task.was_cancelled()) return Outcome::kCancelled;
   if (task.end->lost) return Outcome::kLost;
@@ -86,32 +86,32 @@ Outcome outcome_of(const Task& task) {
 
 }  // namespace
 
-std::optional<std::string> Task::container_title() const {
+std::optional<std::string> TaskRecord::container_title() const {
   constexpr std::string_view kDefaultLibrary = "docker.io/library/";
   if (!start.name || !start.image) return start.name;
   return *start.name + " (" +
          start.image->substr(start.image->starts_with(kDefaultLibrary) ? kDefaultLibrary.size() : 0) + ")";
 }
 
-bool Task::is_sampled() const {
+bool TaskRecord::is_sampled() const {
   const auto way = start.enforcement.find("memory");
   return way != start.enforcement.end() && way->second == "sampled";
 }
 
-bool Task::was_cancelled() const {
+bool TaskRecord::was_cancelled() const {
   return end && (end->stopped_by == StopReason::kEnd || end->stopped_by == StopReason::kKill ||
                  end->stopped_by == StopReason::kOwner || end->stopped_by == StopReason::kSignal);
 }
 
-bool Task::failed() const {
+bool TaskRecord::failed() const {
   return part != Part::kAside && end && !end->stopped_by && end->exit_code.value_or(0) != 0;
 }
 
-std::optional<uint64_t> Task::memory_limit() const {
+std::optional<uint64_t> TaskRecord::memory_limit() const {
   return end && end->memory_limit ? end->memory_limit : start.memory_limit;
 }
 
-std::optional<uint64_t> Task::visible_memory_limit() const {
+std::optional<uint64_t> TaskRecord::visible_memory_limit() const {
   return sys::lesser(memory_limit(), end ? end->visible_memory_limit : std::nullopt);
 }
 
@@ -123,47 +123,49 @@ std::string Step::title() const {
 
 std::string Step::subject() const { return (title() == name ? "Step " : "Container ") + title(); }
 
-std::vector<const Task*> Run::tasks() const {
-  std::vector<const Task*> all;
+std::vector<const TaskRecord*> RunRecord::tasks() const {
+  std::vector<const TaskRecord*> all;
   for (const Step& step : steps) {
-    for (const Task& task : step.tasks) all.push_back(&task);
+    for (const TaskRecord& task : step.tasks) all.push_back(&task);
   }
   return all;
 }
 
-std::optional<Outcome> Run::outcome() const {
+std::optional<Outcome> RunRecord::outcome() const {
   if (!ended_at) return std::nullopt;
   if (timed_out || std::ranges::any_of(steps, &Step::timed_out)) return Outcome::kTimeout;
   const auto all = tasks();
   Outcome first = all.empty() ? Outcome::kUnknown : Outcome::kCompleted;
   if (lost) first = Outcome::kLost;
   if (!oom_kills.empty()) first = Outcome::kOutOfMemory;
-  for (const Task* task : all) first = std::min(first, outcome_of(*task));
+  for (const TaskRecord* task : all) first = std::min(first, outcome_of(*task));
   return first;
 }
 
-bool Run::oom_kills_complete() const {
-  if (!parts.empty()) return std::ranges::all_of(parts, &Run::oom_kills_complete);
-  const auto watched = [&](const Task& task) { return task.end ? task.end->oom_kills_complete : !ended_at; };
+bool RunRecord::oom_kills_complete() const {
+  if (!parts.empty()) return std::ranges::all_of(parts, &RunRecord::oom_kills_complete);
+  const auto watched = [&](const TaskRecord& task) {
+    return task.end ? task.end->oom_kills_complete : !ended_at;
+  };
   return !lost && warnings.empty() && std::ranges::all_of(steps, [&](const Step& step) {
     return std::ranges::all_of(step.tasks, watched) &&
            (!step.adopted || !step.adopted->end || watched(*step.adopted));
   });
 }
 
-uint64_t Run::leftover_count() const {
+uint64_t RunRecord::leftover_count() const {
   uint64_t count = 0;
-  for (const Task* task : tasks()) count += task->end ? task->end->leftover_count : 0;
+  for (const TaskRecord* task : tasks()) count += task->end ? task->end->leftover_count : 0;
   return count;
 }
 
-std::optional<uint64_t> Run::memory_asked() const {
+std::optional<uint64_t> RunRecord::memory_asked() const {
   if (limits.memory) return limits.memory;
   std::vector<std::pair<sys::WallTime, int64_t>> changes;
-  const auto add = [&](uint64_t limit, std::span<const Task> tasks) {
+  const auto add = [&](uint64_t limit, std::span<const TaskRecord> tasks) {
     auto first = sys::WallTime::max();
     auto last = sys::WallTime::min();
-    for (const Task& task : tasks) {
+    for (const TaskRecord& task : tasks) {
       first = std::min(first, task.started_at.value_or(started_at));
       last = std::max(last, task.ended_at.value_or(sys::WallTime::max() - 1ms) + 1ms);
     }
@@ -172,7 +174,8 @@ std::optional<uint64_t> Run::memory_asked() const {
   };
   for (const Step& step : steps) {
     if (step.limits.memory) add(*step.limits.memory, step.tasks);
-    for (const Task& task : step.limits.memory ? std::span<const Task>{} : std::span{step.tasks}) {
+    for (const TaskRecord& task :
+         step.limits.memory ? std::span<const TaskRecord>{} : std::span{step.tasks}) {
       if (!task.memory_limit()) return std::nullopt;
       add(*task.memory_limit(), {&task, 1});
     }
@@ -180,20 +183,20 @@ std::optional<uint64_t> Run::memory_asked() const {
   return changes.empty() ? std::nullopt : std::optional{highest_sum(std::move(changes))};
 }
 
-double Run::seconds() const {
+double RunRecord::seconds() const {
   // One host's start and another's end would differ by the skew of their clocks too.
   double longest = 0;
-  for (const Run& part : hosts()) {
+  for (const RunRecord& part : hosts()) {
     longest = std::max(longest, sys::seconds(part.ended_at.value_or(sys::wall_time()) - part.started_at));
   }
   return longest;
 }
 
-std::optional<double> Run::cpus() const {
+std::optional<double> RunRecord::cpus() const {
   return sys::lesser(limits.cpus, std::optional<double>{allocated_cpus});
 }
 
-std::optional<double> Run::cpu_efficiency() const {
+std::optional<double> RunRecord::cpu_efficiency() const {
   const double available = cpus().value_or(0) * seconds();
   const auto used = usage.cpu.seconds();
   return used && available > 0 ? std::optional{*used / available} : std::nullopt;
@@ -207,12 +210,12 @@ void include(record::Usage& whole, const record::Usage& part) {
   record::raise(whole.pids_peak, part.pids_peak);
 }
 
-Run merge(std::vector<Run> parts) {
+RunRecord merge(std::vector<RunRecord> parts) {
   if (parts.size() == 1) return std::move(parts.front());
-  Run whole = parts.front();
+  RunRecord whole = parts.front();
   std::map<std::string, size_t> step_at;
   for (const Step& step : whole.steps) step_at.emplace(step.name, step_at.size());
-  for (const Run& part : std::span{parts}.subspan(1)) {
+  for (const RunRecord& part : std::span{parts}.subspan(1)) {
     add_host(whole, part);
     whole.started_at = std::min(whole.started_at, part.started_at);
     whole.last_event_at = std::max(whole.last_event_at, part.last_event_at);

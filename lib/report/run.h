@@ -26,13 +26,13 @@ inline constexpr auto kOutcomeNames = std::to_array<std::string_view>(
     {"timeout", "out-of-memory", "cancelled", "lost", "failed", "unknown", "completed"});
 inline std::string_view name_of(Outcome outcome) { return kOutcomeNames.at(static_cast<size_t>(outcome)); }
 
-struct Sample {
+struct UsagePoint {
   sys::WallTime time;
   double bytes = 0;        // The most held since the last sample, without cache.
   double cpu_seconds = 0;  // So far.
 };
 
-struct Task {
+struct TaskRecord {
   // What its end says of the job's outcome.
   enum class Part {
     kWork,    // It decides that.
@@ -46,7 +46,7 @@ struct Task {
   std::optional<sys::WallTime> ended_at;
   std::optional<record::TaskEnd> end;
   record::Usage usage;
-  std::vector<Sample> samples;
+  std::vector<UsagePoint> samples;
   std::optional<std::vector<record::Process>> processes;
   std::optional<record::BeforeStop> before_stop;
   Part part = Part::kWork;
@@ -80,8 +80,8 @@ struct Level {
 
 struct Step : Level {
   std::string name;
-  std::vector<Task> tasks;
-  std::optional<Task> adopted;  // The extern step's processes, which are no task.
+  std::vector<TaskRecord> tasks;
+  std::optional<TaskRecord> adopted;  // The extern step's processes, which are no task.
 
   // A step's number says less than its container's name, and a name that the user gave says more.
   [[nodiscard]] bool is_numbered() const;
@@ -107,7 +107,7 @@ struct EarlierRuns {
   double need = 0;  // A limit that would do for all of them.
 };
 
-struct Run : Level {
+struct RunRecord : Level {
   std::string job;
   std::string id;
   uid_t uid = 0;
@@ -128,10 +128,12 @@ struct Run : Level {
   std::vector<record::NamedProcess> adopted;
   std::optional<record::Trace> trace;  // Of a merged run, the first traced host's.
   std::vector<std::string> warnings;   // Each tells of events that the record lacks.
-  std::vector<Run> parts;              // Empty unless it is merged from several hosts.
+  std::vector<RunRecord> parts;        // Empty unless it is merged from several hosts.
 
-  [[nodiscard]] std::span<const Run> hosts() const { return parts.empty() ? std::span{this, 1} : parts; }
-  [[nodiscard]] std::vector<const Task*> tasks() const;
+  [[nodiscard]] std::span<const RunRecord> hosts() const {
+    return parts.empty() ? std::span{this, 1} : parts;
+  }
+  [[nodiscard]] std::vector<const TaskRecord*> tasks() const;
   [[nodiscard]] std::optional<Outcome> outcome() const;
   [[nodiscard]] bool oom_kills_complete() const;
   [[nodiscard]] uint64_t leftover_count() const;
@@ -163,6 +165,6 @@ void include(record::Usage& whole, const record::Usage& part);
 
 // One run from those of several hosts, with the id and host of the first. Its figures are sums, except
 // throttled time and the time limit.
-Run merge(std::vector<Run> parts);
+RunRecord merge(std::vector<RunRecord> parts);
 
 }  // namespace jobhook::report

@@ -7,11 +7,11 @@
 namespace jobhook::report {
 namespace {
 
-std::vector<const Task*> sampled_tasks(const Step& step) {
-  std::vector<const Task*> tasks;
-  for (const Task& task : step.tasks) tasks.push_back(&task);
+std::vector<const TaskRecord*> sampled_tasks(const Step& step) {
+  std::vector<const TaskRecord*> tasks;
+  for (const TaskRecord& task : step.tasks) tasks.push_back(&task);
   if (step.adopted) tasks.push_back(&*step.adopted);
-  std::erase_if(tasks, [](const Task* task) { return task->samples.empty(); });
+  std::erase_if(tasks, [](const TaskRecord* task) { return task->samples.empty(); });
   return tasks;
 }
 
@@ -30,12 +30,12 @@ void cap_at_peak(Series& series, const Level& level) {
 }
 
 // Each sample speaks for the time since the one before.
-Series series_of(const Task& task, const Timeline& line) {
-  std::vector<Sample> samples = task.samples;
-  std::ranges::stable_sort(samples, {}, &Sample::time);
+Series series_of(const TaskRecord& task, const Timeline& line) {
+  std::vector<UsagePoint> samples = task.samples;
+  std::ranges::stable_sort(samples, {}, &UsagePoint::time);
   Series series;
-  Sample last{.time = task.started_at.value_or(samples.front().time)};
-  for (const Sample& sample : samples) {
+  UsagePoint last{.time = task.started_at.value_or(samples.front().time)};
+  for (const UsagePoint& sample : samples) {
     const double to = line.place_of(sample.time) * kSlices;
     const double from = std::min(line.place_of(last.time) * kSlices, to);
     const double cpu_seconds = std::max(sample.cpu_seconds - last.cpu_seconds, 0.0);
@@ -58,7 +58,7 @@ double Timeline::place_of(sys::WallTime time) const {
   return std::clamp(sys::seconds(time - start) / seconds, 0.0, 1.0);
 }
 
-Timeline timeline(const Run& run, size_t most_steps) {
+Timeline timeline(const RunRecord& run, size_t most_steps) {
   Timeline line{
       .start = run.started_at,
       .seconds = std::max(sys::seconds(run.ended_at.value_or(run.last_event_at) - run.started_at), 0.001),
@@ -74,7 +74,7 @@ Timeline timeline(const Run& run, size_t most_steps) {
   Series others{.title = lumps ? counted(steps.size() - most_steps + 1, "other step") : ""};
   for (const Step* step : steps) {
     Series series{.name = step->name, .title = step->title(), .level = step};
-    for (const Task* task : sampled_tasks(*step)) add_series(series, series_of(*task, line));
+    for (const TaskRecord* task : sampled_tasks(*step)) add_series(series, series_of(*task, line));
     cap_at_peak(series, *step);
     add_series(line.job, series);
     if (lumps && line.steps.size() + 1 == most_steps) {

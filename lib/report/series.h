@@ -26,6 +26,6 @@ struct Timeline {
 };
 
 // Past `most_steps`, the smallest share the last series.
-Timeline timeline(const Run& run, size_t most_steps);
+Timeline timeline(const RunRecord& run, size_t most_steps);
 
 }  // namespace jobhook::report

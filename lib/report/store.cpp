@@ -173,10 +173,10 @@ sys::WallTime Store::changed_at(const Entry& entry) const {
   return modified(status_of(folder(entry.folder), entry.file));
 }
 
-std::optional<Run> Store::read(const Entry& entry) const {
+std::optional<RunRecord> Store::read(const Entry& entry) const {
   const sys::Fd file = open(entry);
   if (!file) return std::nullopt;
-  Run outline;
+  RunRecord outline;
   outline.job = entry.folder;
   outline.id = entry.run;
   outline.uid = uid_;

@@ -55,10 +55,10 @@ class Store {
   [[nodiscard]] sys::WallTime changed_at(const std::string& folder) const;
   [[nodiscard]] sys::WallTime changed_at(const Entry& entry) const;
   [[nodiscard]] bool is_live(const Entry& entry) const { return live_.usage.contains(entry.run); }
-  [[nodiscard]] bool is_local(const Run& run) const { return run.host == live_.host; }
+  [[nodiscard]] bool is_local(const RunRecord& run) const { return run.host == live_.host; }
 
   // Nothing if it has been removed.
-  [[nodiscard]] std::optional<Run> read(const Entry& entry) const;
+  [[nodiscard]] std::optional<RunRecord> read(const Entry& entry) const;
   // Reads only the first line.
   [[nodiscard]] std::optional<record::Launcher> launcher(const Entry& entry) const;
 

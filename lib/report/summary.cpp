@@ -13,7 +13,7 @@ namespace {
 using Kind = Column::Kind;
 using Row = std::vector<std::string>;
 
-std::string state_text(const Run& run) {
+std::string state_text(const RunRecord& run) {
   const auto outcome = run.outcome();
   return std::string{outcome ? name_of(*outcome) : "running"};
 }
@@ -28,13 +28,13 @@ std::string number_text(const std::optional<Number>& number) {
 }
 
 // The first code that is a failure, or else the last.
-std::string exit_text(std::span<const Task> tasks) {
+std::string exit_text(std::span<const TaskRecord> tasks) {
   std::optional<int> code;
-  for (const Task& task : tasks) {
+  for (const TaskRecord& task : tasks) {
     if (task.end && task.end->exit_code && code.value_or(0) == 0) code = task.end->exit_code;
   }
   const bool all_known =
-      std::ranges::all_of(tasks, [](const Task& task) { return task.end && task.end->exit_code; });
+      std::ranges::all_of(tasks, [](const TaskRecord& task) { return task.end && task.end->exit_code; });
   return code == 0 && !all_known ? "-" : number_text(code);
 }
 
@@ -51,7 +51,7 @@ std::vector<Column> with_figure_columns(std::vector<Column> columns) {
   return columns;
 }
 
-Table step_table(const Run& run) {
+Table step_table(const RunRecord& run) {
   Table table{run.parts.empty() ? "Steps" : "Steps, summed over hosts",
               with_figure_columns({{"Step", Kind::kName}, {"Tasks"}, {"Exit"}})};
   for (const Step& step : run.steps) {
@@ -62,11 +62,11 @@ Table step_table(const Run& run) {
   return table;
 }
 
-Table container_table(const Run& run) {
+Table container_table(const RunRecord& run) {
   constexpr size_t kMostRows = 20;
   Table table{"Containers",
               {{"Container", Kind::kName}, {"Step", Kind::kName}, {"Exit"}, {"Limit"}, {"Peak"}}};
-  for (const Task* task : run.tasks()) {
+  for (const TaskRecord* task : run.tasks()) {
     if (const auto title = task->container_title())
       table.rows.push_back({*title, task->start.step, exit_text({task, 1}), size_text(task->memory_limit()),
                             size_text(task->usage.memory.peak)});
@@ -78,14 +78,15 @@ Table container_table(const Run& run) {
   return table;
 }
 
-Table host_table(const Run& run) {
+Table host_table(const RunRecord& run) {
   Table table{"Hosts", with_figure_columns({{"Host", Kind::kName}, {"Outcome", Kind::kWord}})};
-  for (const Run& part : run.parts) table.rows.push_back(with_figures({part.host, state_text(part)}, part));
+  for (const RunRecord& part : run.parts)
+    table.rows.push_back(with_figures({part.host, state_text(part)}, part));
   std::ranges::sort(table.rows);
   return table;
 }
 
-Table kill_table(const Run& run) {
+Table kill_table(const RunRecord& run) {
   Table table{"OOM kills",
               {{"Time (UTC)", Kind::kWord},
                {"Step", Kind::kName},
@@ -95,13 +96,14 @@ Table kill_table(const Run& run) {
                {"Limit"}}};
   for (const Kill& kill : run.oom_kills) {
     table.rows.push_back({sys::format_time(kill.time).substr(11, 12), kill.step + run.on_host(kill.host),
-                          victim_text(kill), kill.killed_by, kill.limit_level.value_or("-"),
+                          victim_text(kill), record::name_of(kill.killed_by),
+                          kill.limit_level ? record::name_of(*kill.limit_level) : "-",
                           size_text(kill.limit)});
   }
   return table;
 }
 
-Table task_table(const Run& run) {
+Table task_table(const RunRecord& run) {
   constexpr size_t kShortId = 12;
   Table table{"Tasks",
               {{"Step", Kind::kName},
@@ -114,7 +116,7 @@ Table task_table(const Run& run) {
                {"Read"},
                {"Written"},
                {"Leftovers"}}};
-  for (const Task* task : run.tasks()) {
+  for (const TaskRecord* task : run.tasks()) {
     const record::TaskStart& start = task->start;
     const record::Usage& usage = task->usage;
     table.rows.push_back(
@@ -132,7 +134,7 @@ Table task_table(const Run& run) {
 
 }  // namespace
 
-std::string headline(const Run& run) {
+std::string headline(const RunRecord& run) {
   constexpr std::array<const char*, kOutcomeNames.size()> kPhrases{
       "timed out after", "out of memory after", "cancelled after", "lost after",
       "failed after",    "ended after",         "completed in"};
@@ -142,7 +144,7 @@ std::string headline(const Run& run) {
                      duration_text(run.seconds()));
 }
 
-std::string byline(const Run& run) {
+std::string byline(const RunRecord& run) {
   return fmt::format(
       "Run {} on {}, started {} UTC{}.", run.id,
       run.parts.empty() ? run.host : counted(run.parts.size(), "host"),
@@ -150,7 +152,7 @@ std::string byline(const Run& run) {
       run.launcher ? fmt::format(", in {} job {}", run.launcher->system, run.launcher->job) : "");
 }
 
-std::vector<Table> overview_tables(const Run& run) {
+std::vector<Table> overview_tables(const RunRecord& run) {
   std::vector<Table> tables{step_table(run)};
   if (Table containers = container_table(run); !containers.rows.empty())
     tables.push_back(std::move(containers));
@@ -158,7 +160,7 @@ std::vector<Table> overview_tables(const Run& run) {
   return tables;
 }
 
-std::vector<Table> detail_tables(const Run& run) {
+std::vector<Table> detail_tables(const RunRecord& run) {
   std::vector<Table> tables{kill_table(run), task_table(run)};
   std::erase_if(tables, [](const Table& table) { return table.rows.empty(); });
   return tables;

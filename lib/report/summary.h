@@ -8,14 +8,14 @@
 namespace jobhook::report {
 
 // "Job ci-42: out of memory after 3m 12s"
-std::string headline(const Run& run);
+std::string headline(const RunRecord& run);
 // Which run it is, and where and when it started.
-std::string byline(const Run& run);
+std::string byline(const RunRecord& run);
 
 // Of steps, of named containers and, if there are several, of hosts.
-std::vector<Table> overview_tables(const Run& run);
+std::vector<Table> overview_tables(const RunRecord& run);
 // Of OOM kills and tasks.
-std::vector<Table> detail_tables(const Run& run);
+std::vector<Table> detail_tables(const RunRecord& run);
 
 Table list_table();
 std::vector<std::string> list_row(const RunFigures& run);

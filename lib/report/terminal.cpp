@@ -64,7 +64,7 @@ std::vector<std::string> unbreakable_words(std::string_view text) {
   return words;
 }
 
-std::string_view colour_of(const Run& run) {
+std::string_view colour_of(const RunRecord& run) {
   const auto outcome = run.outcome();
   if (!outcome || outcome == Outcome::kUnknown) return "\033[1m";
   if (outcome == Outcome::kCompleted && run.leftover_count() == 0 && run.escapes.empty()) return "\033[1;32m";
@@ -122,14 +122,14 @@ std::string table_text(Table table, size_t width) {
   return text;
 }
 
-std::string processes_text(const Run& run, size_t width) {
+std::string processes_text(const RunRecord& run, size_t width) {
   std::string text = wrapped(headline(run));
   const std::vector<Table> tables = process_tables(run, width == SIZE_MAX ? 2 * kTerminalWidth : width / 2);
   for (const Table& table : tables) text += fmt::format("\n{}:\n{}", table.title, table_text(table, width));
   return text + (tables.empty() ? "The record has no processes. A very short task may have none.\n" : "");
 }
 
-std::string report_text(const Run& run, bool with_colour) {
+std::string report_text(const RunRecord& run, bool with_colour) {
   std::string text = wrapped(headline(run));
   if (with_colour) text.insert(text.size() - 1, "\033[0m").insert(0, colour_of(run));
   for (const std::string& sentence : explanation(run)) text += wrapped(sentence);

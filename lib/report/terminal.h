@@ -14,7 +14,7 @@ std::string wrapped(std::string_view text, std::string_view lead = "");
 // Cuts the middle out of names as far as it must to fit `width`.
 std::string table_text(Table table, size_t width = kTerminalWidth);
 
-std::string processes_text(const Run& run, size_t width);
-std::string report_text(const Run& run, bool with_colour);
+std::string processes_text(const RunRecord& run, size_t width);
+std::string report_text(const RunRecord& run, bool with_colour);
 
 }  // namespace jobhook::report

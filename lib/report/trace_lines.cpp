@@ -22,9 +22,9 @@ std::string occasion_of(const record::TraceSnapshot& snapshot) {
 
 }  // namespace
 
-Sentences trace_lines(const Run& run) {
+Sentences trace_lines(const RunRecord& run) {
   Sentences all;
-  for (const Run& part : run.hosts()) {
+  for (const RunRecord& part : run.hosts()) {
     if (!part.trace) continue;
     const std::string where = run.on_host(part.host);
     tell_trace("Kernel trace" + where, *part.trace, all);

@@ -4,7 +4,7 @@
 
 namespace jobhook::report {
 
-void Verdict::judge(const Run& run) {
+void Verdict::judge(const RunRecord& run) {
   const auto note = [&](const Sentences& sentences) {
     for (const std::string& sentence : sentences)
       reasons.push_back(fmt::format("Run {}: {}", run.id, sentence));
@@ -24,7 +24,7 @@ Verdict judge_every_run(const Store& store, const std::string& job) {
     verdict.has_doubts = true;
     verdict.reasons.push_back(fmt::format("A record was not read: {}.", why));
   };
-  each_run(store, {.job = job}, doubt, [&](const Run& run) {
+  each_run(store, {.job = job}, doubt, [&](const RunRecord& run) {
     verdict.judge(run);
     return true;
   });

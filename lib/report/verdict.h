@@ -15,7 +15,7 @@ struct Verdict {
   bool is_running = false;
   Sentences reasons;
 
-  void judge(const Run& run);
+  void judge(const RunRecord& run);
 };
 
 // A record that can't be read is a doubt.

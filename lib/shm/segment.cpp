@@ -26,7 +26,7 @@ sys::Dir open_shm_dir(const std::string& path) {
   return std::move(*dir);
 }
 
-Segment describe(const jobhook_segment& segment) {
+SegmentFile describe(const jobhook_segment& segment) {
   return {segment.name, segment.size, std::string{kBackends.at(segment.backend)}};
 }
 
@@ -38,7 +38,7 @@ bool open_segment(const sys::Dir& dir, const std::string& name, bool with_sysv, 
 
 }  // namespace
 
-Segment make_segment(const std::string& path, const Segment& wanted) {
+SegmentFile make_segment(const std::string& path, const SegmentFile& wanted) {
   const auto backend =
       static_cast<jobhook_backend>(std::ranges::find(kBackends, wanted.backend) - kBackends.begin());
   jobhook_segment segment{};
@@ -59,11 +59,11 @@ Segment make_segment(const std::string& path, const Segment& wanted) {
   sys::fail("{}", std::strerror(cause));
 }
 
-std::vector<Segment> list_segments(const std::string& path, bool with_sysv) {
+std::vector<SegmentFile> list_segments(const std::string& path, bool with_sysv) {
   const sys::Dir dir = open_shm_dir(path);
   std::vector<std::string> names = dir.names();
   std::ranges::sort(names);
-  std::vector<Segment> segments;
+  std::vector<SegmentFile> segments;
   for (const std::string& name : names) {
     if (jobhook_segment segment{}; open_segment(dir, name, with_sysv, segment))
       segments.push_back(describe(segment));

@@ -10,18 +10,18 @@
 // namespace. Back ends are "auto", "posix", "hugetlb" and "sysv".
 namespace jobhook::shm {
 
-struct Segment {
+struct SegmentFile {
   std::string name;
   uint64_t size = 0;
   std::string backend;
 };
-JOBHOOK_JSON(Segment, name, size, backend)
+JOBHOOK_JSON(SegmentFile, name, size, backend)
 
 // Reserves all its pages, which are charged to the caller's cgroup.
-Segment make_segment(const std::string& path, const Segment& wanted);
+SegmentFile make_segment(const std::string& path, const SegmentFile& wanted);
 
 // By name. Any file that is not empty is a posix segment.
-std::vector<Segment> list_segments(const std::string& path, bool with_sysv);
+std::vector<SegmentFile> list_segments(const std::string& path, bool with_sysv);
 
 // Returns whether there was one. Without `with_sysv`, a name that claims to be one goes, and nothing else.
 bool remove_segment(const std::string& path, const std::string& name, bool with_sysv);

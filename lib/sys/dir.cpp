@@ -58,12 +58,13 @@ std::optional<Dir> Dir::child(const std::string& name) const {
   Fd fd{::openat(fd_.get(), name.c_str(), kDirectoryFlags | O_NOFOLLOW)};
   if (!fd && errno == ENOENT) return std::nullopt;
   if (!fd && errno == ENOTDIR) fail("{} is a link or a file, not a directory; remove it", path(name));
+  if (fd && is_private_) return Dir{std::move(fd), path(name), true};  // Nobody else can have put it there.
   struct stat status {};
   if (!fd || ::fstat(fd.get(), &status) != 0) fail_errno("open {}", path(name));
   if (status.st_uid != ::geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     fail("{} belongs to another user, or others can write to it; remove it or make it private", path(name));
   }
-  return Dir{std::move(fd), path(name)};
+  return Dir{std::move(fd), path(name), (status.st_mode & (S_IRWXG | S_IRWXO)) == 0};
 }
 
 Dir Dir::make_child(const std::string& name) const {
@@ -73,6 +74,13 @@ Dir Dir::make_child(const std::string& name) const {
     if (::mkdirat(fd_.get(), name.c_str(), 0700) != 0 && errno != EEXIST) break;
   }
   fail_errno("create {}", path(name));
+}
+
+Dir Dir::make_new_child(const std::string& name) const {
+  if (::mkdirat(fd_.get(), name.c_str(), 0700) != 0) fail_errno("create {}", path(name));
+  Fd fd{::openat(fd_.get(), name.c_str(), kDirectoryFlags | O_NOFOLLOW)};
+  if (!fd) fail_errno("open {}", path(name));
+  return {std::move(fd), path(name), is_private_};
 }
 
 Fd Dir::open_file(const std::string& name, int flags) const {
@@ -85,7 +93,9 @@ Fd Dir::open_file(const std::string& name, int flags) const {
 std::optional<std::string> Dir::read(const std::string& name) const {
   const Fd fd = open_file(name, O_RDONLY);
   if (!fd) return std::nullopt;
-  return read_all(fd.get(), path(name));
+  auto text = read_from_start(fd.get());
+  if (!text) fail_errno("read {}", path(name));
+  return text;
 }
 
 void Dir::write(const std::string& name, std::string_view text) const {

@@ -20,6 +20,8 @@ class Dir {
   // A child must belong to this user and be closed to others' writes.
   [[nodiscard]] std::optional<Dir> child(const std::string& name) const;
   [[nodiscard]] Dir make_child(const std::string& name) const;
+  // In a private directory, for a name that nothing has yet.
+  [[nodiscard]] Dir make_new_child(const std::string& name) const;
 
   // Empty if there is no such file, or no reader of a FIFO opened for writing. Never blocks.
   [[nodiscard]] Fd open_file(const std::string& name, int flags) const;
@@ -41,9 +43,11 @@ class Dir {
   [[nodiscard]] std::string path(std::string_view name) const { return path_ + "/" + std::string{name}; }
 
  private:
-  Dir(Fd fd, std::string path) : fd_{std::move(fd)}, path_{std::move(path)} {}
+  Dir(Fd fd, std::string path, bool is_private = false)
+      : fd_{std::move(fd)}, is_private_{is_private}, path_{std::move(path)} {}
 
   Fd fd_;
+  bool is_private_ = false;  // Known to be this user's, and shut to all others.
   std::string path_;
 };
 

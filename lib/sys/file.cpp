@@ -14,6 +14,7 @@
 #include <cerrno>
 #include <climits>
 
+#include "lib/sys/clock.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
 #include "lib/sys/numbers.h"
@@ -122,6 +123,18 @@ std::optional<std::string> read_kernel_file(const std::string& path, int parent)
   return std::nullopt;
 }
 
+std::optional<std::string> read_from_start(int fd) {
+  constexpr size_t kLongestLine = 256;
+  std::array<char, 4096> buffer;  // NOLINT(*-member-init): filled by read.
+  std::string text;
+  for (;;) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::pread(fd, buffer.data(), buffer.size(), std::ssize(text)));
+    if (count < 0) return std::nullopt;
+    text.append(buffer.data(), count);
+    if (count + kLongestLine <= buffer.size() || text.size() > kLargestFile) return text;
+  }
+}
+
 int try_write_kernel_file(const std::string& path, std::string_view value, int parent) {
   const Fd fd{::openat(parent, path.c_str(), O_WRONLY | O_CLOEXEC)};
   return fd && TEMP_FAILURE_RETRY(::write(fd.get(), value.data(), value.size())) >= 0 ? 0 : errno;
@@ -133,7 +146,9 @@ bool exists(const std::string& path) {
   return false;
 }
 
-bool can_hang(const std::string& path) {
+namespace {
+
+bool may_leave_local_mounts(const std::string& path) {
   const auto resolves = [&](uint64_t restriction) {
     open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = restriction};
     return Fd{::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)} || errno == ENOENT;
@@ -144,6 +159,17 @@ bool can_hang(const std::string& path) {
   std::string mounts;
   return !file || !read_into(mounts, file.get(), kLargestFile) || !has_only_local_mounts(path, mounts) ||
          !resolves(RESOLVE_NO_SYMLINKS);
+}
+
+}  // namespace
+
+bool can_hang(const std::string& path) {
+  // A teardown asks several times in a row.
+  static std::pair<std::string, Instant> local;
+  if (local.first == path && now() < local.second + 1s) return false;
+  if (may_leave_local_mounts(path)) return true;
+  local = {path, now()};
+  return false;
 }
 
 bool has_only_local_mounts(std::string_view path, std::string_view mountinfo) {

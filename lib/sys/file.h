@@ -32,6 +32,9 @@ void fail_if_unknown(std::string_view subject);
 // For files under /proc and /sys, which vanish or turn unreadable with their subject, and then give nothing.
 std::optional<std::string> read_kernel_file(const std::string& path, int parent = AT_FDCWD);
 
+// For a regular file, or one that the kernel makes in one piece or of short lines: a read that leaves room to
+// spare has reached the end. It starts at the beginning. Nothing, with errno, if a read fails.
+std::optional<std::string> read_from_start(int fd);
 // Returns 0 or the errno.
 int try_write_kernel_file(const std::string& path, std::string_view value, int parent = AT_FDCWD);
 

@@ -6,6 +6,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
+
+#include "lib/sys/error.h"
 
 // Makes a struct convertible to and from JSON. A missing member keeps its default, so that a format can grow.
 // Unlike the library's own macro it makes templates, so only the files that convert pay to compile them.
@@ -48,6 +52,8 @@ std::optional<Value> state_in(const std::optional<std::string>& text) {
   const auto json = parse_state(text.value_or(""));
   return json ? std::optional{json->template get<Value>()} : std::nullopt;
 }
+
+JOBHOOK_JSON(Problem, kind, cause, remedy)
 
 // For a struct whose keys are not its members' names. Define `json_fields(auto& field, Type& value)` beside
 // it, and call `field(KEY, value.MEMBER)` there for each.
@@ -92,6 +98,18 @@ struct adl_serializer<std::optional<T>> {
   }
   static void from_json(const json& in, std::optional<T>& value) {
     value = in.is_null() ? std::nullopt : std::optional<T>{in.get<T>()};
+  }
+};
+
+// The place of the alternative, and its value.
+template <typename... Alternatives>
+struct adl_serializer<std::variant<Alternatives...>> {
+  static void to_json(json& out, const std::variant<Alternatives...>& value) {
+    std::visit([&](const auto& each) { out = json::array({value.index(), each}); }, value);
+  }
+  static void from_json(const json& in, std::variant<Alternatives...>& value) {
+    size_t place = 0;
+    ((in.at(0) == place++ ? void(value = in.at(1).get<Alternatives>()) : void()), ...);
   }
 };
 

@@ -39,8 +39,9 @@ bool lock_within(int fd, Duration patience) {
 Lock::Lock(const Dir& dir, const std::string& name, Duration patience)
     : fd_{dir.open_file(name, O_RDWR | O_CREAT)} {
   if (::flock(fd_.get(), LOCK_EX | LOCK_NB) != 0 && (patience == 0s || !lock_within(fd_.get(), patience))) {
-    fail("cannot lock {} within {:.0f} s; look for a stopped jobhook process", dir.path(name),
-         seconds(patience));
+    throw Error{Problem{Problem::Kind::kBusy,
+                        fmt::format("cannot lock {} within {:.0f} s", dir.path(name), seconds(patience)),
+                        "look for a stopped jobhook process"}};
   }
 }
 

@@ -28,7 +28,7 @@ bool poll_until(int fd, short events, Instant deadline) {
 bool drain(int fd) {
   std::array<char, 1024> buffer{};
   bool had_data = false;
-  while (::read(fd, buffer.data(), buffer.size()) > 0) had_data = true;
+  while (fd >= 0 && ::read(fd, buffer.data(), buffer.size()) > 0) had_data = true;
   return had_data;
 }
 

@@ -9,7 +9,7 @@
 namespace jobhook::trace {
 namespace {
 
-Answer answer_to(const Request& request) {
+Answer answer_to(const ModuleRequest& request) {
   // Never destroyed: the process that holds it only exits.
   static Session* session = nullptr;
   if (request.is_trial) {
@@ -48,7 +48,7 @@ const char* jobhook_trace_call(const char* request) {
   static std::string text;
   trace::Answer answer;
   try {
-    answer = trace::answer_to(Json::parse(request).get<trace::Request>());
+    answer = trace::answer_to(Json::parse(request).get<trace::ModuleRequest>());
   } catch (const std::exception& error) {
     answer = trace::answer_for(error);
   }

@@ -102,7 +102,7 @@ enum class Operation {
   kClose,
 };
 
-struct Request {
+struct ModuleRequest {
   Operation operation = Operation::kTick;
   SessionOptions session;
   std::vector<Scope> scopes;
@@ -114,7 +114,7 @@ struct Request {
   bool is_trial = false;              // Only checks it, as a new session would.
   std::optional<std::string> reason;  // Of a snapshot that no person asked for.
 };
-void json_fields(auto& field, Request& request) {
+void json_fields(auto& field, ModuleRequest& request) {
   JOBHOOK_FIELDS(request, operation, scopes, channel, words, flight_words, buffer, overwrite, is_trial,
                  reason)
   field("terms", request.session);  // A watcher of an earlier release may load this module.

@@ -86,7 +86,7 @@ void Session::store(const Channel& channel) {
   (is_new ? status_.channels.emplace_back() : *earlier) = channel;
 }
 
-void Session::join(const Request& request) {
+void Session::join(const ModuleRequest& request) {
   // One part's failure must not cost the others.
   std::exception_ptr failure;
   const auto attempt = [&](const auto& work) {
@@ -108,7 +108,7 @@ void Session::join(const Request& request) {
   if (failure) std::rethrow_exception(failure);
 }
 
-void Session::make_channel(const Request& request) {
+void Session::make_channel(const ModuleRequest& request) {
   const std::string& name = request.channel.value();
   // It starts the names of files.
   if (name != sys::label(name) || name.size() > kLongestChannelName || name.starts_with('.')) {
@@ -120,7 +120,7 @@ void Session::make_channel(const Request& request) {
   store({.name = name, .buffer = buffer_size(request.buffer), .overwrite = request.overwrite});
 }
 
-void Session::enable(const Request& request) {
+void Session::enable(const ModuleRequest& request) {
   Channel channel = channel_named(request.channel);
   if (request.words.empty()) channel.enabled = true;
   for (const std::string& event : select_for_channel(request.words)) {
@@ -131,7 +131,7 @@ void Session::enable(const Request& request) {
   store(channel);
 }
 
-void Session::disable(const Request& request) {
+void Session::disable(const ModuleRequest& request) {
   Channel channel = channel_named(request.channel);
   if (request.words.empty()) channel.enabled = false;
   const auto events =
@@ -140,7 +140,7 @@ void Session::disable(const Request& request) {
   store(channel);
 }
 
-void Session::add_contexts(const Request& request) {
+void Session::add_contexts(const ModuleRequest& request) {
   std::vector<std::string> asked = request.words;
   std::ranges::transform(asked, asked.begin(), context_named);
   const bool is_for_all = !request.channel && !status_.channels.empty();
@@ -180,7 +180,7 @@ void Session::take_snapshot(const std::optional<std::string>& reason) {
       {recorder_->snapshot(name), directory_ + "/" + name, reason.value_or("request"), time});
 }
 
-void Session::handle(const Request& request) {
+void Session::handle(const ModuleRequest& request) {
   switch (request.operation) {
     case Operation::kJoin:
       return join(request);

@@ -23,17 +23,17 @@ class Session {
   Session() = default;
   explicit Session(const SessionOptions& options);
 
-  void handle(const Request& request);
+  void handle(const ModuleRequest& request);
   [[nodiscard]] Status status() const;
   [[nodiscard]] std::vector<int> descriptors() const { return recorder_->descriptors(); }
 
  private:
   [[nodiscard]] Channel channel_named(const std::optional<std::string>& name) const;
-  void join(const Request& request);
-  void make_channel(const Request& request);
-  void enable(const Request& request);
-  void disable(const Request& request);
-  void add_contexts(const Request& request);
+  void join(const ModuleRequest& request);
+  void make_channel(const ModuleRequest& request);
+  void enable(const ModuleRequest& request);
+  void disable(const ModuleRequest& request);
+  void add_contexts(const ModuleRequest& request);
   void store(const Channel& channel);
   void set_active(bool is_active);
   void take_snapshot(const std::optional<std::string>& reason);

@@ -14,9 +14,9 @@ from harness import host
 from harness.jobhook import PROGRAM, Jobhook
 from measure import engine, medians, timed, verdict
 from pods import pod
-from starts import command, crun, podman, rootless, thousand
+from starts import calls, command, crun, podman, rootless, run, thousand
 from tracing import trace
-from watching import day, watcher, watcher_cpu, workloads
+from watching import day, victims, watcher, watcher_cpu, workloads
 
 
 def until_all_dead(lifeline: host.Lifeline, kill: Callable[[], object]) -> float:
@@ -134,13 +134,13 @@ def overshoot() -> None:
         print(f"  at {limit} MiB: median {statistics.median(excess):.0f} MiB, most {max(excess):.0f} MiB")
 
 
-IN_SANDBOX = [crun, podman, thousand, watcher, workloads, teardown, stopping, mirroring, sampling, overshoot]
-IN_SANDBOX += [engine_socket, trace]
+IN_SANDBOX = [crun, calls, run, podman, thousand, watcher, workloads, teardown, stopping, mirroring, sampling]
+IN_SANDBOX += [overshoot, engine_socket, trace]
 
 if __name__ == "__main__":
     Path("/etc/jobhook").mkdir(exist_ok=True)
     Path("/etc/jobhook/config.json").write_text(json.dumps({"runtime": "crun"}))
-    by_name = {benchmark.__name__: benchmark for benchmark in [*IN_SANDBOX, command, rootless, pod, day]}
+    by_name = {benchmark.__name__: benchmark for benchmark in [*IN_SANDBOX, command, rootless, victims, pod, day]}
     for benchmark in [by_name[name] for name in sys.argv[1:]] or IN_SANDBOX:
         print(f"{benchmark.__name__}: {benchmark.__doc__}", flush=True)
         benchmark()

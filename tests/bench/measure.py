@@ -8,10 +8,17 @@ from collections.abc import Callable
 
 from harness import host, matrix
 from harness.bare import Bare
+from harness.jobhook import PROGRAM
 
 Case = Callable[[], float]
 LIMIT = {"job.memory": "64M"}
+EARLIER = host.STAGE / "earlier/jobhook"
 serial = itertools.count()
+
+
+def releases() -> dict[str, str]:
+    """The programs to measure, by what is added to a case's name."""
+    return {"": PROGRAM} | ({", earlier": str(EARLIER)} if EARLIER.exists() else {})
 
 
 def engine(tags: str) -> Bare:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -12,7 +13,7 @@ from harness.bare import make_spec, write_bundle
 from harness.engine import FOREVER
 from harness.jobhook import PROGRAM, WRAPPER
 from harness.podman import set_up
-from measure import LIMIT, Case, engine, medians, timed, verdict
+from measure import EARLIER, LIMIT, Case, engine, medians, releases, timed, verdict
 
 HERE = Path(__file__).resolve().parent
 BASELINES = {"no hook": None, "floor hook": HERE / "floor-hook", "shell hook": HERE / "shell-hook"}
@@ -57,7 +58,7 @@ def compare(cases: dict[str, Case], rounds: int) -> None:
         if name.endswith("no job"):
             verdict(f"{name}, over what the floor hook adds", added[name] / added["floor hook"], 1)
         elif name not in BASELINES:
-            goal = 0.07 if name == "hooks alone" else 0.1
+            goal = 0.07 if name.startswith("hooks alone") else 0.1
             verdict(f"{name}, over what the shell hook adds", added[name] / added["shell hook"], goal)
             verdict(f"{name}, over what the floor hook adds", added[name] / added["floor hook"], 2)
 
@@ -81,6 +82,8 @@ def crun() -> None:
         "jobhook-runtime": case(None, WRAPPER),
         "jobhook-runtime, no job": case(None, WRAPPER, job=False),
     }
+    if EARLIER.exists():
+        cases |= {"hooks alone, earlier": case(EARLIER), "jobhook-runtime, earlier": case(None, f"{EARLIER}-runtime")}
     compare(cases, 100)
 
 
@@ -163,6 +166,13 @@ def thousand() -> None:
     bare.close()
 
 
+def run() -> None:
+    """`jobhook run -- true`."""
+    times = medians({f"run{label}": timed(program, "run", "--", "true") for label, program in releases().items()}, 100)
+    if EARLIER.exists():
+        verdict("over the earlier release", times["run"] / times["run, earlier"], 0.5)
+
+
 def command() -> None:
     """A host command in a cgroup of its own, under systemd."""
     cases = {
@@ -174,3 +184,31 @@ def command() -> None:
     log = host.ROOT.make_directory(host.WORK) / "run.calls"
     host.ROOT.run(*traced(log), PROGRAM, "run", "--", "true")
     print_counts("jobhook run", log)
+
+
+def count_in(log: Path) -> int:
+    host.wait_for(lambda: not host.pids_named("strace"))
+    return len(re.findall(r"^\d+ +\w+\(", host.read(log), re.MULTILINE))
+
+
+def calls() -> None:
+    """The system calls of jobhook's own processes in a `crun run` of `true` with a memory limit."""
+    bare = engine("hooks root")
+
+    def count(program: str | Path, filters: bool) -> int:
+        name = bare.new_name()
+        log = bare.user.make_directory(host.WORK) / f"{name}.calls"
+        spec = make_spec(bare, "", LIMIT)
+        spec["process"]["args"] = ["true"]
+        spec["hooks"] = {stage: [{"path": traced(log)[0], "args": [*traced(log), str(program), stage]}] for stage in STAGES}
+        bundle = write_bundle(bare.user, name, spec)
+        if filters:
+            config = bundle / "config.json"
+            config.write_text(bare.user.run(*traced(log), program, "precreate", input=config.read_text()).stdout)
+        bare.user.run("crun", "run", "--bundle", bundle, name)
+        return count_in(log)
+
+    for label, program in releases().items():
+        alone, filtered = (statistics.median(count(program, filters) for _ in range(9)) for filters in (False, True))
+        verdict(f"the hooks{label}", alone, 700)
+        verdict(f"what the filter adds{label}", filtered - alone, 250)

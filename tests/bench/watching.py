@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import host
 from harness.jobhook import PROGRAM, Jobhook
-from measure import Case, engine, medians, timed, verdict
+from measure import Case, engine, medians, releases, timed, verdict
 
 SOURCE = "#include <map>\n#include <string>\nstd::map<int, std::string> table{{1, std::to_string(1)}};\n"
 
@@ -87,3 +87,32 @@ def day() -> None:
     size = sum(path.stat().st_size for path in jobhook.record_files()) / host.MIB
     # At that speed the watcher can't keep up with a real day's point every four seconds.
     verdict("size, scaled to a real day's points", size * max(1, 24 * 3600 / 4 / len(points)), 2, " MiB")
+
+
+def victims() -> None:
+    """A plain user's OOM kills, while a loop keeps each processor busy."""
+    loops = [
+        host.ROOT.spawn("timeout", "3600", "sh", "-c", "while :; do :; done")
+        for _ in range(os.cpu_count() or 1)
+    ]
+
+    def kills(program: str, job: str, limit: str, *command: object) -> list[dict[str, object]]:
+        before = len(Jobhook(host.TESTER, job).events("oom_kill"))
+        host.TESTER.run(
+            program, "run", f"--job={job}", f"--memory={limit}", "--", *command, status=None, timeout=3000
+        )
+        return Jobhook(host.TESTER, job).events("oom_kill")[before:]
+
+    wanted = int(os.environ.get("JOBHOOK_VICTIMS", 10000))
+    for number, (label, program) in enumerate(releases().items()):
+        counts = [
+            len(kills(program, f"{number}a{batch}", "6M", "outlives", 500)) for batch in range(wanted // 500)
+        ]
+        # A second victim is the parent, which cuts its batch short.
+        verdict(f"second victims in {sum(counts)} kills{label}", sum(count != 500 for count in counts), 0)
+        slow = kills(program, f"{number}b", "14M", "sh", "-c", "for i in $(seq 100); do grows 100; done")
+        verdict(
+            f"victims of {len(slow)} with no command line{label}", sum(not kill["argv"] for kill in slow), 1
+        )
+    for loop in loops:
+        loop.terminate()

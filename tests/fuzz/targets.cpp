@@ -116,7 +116,7 @@ void fuzz_records(std::string_view text) {
   unless_refused([&] {
     report::Fold fold{{}, "record", /*keeps_samples=*/true};
     for (const std::string_view line : sys::split(text, "\n")) fold.add_line(line);
-    const report::Run run = std::move(fold).finish(text.ends_with('\n'));
+    const report::RunRecord run = std::move(fold).finish(text.ends_with('\n'));
     require(Json::accept(sys::to_text(report::document(run))), "the report is JSON");
     require(is_harmless(report::report_text(run, false)), "the report is harmless on a terminal");
     require(!sys::contains(report::report_html(run), "<script"), "the page has no script");

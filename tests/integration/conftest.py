@@ -16,7 +16,7 @@ from harness.engine import HostCommand  # noqa: E402
 from harness.jobhook import Jobhook  # noqa: E402
 from harness.podman import Podman  # noqa: E402
 
-OWN_TIERS = {"soak", "slurm", "conda", "lttng", "upgrade", "faults", "kubernetes", "advice"}
+OWN_TIERS = {"soak", "slurm", "conda", "lttng", "faults", "kubernetes", "advice"}
 TIERS_TAGS = {"conda": "-ctr -docker -host", "slurm": "-no-manager"}
 ENGINES = {"bare": Bare, "podman": Podman, "ctr": Ctr, "docker": Docker, "host": HostCommand}
 serial = itertools.count()

@@ -98,7 +98,7 @@ def test_an_adopted_process_is_asked_to_stop_before_it_is_killed(jobhook, spawn,
 @ways("host rootless")
 def test_shared_memory_goes_even_if_the_workload_has_locked_it(engine, way):
     engine.run("cd $JOBHOOK_SHM && mkdir locked && : >locked/file && chmod 0 locked", {"job.shm": "1M"})
-    assert list((way.user.state / "runs").iterdir()) == []
+    assert list(next(way.user.state.glob("*/runs")).iterdir()) == []
 
 
 @ways("host rootless no-cgroup")

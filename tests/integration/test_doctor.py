@@ -54,7 +54,7 @@ def test_an_interrupted_doctor_leaves_nothing(share, whole_group):
         fcntl.flock(lock, fcntl.LOCK_EX)
         command = without_engines(ROOT, PROGRAM, "doctor")
         doctor = ROOT.spawn(*command, env={"TMPDIR": str(share)}, start_new_session=True)
-        wait_for(lambda: list(ROOT.state.glob("runs/jobhook-doctor-*")), "the trial to begin")
+        wait_for(lambda: list(ROOT.state.glob("*/runs/jobhook-doctor-*")), "the trial to begin")
         (os.killpg if whole_group else os.kill)(doctor.pid, signal.SIGTERM)
     assert doctor.wait(host.PATIENCE) == -signal.SIGTERM
     assert list(share.iterdir()) == []

@@ -365,3 +365,11 @@ def test_testcontainers_for_node_is_held_with_its_reaper(jobhook, share, cleanup
     wait_for(
         lambda: daemon("ps", "-q", "--filter=status=running").stdout == "", "the engine to see them stop"
     )
+
+
+@pytest.mark.parametrize("harm", ["STOP", "KILL"])
+@pytest.mark.parametrize("then", [f"{RUN} -d {IDLE}", "true"])
+def test_a_server_that_is_stopped_or_killed_is_recovered(api, run, jobhook, harm, then):
+    run(f"{RUN} -d {IDLE}; pkill -{harm} -x jobhook-socket; {then}", "--remove", "--check")
+    assert len(containers(jobhook.report())) == 1 + (then != "true")
+    assert api.containers("--all") == []

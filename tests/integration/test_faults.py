@@ -121,3 +121,34 @@ def test_a_teardown(engine, spawn, at_each_call):
         task.remove()
 
     at_each_call(scenario)
+
+
+def with_watcher_traced(engine, spawn, strace, job, script, keys):
+    """Has a command's watcher traced from the moment when `script` begins."""
+    others = set(host.watchers())
+    task = engine.start(f"{LEAVES_ONE} touch {job}ready; {until(job)}; {script}", {"job": job} | keys)
+    engine.wait_for_file(f"{job}ready")
+    (watcher,) = set(host.watchers()) - others
+    tracer = spawn(*strace, "-p", watcher, user=host.ROOT, stderr=subprocess.PIPE)
+    assert "attached" in tracer.stderr.readline()
+    engine.signal(job)
+    task.wait()
+    tracer.communicate(timeout=PATIENCE)
+    task.remove()
+
+
+@ways("host no-cgroup")
+def test_a_teardown_with_no_cgroup_that_keeps_a_daemon(engine, spawn, share, at_each_call):
+    def scenario(strace, job):
+        with_watcher_traced(engine, spawn, strace, job, "pauses & sleep 0.1", {"job.daemons": "pauses"})
+        assert not host.pids_named("pauses"), job
+
+    at_each_call(scenario)
+
+
+@ways("host")
+def test_a_stop_by_the_watcher(engine, spawn, at_each_call):
+    def scenario(strace, job):
+        with_watcher_traced(engine, spawn, strace, job, f"{PROGRAM} end {job} & exec sleep 600", {})
+
+    at_each_call(scenario)

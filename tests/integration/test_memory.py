@@ -275,44 +275,51 @@ def test_a_parent_that_exits_after_an_unseen_victim_is_not_named(engine, jobhook
     with watcher_stopped():
         (share / "go").write_text("\n")
         engine.wait_for_file("killed")
-        # The watcher makes its second such call once it has listed the shell, and before it picks the victim.
-        hold = "--trace=process_mrelease", "--inject=process_mrelease:delay_enter=5s:when=2"
+        # The watcher makes this call once it has listed the shell, and before it picks the victim.
+        hold = "--trace=process_mrelease", "--inject=process_mrelease:delay_enter=5s:when=1"
         spawn("strace", "-q", "-o", calls, *hold, "-p", host.watchers()[0], user=host.ROOT)
         wait_for(lambda: "SIGSTOP" in host.read(calls), "strace to attach")
-    wait_for(lambda: host.read(calls).count("process_mrelease(") >= 2, "the watcher to be held")
+    wait_for(lambda: host.read(calls).count("process_mrelease(") >= 1, "the watcher to be held")
     (share / "stop").write_text("\n")
     task.wait()
     assert [(kill["pid"], kill["name"]) for kill in jobhook.ended()["oom_kills"]] == [(None, None)]
 
 
 @pytest.mark.ci
-@pytest.mark.guest
-@ways("bare crun filter root systemd")
-@pytest.mark.parametrize("real_time_limit", ["unlimited", "200000"])
-def test_root_s_watcher_keeps_the_processor_while_it_holds_a_victim_s_memory(
-    engine, jobhook, share, spawn, real_time_limit
-):
-    script = f"{until('go')}; for i in 1 2 3; do hog 8 1; hog 200 600; done; sleep 600"
+@ways("bare crun filter kernel")
+def test_a_victim_is_not_read_between_the_event_and_its_release(engine, jobhook, share, spawn):
+    script = f"{until('go')}; for i in 1 2 3 4 5; do hog 200 600 & echo $! >>victims; wait; done; sleep 600"
     engine.start(script, {"job.memory": "48M"})
     (watcher,) = host.watchers()
-    host.ROOT.run("prlimit", "--pid", watcher, f"--rttime={real_time_limit}")
     calls = share / "calls"
     with watcher_stopped():
-        spawn("strace", "-q", "-o", calls, "--trace=openat,sched_setscheduler,ppoll", "-p", watcher)
+        trace = "--trace=openat,process_mrelease"
+        spawn("strace", "-q", "-y", "-o", calls, trace, "-p", watcher, user=host.ROOT)
         wait_for(lambda: "SIGSTOP" in host.read(calls), "strace to attach")
     engine.signal("go")
-    wait_for(lambda: len(jobhook.report()["oom_kills"]) >= 3, "the kills")
-    policy, reading, waiting = "SCHED_OTHER", set(), set()
-    for line in host.read(calls).splitlines():
-        if changed := re.match(r"sched_setscheduler\(0, (\w+), .*= 0$", line):
-            policy = changed[1]
-        elif re.match(r"ppoll\(.*\], \d+, \{(?!tv_sec=0, tv_nsec=0\})", line):
-            waiting.add(policy)
-        # Before its first wait, it may be finishing a look that began before strace came.
-        elif waiting and re.search(r'"/proc/\d+/(status|cmdline)"', line):
-            reading.add(policy)
-    assert reading == {"SCHED_FIFO" if real_time_limit == "unlimited" else "SCHED_OTHER"}
-    assert waiting == {"SCHED_OTHER"}
+    wait_for(lambda: len(jobhook.report()["oom_kills"]) == 5, "the kills")
+    # Its name is read when memory runs out, which does not hold its memory.
+    steps = re.findall(r'"/proc/(\d+)/(comm|stat|status|cmdline)"|(process_mrelease)', host.read(calls))
+    victims, unreleased = host.read(share / "victims").split(), set()
+    assert any(pid in victims and file == "comm" for pid, file, _ in steps)
+    for pid, file, release in steps:
+        assert file == "comm" or pid not in unreleased
+        unreleased = set() if release else unreleased | {pid} & set(victims) if file == "comm" else unreleased
+
+
+@pytest.mark.ci
+@pytest.mark.guest
+@ways("bare crun filter systemd rootless")
+@pytest.mark.parametrize("watcher_is_late", [True, False])
+def test_a_process_that_the_script_kills_after_an_oom_kill_is_not_named(engine, jobhook, watcher_is_late):
+    script = f"pauses & {until('go')}; hog 200; kill -9 $!; : >killed; exec sleep 600"
+    engine.start(script, {"job.memory": "48M"})
+    jobhook.report_when(lambda report: "pauses" in str(only_task(report)["processes"]), "a scan")
+    with watcher_stopped() if watcher_is_late else contextlib.nullcontext():
+        engine.signal("go")
+        engine.wait_for_file("killed")
+    (kill,) = jobhook.report_when(lambda report: report["oom_kills"], "the kill")["oom_kills"]
+    assert kill["name"] in ("hog", None)
 
 
 @ways("placed")

@@ -53,7 +53,7 @@ def test_stopping_needs_no_free_space(fill_state, engine, jobhook, way, how):
         jobhook(how, jobhook.job)
     task.wait()
     assert only_task(jobhook.ended())["stopped_by"] == how.replace("time", "timeout")
-    assert list(way.user.state.glob("runs/*")) == []
+    assert list(way.user.state.glob("*/runs/*")) == []
 
 
 @pytest.mark.sandbox

@@ -107,7 +107,7 @@ def test_99_of_100_victims_that_lived_half_a_second_are_named(jobhook, share, wa
         assert kill["argv"] in (["grows", f"{100 + number}"], None) and (kill["memory"] or 0) < 32 * MIB
 
 
-@ways("host root")
+@ways("host kernel")
 @pytest.mark.v2_too
 def test_looking_at_a_victim_never_costs_its_parent_its_life(jobhook, share, way):
     command = PROGRAM, "run", "--job", jobhook.job, "--memory=6M", "--", "outlives", 2000

@@ -144,7 +144,7 @@ TEST(EnginePlan, ShowsOnlyTheLinesThatChange) {
 }
 
 TEST(EngineClient, QuotesAPathThatWouldBreakAMount) {
-  const Container container{.name = "c", .files = {{"/in", "/a,\"b"}}, .command = {"/in"}};
+  const ContainerRequest container{.name = "c", .files = {{"/in", "/a,\"b"}}, .command = {"/in"}};
   const auto commands = commands_for({Client::Kind::kPodman, {"podman"}}, container);
   EXPECT_THAT(commands.run.at(0),
               testing::Contains(R"(--mount=type=bind,"source=/a,""b",destination=/in,readonly)"));

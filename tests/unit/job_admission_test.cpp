@@ -68,10 +68,10 @@ TEST(Admission, AStoppedStepTakesNoMoreTasks) {
 TEST(Admission, TheCapIsTheTightestLevels) {
   RunState run = new_run({.user_memory = 8 << 20}, asking({{"job.memory", "16M"}}));
   const StepState step = new_step({}, asking({{"step.memory", "4M"}}), "a");
-  EXPECT_STREQ(cap_of(run, {}).level, "user");
-  EXPECT_STREQ(cap_of(run, step).level, "step");
+  EXPECT_EQ(cap_of(run, {}).level, record::LimitLevel::kUser);
+  EXPECT_EQ(cap_of(run, step).level, record::LimitLevel::kStep);
   run.memory = 2 << 20;
-  EXPECT_STREQ(cap_of(run, step).level, "job");
+  EXPECT_EQ(cap_of(run, step).level, record::LimitLevel::kJob);
   EXPECT_EQ(cap_of(run, step).limits.memory, 2 << 20);
 }
 

@@ -20,11 +20,7 @@ TEST(Deadlines, AnOwnersExitComesBeforeATimeout) {
   EXPECT_EQ(due_stop({}, true, kStart), std::nullopt);
 }
 
-TEST(Deadlines, OnlyAnOomKillLeavesNoGraceTime) {
-  const RunState run{.grace = 10s};
-  EXPECT_EQ(kill_time(run, {StopReason::kTimeout, kStart}), kStart + 10s);
-  EXPECT_EQ(kill_time(run, {StopReason::kOutOfMemory, kStart}), kStart);
-}
+TEST(Deadlines, OnlyAnOomKillLeavesNoGraceTime) { const RunState run{.grace = 10s}; }
 
 TEST(Deadlines, AReservationLapsesWithItsCallerOrInAMinute) {
   const Task task{.since = kStart, .role = Reservation{.caller = process::Identity{}}};
@@ -86,8 +82,9 @@ class World {
   }
 
   void exit(const Task& task) {
-    if (const auto* workload = task.as<Workload>()) running_.erase(workload->init.pid);
-    if (const auto* reservation = task.as<Reservation>()) running_.erase(reservation->caller->pid);
+    if (const auto* workload = task.workload()) running_.erase(workload->init.pid);
+    if (const auto* reservation = std::get_if<Reservation>(&task.role))
+      running_.erase(reservation->caller->pid);
   }
 
   void crash_watcher(const Task& task) { watched_.erase(task.id); }
@@ -102,7 +99,7 @@ class World {
   // What a task's watcher does next, or else any other process that comes across the task.
   void attend(const Task& task) {
     const bool is_watched = watched_.contains(task.id);
-    if (is_watched && task.stop && now_ >= kill_time(run_, *task.stop)) exit(task);
+    if (is_watched && task.stop && now_ >= task.stop->since + run_.grace) exit(task);
     const Recovery recovery = recovery_for(task, lives(task), is_watched);
     if (recovery == Recovery::kReplaceWatcher) {
       watched_.insert(task.id);

@@ -10,8 +10,6 @@
 namespace jobhook::job {
 namespace {
 
-using Kind = Placement::Kind;
-
 constexpr cgroup::Features kV1{.name = "v1", .moves_by_controller = true};
 constexpr cgroup::Features kV2{.name = "v2", .sums_oom_kills = true, .can_delegate = true};
 constexpr cgroup::Features kSystemd{
@@ -53,7 +51,7 @@ Placement place(const Engine& engine, const cgroup::Features& cgroups, uid_t uid
 // A letter for the filter, and one for the hooks alone: in the Job, Moved, its Own cgroup, No cgroup.
 std::string letters(const Engine& engine, const cgroup::Features& cgroups, uid_t uid) {
   const auto letter = [&](bool is_filtered) {
-    return "NJMO"[static_cast<int>(place(engine, cgroups, uid, is_filtered).kind)];
+    return "NJMO"[place(engine, cgroups, uid, is_filtered).row.index()];
   };
   return {letter(true), letter(false)};
 }
@@ -80,18 +78,18 @@ TEST(Placement, EveryEngineCgroupVersionAndUser) {
 }
 
 TEST(Placement, AContainerThatItsRuntimeFindsByCgroupIsNotMoved) {
-  EXPECT_EQ(place(podman(), kV1, 0, false, false).kind, Kind::kOwnCgroup);
+  EXPECT_TRUE(place(podman(), kV1, 0, false, false).is<OwnCgroup>());
 }
 
 TEST(Placement, InitLeavesACgroupThatWouldTakeItsOomCountAlong) {
-  EXPECT_TRUE(place(bare_runc(), kV1, 0, true).is_moved);
-  EXPECT_FALSE(place(bare_runc(), kV2, 0, true).is_moved);
-  EXPECT_FALSE(place(podman(), kV1, 0, true).is_moved);
+  EXPECT_TRUE(place(bare_runc(), kV1, 0, true).has_left_origin());
+  EXPECT_FALSE(place(bare_runc(), kV2, 0, true).has_left_origin());
+  EXPECT_FALSE(place(podman(), kV1, 0, true).has_left_origin());
 }
 
 TEST(Placement, ACgroupThatIsOnlySharedIsNeverTheContainersOwn) {
-  EXPECT_EQ(plan_placement({kV2}, {.inode = 7}, std::nullopt).kind, Kind::kNoCgroup);
-  EXPECT_EQ(plan_placement({kV2}, {.is_named_after_it = true}, std::nullopt).kind, Kind::kNoCgroup);
+  EXPECT_TRUE(plan_placement({kV2}, {.inode = 7}, std::nullopt).is<Tracked>());
+  EXPECT_TRUE(plan_placement({kV2}, {.is_named_after_it = true}, std::nullopt).is<Tracked>());
 }
 
 TEST(Placement, TheFilterKeepsTheEnginesNameForTheContainer) {
@@ -122,8 +120,8 @@ TEST(Trees, ACommandStaysWhereMovingWouldCostItItsCpus) {
   const Origin origin = limited_origin("/system.slice/ci.service", {}, true);
   Tree tree = plan_trees({kSystemd}, origin).back();
   tree.job = job_path(tree, 0, "a.1");
-  EXPECT_EQ(plan_placement({kSystemd}, {}, origin, tree).kind, Kind::kNoCgroup);
-  EXPECT_EQ(plan_placement({kSystemd}, {}, {}, tree).kind, Kind::kInJob);
+  EXPECT_TRUE(plan_placement({kSystemd}, {}, origin, tree).is<Tracked>());
+  EXPECT_TRUE(plan_placement({kSystemd}, {}, {}, tree).is<InJob>());
 }
 
 TEST(Trees, AContainerOfAnotherPodDoesNotJoin) {

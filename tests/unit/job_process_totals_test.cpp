@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "lib/job/usage/process_log.h"
+#include "lib/job/usage/process_table.h"
 #include "lib/job/usage/process_totals.h"
 #include "lib/sys/child.h"
 
@@ -91,13 +91,13 @@ TEST(ProcessTree, KeepsAParentThatASignalEndedBeforeItsChild) {
   process::Stat child = shell;
   child.pid = shell.pid + 1;
   child.parent = shell.pid;
-  ProcessLog log{RunState{}, Task{}, {}};
-  log.update({shell, child}, false);
+  ProcessTable table{RunState{}, Task{}, {}};
+  table.note({shell, child});
   const sys::Instant signalled = sys::now();
   child.parent = kReaper;
-  log.update({child}, false);
+  table.note({child});
 
-  const auto tree = log.tree_of({child}, signalled, 10);
+  const auto tree = table.tree_of({child}, signalled, 10);
   ASSERT_EQ(tree.size(), 2);
   EXPECT_EQ(tree[0].pid, shell.pid);
   EXPECT_EQ(tree[1].parent, shell.pid);

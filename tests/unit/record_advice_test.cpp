@@ -53,7 +53,8 @@ class Advice : public WithRecords {
   }
 
   std::string after_kill(record::JobStart job, record::OomKill kill = {}) {
-    std::tie(kill.step, kill.limit_level, kill.limit) = std::tuple{"s", "job", job.limits.memory};
+    std::tie(kill.step, kill.limit_level, kill.limit) =
+        std::tuple{"s", record::LimitLevel::kJob, job.limits.memory};
     begin(std::move(job)).task().add(kill).end();
     return advice();
   }
@@ -125,7 +126,7 @@ TEST_F(Advice, ItIsSpelledAsTheLimitWas) {
               HasSubstr("try --job-memory=1.5G."));
   EXPECT_THAT(after_kill({.limits = limits, .flags = record::Flags{}}),
               HasSubstr("try io.jobhook.job.memory=1.5G."));
-  EXPECT_EQ(report::Setting::memory_of_allocation().at(1536.0 * kMiB),
+  EXPECT_EQ(report::LimitSetting::memory_of_allocation().at(1536.0 * kMiB),
             "--mem=1536M");  // Slurm takes no fraction.
 }
 
@@ -164,7 +165,7 @@ TEST_F(Advice, ATestThatWaitsIsNamedAndNotItsServer) {
 
 TEST_F(Advice, AKillComesBeforeTheHangThatItCaused) {
   timed_out({{process({"pool"}, 20), "S"}})
-      .add(record::OomKill{.step = "s", .limit_level = "job", .name = "worker"})
+      .add(record::OomKill{.step = "s", .limit_level = record::LimitLevel::kJob, .name = "worker"})
       .end();
   EXPECT_THAT(report::findings(latest()).front(), HasSubstr("lost worker"));
   EXPECT_THAT(report::explanation(latest()).front(), HasSubstr("lost worker"));

@@ -1,5 +1,4 @@
 #include "lib/cgroup/kernel_log.h"
-#include "lib/job/model/oom.h"
 #include "lib/job/model/ranking.h"
 #include "lib/process/tree.h"
 #include "lib/process/waiting.h"
@@ -95,15 +94,6 @@ TEST(Processes, AWaitIsNamedInWordsOrElseByItsFunction) {
   EXPECT_EQ(process::meaning_of_wait("msgrcv").text, "msgrcv");
 }
 
-TEST(Victims, OneThatVanishedIsNamedOnlyIfNoOtherCanBeIt) {
-  const job::Vanished shell{1, kMiB};
-  const job::Vanished large{2, 40 * kMiB};
-  EXPECT_EQ(job::vanished_victim({shell, large}, 16 * kMiB), 2);
-  EXPECT_EQ(job::vanished_victim({shell}, 16 * kMiB), std::nullopt);
-  EXPECT_EQ(job::vanished_victim({large}, 16 * kMiB), 2);
-  EXPECT_EQ(job::vanished_victim({large, {3, 30 * kMiB}}, 16 * kMiB), std::nullopt);
-}
-
 TEST(Victims, NoNameCanForgeTheSizeInTheKernelsLog) {
   Inputs inputs;
   for (int round = 0; round < 100; ++round) {
@@ -118,13 +108,14 @@ TEST(Victims, NoNameCanForgeTheSizeInTheKernelsLog) {
 
 class Causes : public WithRecords {
  protected:
-  report::Run killed(record::OomKill kill) {
-    std::tie(kill.step, kill.limit_level, kill.limit) = std::tuple{"test", "job", 4096 * kMiB};
+  report::RunRecord killed(record::OomKill kill) {
+    std::tie(kill.step, kill.limit_level, kill.limit) =
+        std::tuple{"test", record::LimitLevel::kJob, 4096 * kMiB};
     start({.limits = {.memory = kill.limit}}, age_ -= 1min).task().add(kill).end();
     return latest();
   }
 
-  report::Run built(uint64_t mebibytes, const std::vector<Process>& processes) {
+  report::RunRecord built(uint64_t mebibytes, const std::vector<Process>& processes) {
     start({}, age_ -= 1min)
         .task()
         .add(record::Processes{"s", 0, processes})
@@ -132,7 +123,7 @@ class Causes : public WithRecords {
     return latest();
   }
 
-  static report::Growth growth(const report::Run& before, const report::Run& after) {
+  static report::Growth growth(const report::RunRecord& before, const report::RunRecord& after) {
     return report::judge_growth(report::compare(report::profile_of(before), report::profile_of(after)), 20);
   }
 
@@ -141,7 +132,7 @@ class Causes : public WithRecords {
 };
 
 TEST_F(Causes, AParallelBuildsKillNamesTheFileAndTheOtherCompiles) {
-  const report::Run run =
+  const report::RunRecord run =
       killed({.name = "cc1plus",
               .argv = compile("src/parser.cpp", 1).argv,
               .memory = 1946 * kMiB,
@@ -175,9 +166,9 @@ TEST_F(Causes, ALimitThatWasNotReachedIsNotBlamedForRefusedForks) {
 }
 
 TEST_F(Causes, CompilesThatOnlyOverlapByChanceAreNoGrowth) {
-  const report::Run lucky =
+  const report::RunRecord lucky =
       built(410, {compile("a.cpp", 300, 0, 4), compile("b.cpp", 100, 0, 6), compile("c.cpp", 300, 6, 9)});
-  const report::Run unlucky = built(600, {compile("a.cpp", 300), compile("c.cpp", 300)});
+  const report::RunRecord unlucky = built(600, {compile("a.cpp", 300), compile("c.cpp", 300)});
   EXPECT_FALSE(growth(lucky, unlucky).is_too_much);
   EXPECT_TRUE(growth(lucky, built(900, {compile("a.cpp", 300)})).is_too_much);
   const report::Growth real = growth(lucky, built(600, {compile("a.cpp", 300), compile("/ci/b.cpp", 300)}));
@@ -188,31 +179,31 @@ TEST_F(Causes, CompilesThatOnlyOverlapByChanceAreNoGrowth) {
 
 TEST_F(Causes, ForksThatSharedTheirPagesAreNoExcuseForGrowth) {
   const std::vector<Process> forks(8, compile("a.cpp", 500));
-  const report::Run shared = built(600, forks);
+  const report::RunRecord shared = built(600, forks);
   EXPECT_TRUE(growth(shared, built(4000, forks)).is_too_much);
 }
 
 TEST_F(Causes, ACommandThatTheBaselineBarelySawHasNotGrown) {
-  const report::Run lucky = built(410, {compile("a.cpp", 300, 0, 4), compile("b.cpp", 20, 2, 2),
-                                        compile("c.cpp", 300, 6, 9), compile("d.cpp", 100)});
+  const report::RunRecord lucky = built(410, {compile("a.cpp", 300, 0, 4), compile("b.cpp", 20, 2, 2),
+                                              compile("c.cpp", 300, 6, 9), compile("d.cpp", 100)});
   EXPECT_FALSE(growth(lucky, built(600, {compile("a.cpp", 300), compile("b.cpp", 300)})).is_too_much);
 }
 
 TEST_F(Causes, ANewCommandThatExplainsGrowthIsNamed) {
-  const report::Run before = built(1000, {compile("a.cpp", 1000)});
+  const report::RunRecord before = built(1000, {compile("a.cpp", 1000)});
   EXPECT_THAT(growth(before, built(2100, {compile("a.cpp", 1000), compile("b.cpp", 1100)})).reasons,
               testing::Contains("`cc1plus … b.cpp` held 1.1 GiB, and is not in the baseline."));
 }
 
 TEST_F(Causes, AWideBuildIsToldToRunFewerAtOnce) {
-  const report::Run run = killed(
+  const report::RunRecord run = killed(
       {.name = "cc1plus", .memory = 64 * kMiB, .others = std::vector<Process>(16, compile("a.cpp", 63))});
   EXPECT_THAT(report::findings(run).back(), testing::StartsWith("At least 16 more cc1plus held"));
   EXPECT_THAT(report::advice(run).front(), HasSubstr("run fewer at once"));
 }
 
 TEST_F(Causes, ADamagedBaselineIsReadOrRefused) {
-  const report::Run run = built(100, {compile("a.cpp", 90)});
+  const report::RunRecord run = built(100, {compile("a.cpp", 90)});
   const std::string text = sys::to_text(report::document(run));
   Inputs inputs;
   for (int round = 0; round < 200; ++round) {

@@ -17,8 +17,8 @@ class Folding : public WithRecords {
 };
 
 TEST(Merging, KeepsTheAdoptedProcessesOfEveryHost) {
-  std::vector<report::Run> parts(2);
-  for (report::Run& part : parts) part.steps.emplace_back().adopted.emplace().processes.emplace(1);
+  std::vector<report::RunRecord> parts(2);
+  for (report::RunRecord& part : parts) part.steps.emplace_back().adopted.emplace().processes.emplace(1);
   EXPECT_EQ(report::merge(parts).steps.at(0).adopted->processes->size(), 2U);
 }
 
@@ -35,7 +35,8 @@ TEST_F(Folding, TheOutcomeIsTheFirstThatApplies) {
   expect(Outcome::kFailed, run.task({.step = "s", .task = 2, .exit_code = 137}));
   expect(Outcome::kLost, run.task({.step = "s", .task = 3, .lost = true}));
   expect(Outcome::kCancelled, run.task({.step = "s", .task = 4, .stopped_by = StopReason::kOwner}));
-  expect(Outcome::kOutOfMemory, run.add(OomKill{.step = "s", .task = 0, .killed_by = "kernel"}));
+  expect(Outcome::kOutOfMemory,
+         run.add(OomKill{.step = "s", .task = 0, .killed_by = record::Killer::kKernel}));
   expect(Outcome::kTimeout, run.add(Stop{.step = "s", .reason = StopReason::kTimeout}));
 }
 
@@ -88,9 +89,9 @@ TEST_F(Folding, OfAnEventThatComesTwiceTheFirstCounts) {
 
 TEST_F(Folding, AProcessThatBothTheKernelAndJobhookKillDiesOnce) {
   start()
-      .add(OomKill{.step = "s", .pid = 7, .killed_by = "jobhook"})
-      .add(OomKill{.step = "s", .pid = 7, .killed_by = "kernel"})
-      .add(OomKill{.step = "s", .pid = 8, .killed_by = "kernel"})
+      .add(OomKill{.step = "s", .pid = 7, .killed_by = record::Killer::kJobhook})
+      .add(OomKill{.step = "s", .pid = 7, .killed_by = record::Killer::kKernel})
+      .add(OomKill{.step = "s", .pid = 8, .killed_by = record::Killer::kKernel})
       .end();
   EXPECT_EQ(latest().oom_kills.size(), 2);
 }
@@ -182,7 +183,7 @@ TEST_F(Folding, AnyDamageStillGivesEveryReport) {
       start({.limits = {.memory = 64 * kMiB, .time_seconds = 9}})
           .task({.step = "s", .task = 0, .exit_code = 139, .leftovers = {{1, "x"}}, .usage = {.cpu = {1, 2}}})
           .add(Samples{"s", 0, sys::format_time(live.as_of - 1h), {{10, 20, 30}, {2000, 900, 800}}})
-          .add(OomKill{.step = "s", .limit_level = "job", .held = {{"s", 1}, {"t", 2}}})
+          .add(OomKill{.step = "s", .limit_level = record::LimitLevel::kJob, .held = {{"s", 1}, {"t", 2}}})
           .end()
           .path();
   const std::string whole = sys::read_file(path).value();
@@ -191,7 +192,7 @@ TEST_F(Folding, AnyDamageStillGivesEveryReport) {
   for (int round = 0; round < 100; ++round) {
     sys::replace_file(path, inputs.damaged(whole));
     const std::string refused = refusal([&] {
-      const report::Run run = latest();
+      const report::RunRecord run = latest();
       warned += run.warnings.empty() ? 0 : 1;
       EXPECT_EQ(report::document(run)["state"], "ended");
       EXPECT_THAT(report::report_text(run, false), testing::StartsWith("Job "));

@@ -10,9 +10,9 @@ using namespace record;
 using report::Outcome;
 using testing::UnorderedElementsAre;
 
-std::vector<std::string> ids_in(const report::Run& run) {
+std::vector<std::string> ids_in(const report::RunRecord& run) {
   std::vector<std::string> ids;
-  for (const report::Run& part : run.hosts()) ids.push_back(part.id);
+  for (const report::RunRecord& part : run.hosts()) ids.push_back(part.id);
   return ids;
 }
 
@@ -20,7 +20,7 @@ class Runs : public WithRecords {
  protected:
   std::vector<std::string> listed(const report::Selection& selection = {}) {
     std::vector<std::string> ids;
-    report::each_run(store(), selection, complain, [&](const report::Run& run) {
+    report::each_run(store(), selection, complain, [&](const report::RunRecord& run) {
       ids.push_back(run.id);
       return true;
     });
@@ -66,7 +66,7 @@ TEST_F(Runs, OnSeveralHostsAreSummed) {
         .task({.step = "s", .task = 0, .exit_code = 0, .usage = {.memory = {.peak = 30}, .cpu = {2, 0}}})
         .end();
   }
-  const report::Run run = latest();
+  const report::RunRecord run = latest();
   EXPECT_EQ(run.limits.memory, 200);
   EXPECT_EQ(run.usage.memory.peak, 60);
   EXPECT_EQ(run.usage.cpu.user_seconds, 4);

@@ -59,7 +59,7 @@ TEST_F(StoredRecords, AreListedAmongNewOnes) {
   std::vector<std::string> listed;
   report::each_run(
       store(), {}, [](const std::string& why) { ADD_FAILURE() << why; },
-      [&](const report::Run& run) {
+      [&](const report::RunRecord& run) {
         listed.push_back(run.id);
         return true;
       });

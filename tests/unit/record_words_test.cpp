@@ -41,14 +41,14 @@ TEST_F(Wording, AnOomKillNamesTheVictimTheLimitAndWhoHeldTheMemory) {
       .task()
       .add(OomKill{"test",
                    0,
-                   "job",
+                   LimitLevel::kJob,
                    4096 * kMiB,
                    4773,
                    "cc1plus",
-                   "kernel",
+                   Killer::kKernel,
                    {{"db", 1126 * kMiB}, {"test", 2970 * kMiB}}})
       .add(JobEnd{}, 189s);
-  const report::Run run = latest("ci-42");
+  const report::RunRecord run = latest("ci-42");
   EXPECT_THAT(
       report::report_text(run, false),
       testing::StartsWith("Job ci-42: out of memory after 3m 12s\n"
@@ -120,7 +120,7 @@ TEST_F(Wording, AChartKeepsAOneSecondSpikeInADayAndAllOfTheCpuTime) {
     if (second == 50'000) samples.points.push_back({second * 1000 + 1000, 9216, second * 500});
   }
   start({}, 25h).add(TaskStart{.step = "s"}, 0s).add(samples).add(JobEnd{}, 24h);
-  const report::Run run = latest();
+  const report::RunRecord run = latest();
   const report::Timeline line = report::timeline(run, 6);
   EXPECT_EQ(std::ranges::max(line.job.bytes), 9 * kMiB);
   EXPECT_EQ(std::ranges::count(line.job.bytes, 9 * kMiB), 1);

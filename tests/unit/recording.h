@@ -71,7 +71,7 @@ class WithRecords : public testing::Test {
     return result;
   }
 
-  [[nodiscard]] report::Run latest(const std::string& job = "j") const {
+  [[nodiscard]] report::RunRecord latest(const std::string& job = "j") const {
     return report::find_run(store(), job, std::nullopt).value();
   }
 

@@ -72,7 +72,7 @@ void leave_caller(const sys::User& user, const std::vector<int>& keep, const cha
   descriptors.rlim_cur = descriptors.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
   const std::string_view role = name;
-  record::name_log_source(role == kWatcherName ? "watcher" : role == kTracerName ? "tracer" : "socket");
+  record::name_log_source(role == kServerName ? "socket" : role == kTracerName ? "tracer" : "watcher");
   companions.push_back(::getpid());
   if (!keeps_cgroup && own_cgroup_can_be_stopped()) move_out_of_jobs(user, companions);
 }

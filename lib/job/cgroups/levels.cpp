@@ -59,16 +59,28 @@ Origin inspect_origin(const cgroup::Path& cgroup, const std::optional<Launch>& l
 }
 
 Cgroup open_origin(const Placement& placement) {
-  const Cgroup origin{placement.origin};
-  return !placement.origin_inode || origin.inode() == placement.origin_inode ? origin : Cgroup{};
+  const Cgroup origin{placement.origin.path};
+  return !placement.origin.inode || origin.inode() == placement.origin.inode ? origin : Cgroup{};
 }
 
-Cgroup open_leaf(const Task& task) {
-  const Placement& placement = task.placement();
-  if (task.is<Container>())
-    return placement.owns_origin && placement.origin_inode ? open_origin(placement) : Cgroup{};
-  if (!task.is<HostCommand>() || placement.is_sampled()) return {};
-  Cgroup level = Cgroup::at(task.level);
+TaskCgroups::TaskCgroups(const Task& task)
+    : level{task.level.empty() ? Cgroup{} : Cgroup::at(task.level)},
+      origin{task.placement().origin.inode ? open_origin(task.placement()) : Cgroup{}},
+      members{level} {
+  std::visit(sys::Overloaded{[](const Tracked&) {}, [&](InJob) { counters = level; },
+                             [&](OwnCgroup) { members = counters = origin; },
+                             [&](Moved) {
+                               cgroup::Path path = level.path().only({"memory"});
+                               if (task.placement().origin.is_owned)
+                                 path.paths.merge(cgroup::Path{origin.path()}.paths);
+                               counters = Cgroup{path};
+                             }},
+             task.placement().row);
+}
+
+Cgroup TaskCgroups::leaf(const Task& task) const {
+  if (task.is<Container>()) return task.placement().origin.is_owned ? origin : Cgroup{};
+  if (!task.is<HostCommand>() || task.placement().is_sampled()) return {};
   if (!task.level.ends_with(".slice")) return level;
   const auto scopes = level.children();
   return scopes.size() == 1 ? Cgroup{level.path().child(scopes.front())} : Cgroup{};
@@ -98,22 +110,19 @@ void Levels::attach(const std::string& path, const std::vector<pid_t>& pids) {
   driver().attach(Cgroup{level}, pids);
 }
 
-bool Levels::remove(const std::string& path) {
+bool Levels::remove(const std::string& path, const std::vector<std::string>& beneath) {
   bool is_gone = false;
-  record::attempt([&] { is_gone = driver().remove(path); });
+  record::attempt([&] { is_gone = driver().remove(path, beneath); });
   if (!is_gone) record::warn("the cgroup {} is still in use; `jobhook gc` will try again", path);
   return is_gone;
 }
 
-void Levels::prune_shared_levels() {
-  driver().remove_if_unused(sys::parent_of(tree_.job));
-  driver().remove_if_unused(sys::parent_of(sys::parent_of(tree_.job)));
-}
+void Levels::prune_shared_levels() { driver().prune(sys::parent_of(tree_.job)); }
 
 bool ensure_tree(const Host& host, Run& run, const Origin& origin) {
   auto& tree = run.state.tree;
-  if (!run.state.why_no_tree.empty() || (tree && tree->has_limits)) return tree.has_value();
-  std::string cause = "no memory cgroup is mounted at /sys/fs/cgroup; mount one";
+  if (run.state.why_no_tree || (tree && tree->has_limits)) return tree.has_value();
+  sys::Problem problem{.cause = "no memory cgroup is mounted at /sys/fs/cgroup", .remedy = "mount one"};
   std::vector<Tree> plans = tree ? std::vector{*tree} : plan_trees(host, origin);
   if (!cgroup::Path::own().in("memory")) plans.clear();
   for (const Tree& plan : plans) {
@@ -121,7 +130,7 @@ bool ensure_tree(const Host& host, Run& run, const Origin& origin) {
       build_tree(run, plan);
       break;
     } catch (const sys::Error& error) {
-      cause = error.what();
+      problem = error.problem();
       tree.reset();
     }
   }
@@ -134,11 +143,12 @@ bool ensure_tree(const Host& host, Run& run, const Origin& origin) {
   } else {
     // The usual remedy, a systemd manager, would take containers out of that cgroup.
     if (launcher::is_scheduler_cgroup(origin.cgroup) && host.cgroup_parent.empty())
-      cause =
-          "it stays in the scheduler's cgroup, whose own limits the kernel holds; ask the scheduler for them";
-    run.state.why_no_tree = cause;
+      problem = {.cause = "it stays in the scheduler's cgroup, whose own limits the kernel holds",
+                 .remedy = "ask the scheduler for them"};
+    run.state.why_no_tree = problem;
     if ((limits.any() || run.state.user_memory) && !run.state.allocation)
-      record::warn("the kernel can't enforce the limits of job {}: {}", sys::quote(run.state.job), cause);
+      record::warn("the kernel can't enforce the limits of job {}: {}", sys::quote(run.state.job),
+                   problem.text());
   }
   run.save();
   return tree.has_value();
@@ -170,12 +180,12 @@ bool make_host_level(Run& run, Task& task, const Limits& carried) {
   }
 }
 
-bool remove_tree(const StateDir& home, const Tree& tree) {
+bool remove_tree(const StateDir& home, const Tree& tree, const std::vector<std::string>& beneath) {
   Levels levels{tree, home.user()};
   const bool by_systemd = tree.manager == cgroup::Manager::kSystemd;
   // It is saved before it is made, so its maker may have died before finding that there is no manager.
   if (by_systemd && !Cgroup::at(sys::parent_of(sys::parent_of(tree.job))).exists()) return true;
-  if (!by_systemd && !levels.remove(tree.job)) return false;
+  if (!by_systemd && !levels.remove(tree.job, beneath)) return false;
   const sys::Lock lock = home.lock_shared();
   if (by_systemd) {
     // Each request takes systemd long, and stopping a slice stops all beneath it.

@@ -18,8 +18,17 @@ Origin inspect_origin(const cgroup::Path& cgroup, const std::optional<Launch>& l
 // The cgroup that init was put in. Empty if the runtime has removed it, whatever has its path now.
 cgroup::Cgroup open_origin(const Placement& placement);
 
-// The cgroup in which a task's programs look for their limits. Empty unless it is the task's alone.
-cgroup::Cgroup open_leaf(const Task& task);
+// The cgroups of one task. Any of them may be empty.
+struct TaskCgroups {
+  cgroup::Cgroup level;
+  cgroup::Cgroup origin;    // Only if init was alone there.
+  cgroup::Cgroup members;   // All in and beneath it are the task's.
+  cgroup::Cgroup counters;  // Its figures are the task's.
+
+  explicit TaskCgroups(const Task& task);
+  // Where the task's programs look for their limits, if that is the task's alone.
+  [[nodiscard]] cgroup::Cgroup leaf(const Task& task) const;
+};
 
 // Under systemd it has a connection, so keep it briefly.
 class Levels {
@@ -35,7 +44,7 @@ class Levels {
   // Puts host processes in or beneath a level.
   void attach(const std::string& path, const std::vector<pid_t>& pids);
   // Logs a failure, and returns whether it is gone.
-  bool remove(const std::string& path);
+  bool remove(const std::string& path, const std::vector<std::string>& beneath = {});
   // Removes the levels above the job's, unless another job uses them. The caller has the shared lock.
   void prune_shared_levels();
 
@@ -54,7 +63,7 @@ void make_task_level(Run& run, Task& task, bool is_for_scope = false);
 // The same for host processes, with the limits that they bring along. Returns false if it can't have those.
 bool make_host_level(Run& run, Task& task, const Limits& carried);
 // Removes a job's levels, and those above it that no other job uses. Returns whether it could.
-bool remove_tree(const StateDir& home, const Tree& tree);
+bool remove_tree(const StateDir& home, const Tree& tree, const std::vector<std::string>& beneath = {});
 
 // For limits that would be sampled, or not enforced at all.
 void refuse_if_kernel_limits_required(const Context& context, const std::string& cause);

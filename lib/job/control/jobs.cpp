@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <unistd.h>
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/control/live.h"
 #include "lib/job/end/stop.h"
@@ -14,9 +15,11 @@
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/start/admission.h"
 #include "lib/job/start/submission.h"
+#include "lib/job/store/foreign_runs.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/watch/recovery.h"
 #include "lib/job/watch/watcher.h"
+#include "lib/sys/child.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 
@@ -28,7 +31,7 @@ constexpr sys::Duration kEndPatience = 45s;
 constexpr sys::Duration kWatcherPatience = 10s;
 
 process::Identity owner_with_pid(pid_t pid) {
-  const auto owner = process::Process::open(pid);
+  const auto owner = process::Pidfd::open(pid);
   if (!owner || owner->has_exited())
     sys::refuse("there is no process {} to own the job; give the pid of one that is running", pid);
   return owner->identity();
@@ -43,8 +46,8 @@ void signal_tasks(Run& run, std::vector<Task>& tasks, int signal) {
   const sys::Lock lock = run.lock();
   for (Task& task : tasks) {
     // Noted first, since the task may end at once.
-    if (auto stored = task.is<Workload>() ? run.task(task.id) : std::nullopt) {
-      stored->as<Workload>()->signalled = {signal, sys::now()};
+    if (auto stored = (task.workload() != nullptr) ? run.task(task.id) : std::nullopt) {
+      stored->workload()->signalled = {signal, sys::now()};
       run.save(*stored);
     }
     signal_once(run, *process_set_for(run, task), signal,
@@ -67,16 +70,19 @@ std::string create_job(const Context& context, config::Request request, std::opt
   const Origin origin = inspect_origin(cgroup::Path::own(), submission.launch);
   if (!ensure_tree(inspect_host(context), run, origin) &&
       (job_limits(run.state).any() || run.state.user_memory))
-    refuse_if_kernel_limits_required(context, run.state.why_no_tree);
+    refuse_if_kernel_limits_required(context, run.state.why_no_tree.value().text());
   admission.provide_shared_memory(submission, [&] { return Origin{origin}; });
-  spawn_watcher(run, kHoldId, admission.hold(), false);
+  const sys::FifoLock watch_lock = admission.hold();
+  spawn_watcher(run, admission.task(), watch_lock, false);
   join_trace(context, run, admission.task(), submission.request.trace);
   return run.state.id;
 }
 
 std::optional<Run> find_running_job(const Context& context, const std::string& job) {
   running_runs(context, job);
-  return Run::current(StateDir::find(context.user), job);
+  const auto home = StateDir::find(context.user);
+  if (const auto foreign = home ? foreign_run_of(home->root(), job) : std::nullopt) foreign->refuse();
+  return Run::current(home, job);
 }
 
 Run require_running_job(const Context& context, const std::string& job) {
@@ -85,6 +91,17 @@ Run require_running_job(const Context& context, const std::string& job) {
   for (const LiveRun& live : running_runs(context, std::nullopt)) names.push_back(live.job);
   sys::refuse("job {} is not running{}", sys::quote(job),
               names.empty() ? "; `jobhook list` shows those that have run" : sys::did_you_mean(job, names));
+}
+
+void hand_over_if_foreign(const Context& context, const std::string& job, const char* command) {
+  const auto home = StateDir::find(context.user);
+  const auto foreign = home ? foreign_run_of(home->root(), job) : std::nullopt;
+  const auto watcher = foreign ? foreign->watcher() : std::nullopt;
+  if (!watcher) return;
+  // This works even once the file has been replaced.
+  std::vector<std::string> words{"jobhook", command, "--records", context.records, "--", job};
+  ::execv(process::proc_path(*watcher, "exe").c_str(), sys::argv_of(words).data());
+  if (errno != ENOENT) sys::fail_errno("run the jobhook that has started job {}", sys::quote(job));
 }
 
 void end_job(Run& run) {
@@ -116,7 +133,7 @@ void kill_job(Run& run, const std::optional<std::string>& step, std::optional<in
   const sys::Instant kill_time = sys::now() + run.state.grace;
   request_stop(run, step, record::StopReason::kKill);
   for (const Task& task : tasks) {
-    if (task.is<Workload>() && !run.wait_until_unwatched(task.id, kill_time + kWatcherPatience))
+    if ((task.workload() != nullptr) && !run.wait_until_unwatched(task.id, kill_time + kWatcherPatience))
       kill_directly(run, {task});
   }
   if (step.value_or(kExternId) == kExternId) stop_extern_step(run, sys::now() + run.state.grace);

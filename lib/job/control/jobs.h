@@ -17,6 +17,9 @@ std::string create_job(const Context& context, config::Request request, std::opt
 std::optional<Run> find_running_job(const Context& context, const std::string& job);
 Run require_running_job(const Context& context, const std::string& job);
 
+// If another release has started the job, this process becomes that release's `jobhook COMMAND JOB`.
+void hand_over_if_foreign(const Context& context, const std::string& job, const char* command);
+
 void end_job(Run& run);
 
 // With no signal: SIGTERM, then SIGKILL after the grace time, and it waits for that.

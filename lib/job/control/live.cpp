@@ -7,6 +7,7 @@
 
 #include "lib/cgroup/members.h"
 #include "lib/job/cgroups/levels.h"
+#include "lib/job/store/foreign_runs.h"
 #include "lib/job/store/format.h"
 #include "lib/job/store/last_runs.h"
 #include "lib/job/store/restarts.h"
@@ -36,11 +37,10 @@ LiveRun describe(const Run& run) {
     levels.steps.try_emplace(progress->samples.step);
   }
   for (auto& [step, progress] : levels.steps) {
-    sample_step(run, step, progress);
     add(step_usage(run, step, progress));
   }
   if (const auto trace = trace_so_far(run)) add(*trace);
-  sample_job(run, levels.job);
+
   add(job_usage(run, levels.job));
   return live;
 }
@@ -52,7 +52,7 @@ void remove_if_stateless(const StateDir::Handle& home, const std::string& name) 
 }
 
 void remove_dangling_names(const StateDir::Handle& home) {
-  const sys::Dir current = home->current();
+  const sys::Dir& current = home->current();
   const auto dangles = [&](const std::string& label) {
     return !home->runs().has(current.read(label).value_or(""));
   };
@@ -77,7 +77,7 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
   const sys::Instant deadline = sys::now() + 30s;
   std::vector<LiveRun> live;
   const std::vector<std::string> names = home->runs().names();
-  if (!names.empty()) record::attempt(resume_stopped_watchers);
+  if (!names.empty()) record::attempt(resume_stopped_helpers);
   for (const std::string& name : names) {
     const bool is_wanted = !job || Run::label_in(name) == sys::label(*job);
     record::attempt([&] {
@@ -88,6 +88,11 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
       run->reload();
       if (is_wanted && run->exists() && run->state.is_recorded) live.push_back(describe(*run));
     });
+  }
+  for (const ForeignRun& foreign : foreign_runs(home->root())) {
+    const std::string label = Run::label_in(foreign.name);
+    if (!job || label == sys::label(*job))
+      live.push_back({label, foreign.name.substr(label.size() + 1), {.records = context.records}});
   }
   record::attempt([&] { remove_dangling_names(home); });
   return live;
@@ -105,7 +110,7 @@ void flush_records(const Context& context) {
 size_t collect_orphans(const Context& context) {
   const auto home = StateDir::make(context.user);
   prune_restart_notes(*home);
-  const sys::Dir stuck = home->stuck();
+  const sys::Dir& stuck = home->stuck();
   for (const std::string& name : stuck.names()) {
     const auto tree = sys::state_in<Tree>(stuck.read(name));
     if (!tree || remove_tree(*home, *tree)) stuck.remove(name);
@@ -124,6 +129,8 @@ size_t collect_orphans(const Context& context) {
     }
   }
   for (const std::string& name : home->runs().names()) orphans.erase(job_path(tree, context.user.uid, name));
+  for (const ForeignRun& foreign : foreign_runs(home->root()))
+    orphans.erase(job_path(tree, context.user.uid, foreign.name));
   std::erase_if(orphans, [](const std::string& path) { return !cgroup::is_empty(cgroup::Cgroup::at(path)); });
   Levels levels{tree, context.user};
   for (const std::string& path : orphans) levels.remove(path);

@@ -10,8 +10,8 @@
 #include "lib/config/units.h"
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/control/jobs.h"
-#include "lib/job/members/process_set.h"
 #include "lib/job/model/admission.h"
+#include "lib/job/usage/observer.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 
@@ -28,7 +28,7 @@ namespace {
 // On v2 the kernel would accept the limit, and kill to meet it.
 void set_level_limits(const Run& run, const std::string& path, const Limits& limits) {
   const auto cgroup = cgroup::Cgroup::at(path);
-  const auto used = [&] { return cgroup::read_memory(cgroup).value_or(cgroup::MemoryUse{}).without_cache(); };
+  const auto used = [&] { return read_counters(cgroup, Precision::kExact).value_or(Memory{}).used; };
   if (!cgroup::reclaim_to(cgroup, *limits.memory, limits.swap > 0U)) refuse_below(*limits.memory, used());
   try {
     Levels{run}.make(path, limits);
@@ -50,16 +50,15 @@ void update_memory(Run& run, const std::optional<std::string>& step, uint64_t me
                     step ? "step" : "job");
   if (!run.state.tree ||
       std::ranges::any_of(tasks, [](const Task& task) { return task.placement().is_sampled(); })) {
-    Measurement measurement{.shm_dir = measure_shm_dir(run)};
-    uint64_t used = measurement.shm_dir && !step ? measurement.shm_dir->bytes : 0;
-    for (const Task& task : tasks) used += process_set_for(run, task)->memory(measurement).used;
+    RunAccount now = measure(run);
+    const uint64_t used = (step ? now.steps[*step] : now.total).used;
     if (used > memory) refuse_below(memory, used);
   }
 
   const auto& tree = run.state.tree;
   if (step) {
     StepState stored = run.step(*step).value();
-    const auto& launch = tasks.front().as<Workload>()->launch;
+    const auto& launch = tasks.front().workload()->launch;
     if (launch && launch->step_limits.memory.value_or(memory) < memory) {
       sys::refuse("{} gave this step {}; ask it for more", launch->job.system,
                   config::size_text(*launch->step_limits.memory));
@@ -76,7 +75,7 @@ void update_memory(Run& run, const std::optional<std::string>& step, uint64_t me
   lock.reset();
   std::vector<std::string> ids;
   for (const Task& task : tasks) {
-    if (task.is<Workload>()) ids.push_back(task.id);
+    if (task.workload() != nullptr) ids.push_back(task.id);
   }
   run.await_refresh(ids);  // The limit is not raised until the watchers have raised its mirrors.
   run.notify_leader();

@@ -20,12 +20,14 @@
 
 namespace jobhook::job {
 
-void request_stop(Run& run, const std::optional<std::string>& step, record::StopReason reason,
-                  const std::string& asking_task) {
+namespace {
+
+void save_stop(Run& run, const std::optional<std::string>& step, record::StopReason reason,
+               const std::optional<Task>& asker) {
   using record::StopReason;
-  const sys::Lock lock = run.lock();
   if (!run.exists()) return;
-  const auto asking = asking_task.empty() ? std::nullopt : run.task(asking_task);
+  // All but the first to ask need go no further.
+  const auto asking = asker ? run.task(asker->id) : std::nullopt;
   const bool is_closed = step ? run.step(*step).value_or(StepState{}).is_stopped : run.state.is_ending;
   if (is_closed && asking && asking->stop) return;
   bool was_closed = false;
@@ -38,10 +40,11 @@ void request_stop(Run& run, const std::optional<std::string>& step, record::Stop
   std::vector<Task> tasks = run.tasks();
   const bool has_containers = std::ranges::any_of(tasks, &Task::is<Container>);
   for (Task& task : tasks) {
-    if (!is_stopped_by(task, step, reason) || !run.is_live(task)) continue;
-    task.stop = {reason, sys::now(), has_containers};
+    const bool has_stopped_itself = asker && asker->id == task.id && asker->stop;
+    if (!is_stopped_by(task, step, reason) || !(has_stopped_itself || run.is_live(task))) continue;
+    task.stop = has_stopped_itself ? *asker->stop : Stopping{reason, sys::now(), has_containers};
     run.save(task);
-    stopped_any |= !task.is<Hold>();
+    stopped_any |= !task.is<Hold>() && !(has_stopped_itself && was_closed);
   }
   // A held job can run out of time with no task to stop.
   const bool is_news = stopped_any || (reason == StopReason::kTimeout && !step && !was_closed);
@@ -49,6 +52,13 @@ void request_stop(Run& run, const std::optional<std::string>& step, record::Stop
   if (is_news && reason == StopReason::kTimeout) save_flight_record(run, "timeout");
   // Each watcher asks in its turn, and telling them once is enough. A command may be repeating one that died.
   if (stopped_any || !was_closed || reason == StopReason::kEnd) run.notify_watchers();
+}
+
+}  // namespace
+
+void request_stop(Run& run, const std::optional<std::string>& step, record::StopReason reason,
+                  const std::optional<Task>& asker) {
+  run.change([=](Run& locked) { save_stop(locked, step, reason, asker); });
 }
 
 void stop_extern_step(const Run& run, sys::Instant kill_time) {
@@ -76,18 +86,18 @@ void give_back(Run& run, const std::vector<Adoptee>& adoptees) {
   const sys::Lock lock = run.lock();
   auto step = run.task(kExternId);
   if (!step) return;
-  auto& selector = step->as<ExternStep>()->placement.selector;
+  auto* tracked = std::get_if<Tracked>(&step->placed()->row);
   std::set<pid_t> done;
   for (const auto& [identity, origin] : adoptees) {
-    const auto adoptee = done.contains(identity.pid) ? std::nullopt : process::Process::open(identity);
+    const auto adoptee = done.contains(identity.pid) ? std::nullopt : process::Pidfd::open(identity);
     if (!adoptee) continue;
     std::vector<process::Stat> family = process::descendants(identity.pid);
     family.insert(family.begin(), adoptee->stat());
     std::vector<pid_t> moved;
     for (const process::Stat& stat : family) {
-      const auto member = process::Process::open(stat);
+      const auto member = process::Pidfd::open(stat);
       if (!member || !done.insert(stat.pid).second) continue;
-      if (selector) selector->released.push_back(member->identity());
+      if (tracked != nullptr) tracked->selector.released.push_back(member->identity());
       if (!step->level.empty() && sys::is_within(cgroup::Path::of_process(stat.pid).memory(), step->level))
         moved.push_back(stat.pid);
     }

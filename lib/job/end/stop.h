@@ -8,11 +8,12 @@
 
 namespace jobhook::job {
 
+// Every watcher asks at a deadline. It gives its own task, which it may have stopped already.
+//
 // Has the watchers stop the running tasks of a step or, with none named, of the job. For any reason but
-// `kill`, nothing more can start there. Asking again changes nothing. Every watcher asks at a deadline, and
-// names its own task, so that all but the first need look no further.
+// `kill`, nothing more can start there. Asking again changes nothing. It is a `Run::change`.
 void request_stop(Run& run, const std::optional<std::string>& step, record::StopReason reason,
-                  const std::string& asking_task = "");
+                  const std::optional<Task>& asker = {});
 
 // The extern step has no watcher, so the caller does this itself: SIGTERM, and SIGKILL at `kill_time`.
 void stop_extern_step(const Run& run, sys::Instant kill_time);

@@ -10,8 +10,9 @@
 namespace jobhook::job {
 
 // Kills what is left of a container or command, records its end and removes it. The caller owns its watch
-// lock. `wait_status` gives init's, if it can. `saw_exit` is false if init was gone before anyone looked.
-void tear_down(Run& run, const Task& task, Recorder& recorder,
+// lock. `init` is empty if it had been reaped before anyone could open it, and `saw_exit` is false if it was
+// dead by then. `wait_status` gives its status, if it can.
+void tear_down(Run& run, const Task& task, TaskRecorder& recorder, const std::optional<process::Pidfd>& init,
                const std::function<std::optional<int>()>& wait_status, bool saw_exit);
 
 // Removes a task that needs no record: a hold, or a start that failed.

@@ -1,7 +1,10 @@
 #include "lib/job/engines/clients.h"
 
+#include <unistd.h>
+#include <cstdlib>
 #include "lib/sys/file.h"
 #include "lib/sys/json.h"
+#include "lib/sys/text.h"
 #include "lib/sys/user.h"
 
 namespace jobhook::job {
@@ -35,6 +38,21 @@ std::string docker_address() {
          (sys::exists(usual) || session.empty() ? usual : session + "/docker.sock");
 }
 
-std::vector<std::string> podman_service_command() { return {"podman", "system", "service", "--time=0"}; }
+std::vector<std::pair<const char*, std::string>> client_addresses() {
+  std::vector<std::pair<const char*, std::string>> addresses{{kDockerHost, docker_address()}};
+  if (const char* podmans = std::getenv(kContainerHost)) addresses.emplace_back(kContainerHost, podmans);
+  return addresses;
+}
+
+std::optional<std::string> socket_at(std::string_view address) {
+  address = sys::trim(address);
+  if (!address.starts_with("unix:")) return std::nullopt;
+  return std::string{address.substr(address.starts_with(kUnixScheme) ? kUnixScheme.size() : 5)};
+}
+
+bool is_closed_to_user(std::string_view address) {
+  const auto path = socket_at(address);
+  return path && ::access(path->c_str(), W_OK) != 0 && errno == EACCES;
+}
 
 }  // namespace jobhook::job

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-// How engines' clients find their engine, and the commands of podman's that jobhook runs.
+// How engines' clients find their engine.
 namespace jobhook::job {
 
 inline constexpr const char* kDockerHost = "DOCKER_HOST";
@@ -13,7 +14,13 @@ inline constexpr std::string_view kUnixScheme = "unix://";
 // The address that a Docker client in this environment would use.
 std::string docker_address();
 
-// It serves the socket that it is given in systemd's way.
-std::vector<std::string> podman_service_command();
+// The variables that give clients an engine's address, each with the one that they would use now. The first
+// is the one that most clients read. The others are there only if they are set.
+std::vector<std::pair<const char*, std::string>> client_addresses();
+
+// The socket's path, if the address is a local one.
+std::optional<std::string> socket_at(std::string_view address);
+// Whether it is there, and this user may not use it.
+bool is_closed_to_user(std::string_view address);
 
 }  // namespace jobhook::job

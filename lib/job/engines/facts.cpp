@@ -26,11 +26,13 @@ Callers Callers::of_this_hook() {
 
 EngineFacts engine_facts(const oci::Annotations& annotations, const Callers& callers) {
   const bool is_runc = callers.runtime.starts_with("runc");
+  const bool is_crio = first_of(annotations, {"io.container.manager"}) == "cri-o";
   return {// Without its cgroup, CRI-O has no statistics for a container, and some releases crash.
-          .computes_cgroup_path = first_of(annotations, {"io.container.manager"}) == "cri-o",
+          .computes_cgroup_path = is_crio,
           // containerd removes a running container by `kill --all`, and crun looks for "all" there.
           .kills_by_memory_cgroup = callers.engine == "containerd-shim" && !is_runc,
-          .removes_cgroup_at_exit = is_runc && sys::has(callers.runtime_arguments, "run")};
+          .removes_cgroup_at_exit = is_runc && sys::has(callers.runtime_arguments, "run"),
+          .name = is_crio ? "CRI-O" : "the engine"};
 }
 
 PodFacts pod_facts(const oci::Annotations& annotations) {
@@ -68,7 +70,7 @@ bool is_default_parent(const std::string& cgroup) {
   return sys::has(kParents, cgroup);
 }
 
-bool is_podman_pod(const std::string& cgroup) {
+bool is_local_pod(const std::string& cgroup) {
   return sys::contains(cgroup, "libpod_pod_") ||
          (sys::parent_of(cgroup) == "/libpod_parent" && oci::is_unique_id(sys::base_name(cgroup)));
 }

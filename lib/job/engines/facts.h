@@ -11,6 +11,10 @@
 // This folder is the only part of the core that knows engines and runtimes by name. The rest reads facts.
 namespace jobhook::job {
 
+// Remedies that name an engine.
+inline constexpr const char* kToEnterEnginesMounts = "run this under `podman unshare`";
+inline constexpr const char* kToKeepEngineInCgroup = "run podman with --cgroups=disabled";
+
 // The processes that have called a hook: the runtime, and what ran that.
 struct Callers {
   std::string runtime;
@@ -38,7 +42,7 @@ std::optional<std::string> container_id_in(const oci::Spec& spec);
 // Whether engines put containers there when nobody has asked for a parent.
 bool is_default_parent(const std::string& cgroup);
 // podman makes one for each pod, and needs its containers there only for the pod's limits.
-bool is_podman_pod(const std::string& cgroup);
+bool is_local_pod(const std::string& cgroup);
 // The id of the container for a build's RUN step, if the cgroup is one's.
 std::optional<std::string> build_step_in(const std::string& cgroup);
 // All that a runtime made for a container that is in this cgroup: crun puts that inside a scope.

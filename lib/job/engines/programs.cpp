@@ -50,10 +50,11 @@ bool is_engines_helper(const process::Stat& stat) {
 Traits traits_of(const process::Stat& stat) {
   const std::string& name = stat.name;
   // These are forks that took a name, which a program that has it from its file is not.
-  constexpr std::array kForks{kWatcherName, kTracerName,      kServerName,
+  constexpr std::array kForks{kWatcherName, kTracerName,      kJoinerName,   kServerName,
                               kWitnessName, sys::kWriterName, "podman pause"};
   if (stat.has_not_executed() && sys::has(kForks, name))
-    return {.is_infrastructure = true, .is_watcher = name == kWatcherName};
+    return {
+        .is_infrastructure = true, .is_helper = name != "podman pause", .is_watcher = name == kWatcherName};
   if (is_engines_helper(stat)) {
     const bool is_conmon = name == "conmon";
     return {.is_infrastructure = true,
@@ -85,6 +86,11 @@ bool is_infrastructure(const process::Stat& stat, pid_t reaper, pid_t command) {
     next = parent->parent;
   }
   return false;
+}
+
+bool is_jobhook(const process::Stat& stat) {
+  return stat.name == "jobhook" &&
+         sys::read_link(process::proc_path(stat.pid, "exe")) == sys::read_link("/proc/self/exe");
 }
 
 bool is_starting_another(const process::Stat& stat) {

@@ -4,19 +4,15 @@
 #include <string>
 #include <string_view>
 
+#include "lib/job/model/helpers.h"
 #include "lib/process/stat.h"
 
 namespace jobhook::job {
 
-inline constexpr const char* kWatcherName = "jobhook-watch";
-inline constexpr const char* kTracerName = "jobhook-trace";
-inline constexpr const char* kServerName = "jobhook-socket";
-// Not named for jobhook, or `pkill jobhook` would pass for a signal to the whole process group.
-inline constexpr const char* kWitnessName = "signal-witness";
-
 // What one of an engine's, a runtime's or jobhook's own processes does.
 struct Traits {
   bool is_infrastructure = false;  // It is left running on purpose, with all beneath it.
+  bool is_helper = false;          // One of jobhook's forks.
   bool is_watcher = false;
   bool is_daemon = false;         // Its environment is that of whoever happened to start it.
   bool works_after_exit = false;  // It has work to do once its container has stopped.
@@ -29,6 +25,9 @@ Traits traits_of(const process::Stat& stat);
 // Whether it, or one of its ancestors beneath `reaper`, is infrastructure; the task's own `command` never is.
 // Ask only about host processes: a container could imitate an engine's to escape.
 bool is_infrastructure(const process::Stat& stat, pid_t reaper, pid_t command = 0);
+
+// Whether it runs this program, as a `jobhook run` beneath another does.
+bool is_jobhook(const process::Stat& stat);
 
 // Whether it is a runtime's, or systemd-run, and has yet to become the program that it was asked for.
 bool is_starting_another(const process::Stat& stat);

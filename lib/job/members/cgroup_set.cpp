@@ -14,20 +14,26 @@
 
 namespace jobhook::job {
 
-CgroupSet::CgroupSet(sys::User user, const Task& task, Cgroups cgroups)
+CgroupSet::CgroupSet(sys::User user, const Task& task, TaskCgroups cgroups)
     : user_{std::move(user)},
       cgroups_{std::move(cgroups)},
-      origin_{task.placement().origin},
-      is_on_host_{task.is<HostCommand>() || task.is<ExternStep>()},
-      reaper_{task.is<HostCommand>() ? task.as<HostCommand>()->reaper : 0},
-      command_{task.is<HostCommand>() ? task.as<HostCommand>()->init.pid : 0} {}
+      pausable_{task.placement().is<Moved>() || task.placement().is<Tracked>() ? cgroups_.origin
+                                                                               : cgroup::Cgroup{}},
+      origin_{task.placement().origin.path},
+      is_on_host_{task.is<HostCommand>() || task.is<ExternStep>()} {
+  if (const auto* command = std::get_if<HostCommand>(&task.role)) {
+    reaper_ = command->reaper;
+    command_ = command->init.pid;
+  }
+}
 
 bool CgroupSet::is_spared(const process::Stat& stat) const {
   return process::is_untouchable(stat) || (is_on_host_ && is_infrastructure(stat, reaper_, command_));
 }
 
 bool CgroupSet::lives_on(const process::Stat& stat) const {
-  return !stat.is_dead_or_exiting() && !stat.is_being_killed() && !is_spared(stat);
+  return !stat.is_dead_or_exiting() && !stat.is_being_killed() && !is_spared(stat) &&
+         !(is_on_host_ && is_jobhook(stat));
 }
 
 std::vector<process::Stat> CgroupSet::list() {
@@ -38,8 +44,8 @@ std::vector<process::Stat> CgroupSet::list() {
   return found;
 }
 
-std::optional<process::Process> CgroupSet::open(const process::Stat& stat) {
-  auto process = cgroups_.members ? process::Process::open(stat) : std::nullopt;
+std::optional<process::Pidfd> CgroupSet::open(const process::Stat& stat) {
+  auto process = cgroups_.members ? process::Pidfd::open(stat) : std::nullopt;
   // The pid came from the cgroup's list, but may have passed to another before its stat was read.
   if (process &&
       !sys::is_within(cgroup::Path::of_process(stat.pid).memory(), cgroups_.members.path().memory()))
@@ -109,13 +115,13 @@ bool CgroupSet::kill_members() {
 }
 
 void CgroupSet::thaw() {
-  cgroup::thaw(cgroups_.pausable);
+  cgroup::thaw(pausable_);
   cgroup::thaw(cgroups_.members);
 }
 
 bool CgroupSet::kill_once(sys::Instant deadline) {
   const bool had_members = kill_members();
-  cgroup::thaw(cgroups_.pausable);
+  cgroup::thaw(pausable_);
   if (!had_members) return true;
   cgroup::thaw(cgroups_.members);
   sys::wait_until(std::min(deadline, sys::now() + 100ms), [&] { return cgroup::is_empty(cgroups_.members); });

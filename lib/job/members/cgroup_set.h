@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "lib/cgroup/members.h"
 #include "lib/job/members/process_set.h"
 
 namespace jobhook::job {
@@ -10,17 +11,13 @@ namespace jobhook::job {
 // The processes in a cgroup and beneath it.
 class CgroupSet final : public ProcessSet {
  public:
-  // Any of them may be empty.
-  struct Cgroups {
-    cgroup::Cgroup members;
-    cgroup::Cgroup counters;
-    cgroup::Cgroup pausable;  // Where the engine freezes the container, if that is not within `members`.
-  };
-  CgroupSet(sys::User user, const Task& task, Cgroups cgroups);
+  CgroupSet(sys::User user, const Task& task, TaskCgroups cgroups);
 
   std::vector<process::Stat> list() override;
+  std::vector<pid_t> pids() override { return cgroup::members(cgroups_.members); }
+  bool includes(const process::Stat& stat) override { return !is_spared(stat); }
   [[nodiscard]] bool can_be_listed() const override { return cgroups_.members.exists(); }
-  std::optional<process::Process> open(const process::Stat& stat) override;
+  std::optional<process::Pidfd> open(const process::Stat& stat) override;
   [[nodiscard]] cgroup::Cgroup counters() const override { return cgroups_.counters; }
   Leftovers stop_leftovers() override;
   void thaw() override;
@@ -37,11 +34,13 @@ class CgroupSet final : public ProcessSet {
   void kill_each(const std::vector<pid_t>& pids) const;
 
   sys::User user_;
-  Cgroups cgroups_;
+  TaskCgroups cgroups_;
+  cgroup::Cgroup
+      pausable_;  // Where the engine freezes the container, if that is not within its members' cgroup.
   cgroup::Path origin_;
   bool is_on_host_;
-  pid_t reaper_;
-  pid_t command_;
+  pid_t reaper_ = 0;
+  pid_t command_ = 0;
   std::optional<bool> has_spared_;
   bool has_tried_unfrozen_ = false;
 };

@@ -20,12 +20,12 @@ namespace {
 
 // A child forked before its parent was moved is still outside, so look until there is none.
 void move_with_descendants(Levels& levels, const std::string& level,
-                           const std::vector<process::Process>& adoptees) {
+                           const std::vector<process::Pidfd>& adoptees) {
   constexpr int kMostRounds = 20;
   std::set<pid_t> moved;
   std::set<std::string> origins;
   std::vector<pid_t> pids;
-  for (const process::Process& process : adoptees) {
+  for (const process::Pidfd& process : adoptees) {
     if (process.has_exited()) continue;
     pids.push_back(process.pid());
     origins.insert(cgroup::Path::of_process(process.pid()).memory());
@@ -46,25 +46,21 @@ void move_with_descendants(Levels& levels, const std::string& level,
 }  // namespace
 
 Task extern_step_of(const Run& run, const cgroup::Path& origin) {
-  return run.task(kExternId).value_or(
-      Task{.id = kExternId,
-           .step = std::string{record::kExternStep},
-           .since = sys::now(),
-           .role = ExternStep{{.kind = Placement::Kind::kInJob, .origin = origin}}});
+  return run.task(kExternId).value_or(Task{.id = kExternId,
+                                           .step = std::string{record::kExternStep},
+                                           .since = sys::now(),
+                                           .role = ExternStep{{.row = InJob{}, .origin = {origin}}}});
 }
 
-void add_to_extern_step(Run& run, Task& step, const std::vector<process::Process>& processes,
-                        bool are_moved) {
-  Placement& placement = step.as<ExternStep>()->placement;
-  if (!are_moved) {
-    placement.kind = Placement::Kind::kNoCgroup;
-    if (!placement.selector) placement.selector.emplace();
-    if (!placement.parent_kills) placement.parent_kills = cgroup::read_oom_kills({});
-  }
+void add_to_extern_step(Run& run, Task& step, const std::vector<process::Pidfd>& processes, bool are_moved) {
+  Placement& placement = *step.placed();
+  if (!are_moved && !placement.is<Tracked>()) placement.row = Tracked{};
+  if (!are_moved && !placement.nearby.in_parent) placement.nearby.in_parent = cgroup::read_oom_kills({});
+  auto* tracked = std::get_if<Tracked>(&placement.row);
   record::Adopt event;
-  for (const process::Process& process : processes) {
-    if (placement.selector) std::erase(placement.selector->released, process.identity());
-    if (!are_moved) placement.selector->roots.push_back(process.identity());
+  for (const process::Pidfd& process : processes) {
+    if (tracked != nullptr) std::erase(tracked->selector.released, process.identity());
+    if (!are_moved) tracked->selector.roots.push_back(process.identity());
     event.processes.push_back({process.pid(), record::harmless_name(process.stat().name)});
   }
   run.save(step);
@@ -78,28 +74,28 @@ void add_to_extern_step(Run& run, Task& step, const std::vector<process::Process
 }
 
 bool keep_daemons(Run& run, const Task& task, ProcessSet& processes) {
-  if (run.state.daemons.empty()) return false;
   std::vector<process::Stat> listed = processes.list();
   std::ranges::stable_sort(listed, {}, &process::Stat::start_time);
   std::set<pid_t> pids;
-  std::vector<process::Process> daemons;
+  std::vector<process::Pidfd> daemons;
   for (const process::Stat& stat : listed) {
     if (stat.is_dead() || (!is_daemon_name(run.state, stat.name) && !pids.contains(stat.parent))) continue;
     pids.insert(stat.pid);
     if (auto daemon = processes.open(stat)) daemons.push_back(std::move(*daemon));
   }
   if (daemons.empty()) return false;
-  const sys::Lock lock = run.lock();
-  Task step = extern_step_of(run, task.placement().origin);
+
+  Task step = extern_step_of(run, task.placement().origin.path);
   const bool are_moved = !task.placement().is_sampled();
   if (are_moved && step.level.empty()) {
-    step.as<ExternStep>()->carried = task.as<HostCommand>()->carried;
-    if (!make_host_level(run, step, task.as<HostCommand>()->carried)) return false;
+    const Limits& carried = std::get<HostCommand>(task.role).carried;
+    std::get<ExternStep>(step.role).carried = carried;
+    if (!make_host_level(run, step, carried)) return false;
   }
   add_to_extern_step(run, step, daemons, are_moved);
   if (auto stored = are_moved ? std::nullopt : run.task(task.id)) {
-    for (const process::Process& daemon : daemons)
-      stored->as<Workload>()->placement.selector->released.push_back(daemon.identity());
+    for (const process::Pidfd& daemon : daemons)
+      std::get<Tracked>(stored->placed()->row).selector.released.push_back(daemon.identity());
     run.save(*stored);
   }
   return true;

@@ -17,36 +17,11 @@
 #include "lib/sys/numbers.h"
 
 namespace jobhook::job {
-namespace {
 
-CgroupSet::Cgroups cgroups_of(const Task& task) {
-  using Kind = Placement::Kind;
-  const Placement& placement = task.placement();
-  const cgroup::Cgroup level = task.level.empty() ? cgroup::Cgroup{} : cgroup::Cgroup::at(task.level);
-  if (placement.kind == Kind::kInJob) return {.members = level, .counters = level};
-  const cgroup::Cgroup origin = placement.origin_inode ? open_origin(placement) : cgroup::Cgroup{};
-  if (placement.kind == Kind::kOwnCgroup) return {.members = origin, .counters = origin};
-  if (placement.kind == Kind::kNoCgroup) return {.members = level, .pausable = origin};
-  cgroup::Path counters = level.path().only({"memory"});
-  if (placement.owns_origin) counters.paths.merge(cgroup::Path{origin.path()}.paths);
-  return {.members = level, .counters = cgroup::Cgroup{counters}, .pausable = origin};
-}
-
-}  // namespace
-
-std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task) {
-  auto in_cgroup = std::make_unique<CgroupSet>(run.user(), task, cgroups_of(task));
-  if (!task.placement().selector) return in_cgroup;
+std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task, const TaskCgroups& cgroups) {
+  auto in_cgroup = std::make_unique<CgroupSet>(run.user(), task, cgroups);
+  if (!task.placement().selector()) return in_cgroup;
   return std::make_unique<TrackedSet>(run, task, std::move(in_cgroup));
-}
-
-cgroup::Cgroup counters_of(const Task& task) { return cgroups_of(task).counters; }
-
-uint64_t measure_afresh(const Run& run) {
-  Measurement measurement{.shm_dir = measure_shm_dir(run)};
-  Memory total;
-  for (const Task& task : run.started_tasks()) total += process_set_for(run, task)->memory(measurement);
-  return total.used + sys::minus(measurement.shm_dir.value_or(shm::DirUse{}).bytes, total.shared);
 }
 
 void ProcessSet::signal(int number) {
@@ -79,16 +54,6 @@ void signal_once(const Run& run, ProcessSet& processes, int signal,
 void ProcessSet::resume() {
   thaw();
   signal(SIGCONT);
-}
-
-Memory ProcessSet::memory(Measurement& measurement) {
-  const cgroup::Cgroup cgroup = counters();
-  return cgroup ? memory_of(cgroup::read_memory(cgroup).value_or(cgroup::MemoryUse{}))
-                : memory(list(), measurement);
-}
-
-Memory ProcessSet::memory(const std::vector<process::Stat>& listed, Measurement& measurement) {
-  return memory_of(listed, shared_memory(listed, measurement.counts_pages_once), measurement);
 }
 
 std::vector<record::Unkillable> ProcessSet::kill_all(sys::Instant deadline) {

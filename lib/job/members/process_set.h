@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "lib/cgroup/memory_use.h"
-#include "lib/job/members/measurement.h"
+#include "lib/job/cgroups/levels.h"
 #include "lib/job/model/sampling.h"
 #include "lib/job/store/run.h"
+#include "lib/process/process.h"
+#include "lib/process/shared_memory.h"
 #include "lib/shm/dir.h"
 
 namespace jobhook::job {
@@ -38,19 +40,20 @@ class ProcessSet {
 
   // Without a cgroup, zombies are included.
   virtual std::vector<process::Stat> list() = 0;
+  // Perhaps with some that `includes` then denies. No process that it knows already is read for this.
+  virtual std::vector<pid_t> pids() = 0;
+  virtual bool includes(const process::Stat& stat) = 0;
   // Whether the list is still to be had: the runtime removes its own cgroup, and kills what is in it.
   [[nodiscard]] virtual bool can_be_listed() const = 0;
   // Nothing if the process has gone, or is no longer a member.
-  virtual std::optional<process::Process> open(const process::Stat& stat) = 0;
+  virtual std::optional<process::Pidfd> open(const process::Stat& stat) = 0;
   void signal(int number);
   // Lets those run that are stopped, or that the engine has paused, so that they can act on a signal.
   void resume();
 
   // The cgroup whose counters are the task's. Empty where its processes must be added up.
   [[nodiscard]] virtual cgroup::Cgroup counters() const = 0;
-  Memory memory(Measurement& measurement);
-  // Without a cgroup, for a list that is at hand.
-  Memory memory(const std::vector<process::Stat>& listed, Measurement& measurement);
+
   // What the task keeps in use without mapping it, where no cgroup counts that.
   virtual std::vector<process::SharedUse> shared_memory(const std::vector<process::Stat>& /*listed*/,
                                                         bool /*must_be_fresh*/) {
@@ -67,15 +70,13 @@ class ProcessSet {
 };
 
 // For a reservation, it has whatever a runtime put in the task's level before its start failed.
-std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task);
+std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task, const TaskCgroups& cgroups);
+inline std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task) {
+  return process_set_for(run, task, TaskCgroups{task});
+}
 // For a signal that other tasks of the job get too. A `jobhook run` or an engine's client in this one would
 // pass it on to such a task, which would then have it twice.
 void signal_once(const Run& run, ProcessSet& processes, int signal,
                  const std::function<bool(const Task&)>& gets_it_too);
-// What all of a job's tasks and its /dev/shm use now, without cache, with each page counted once.
-uint64_t measure_afresh(const Run& run);
-
-// Its `counters`, which cost less alone.
-cgroup::Cgroup counters_of(const Task& task);
 
 }  // namespace jobhook::job

@@ -22,7 +22,7 @@ process::SharedMemoryFinder shared_memory_finder(const Run& run, const Task& tas
       std::chrono::floor<std::chrono::seconds>(sys::wall_time() - (sys::now() - task.since) - 1s)
           .time_since_epoch()
           .count();
-  const auto* container = task.as<Container>();
+  const auto* container = std::get_if<Container>(&task.role);
   if (container == nullptr) return {std::nullopt, static_cast<uint64_t>(began)};
   return {{{container->init.pid, oci::is_unique_id(container->id) ? container->id : "",
             container->has_ipc_namespace, run.state.has_ipc_namespace}},
@@ -34,12 +34,12 @@ process::SharedMemoryFinder shared_memory_finder(const Run& run, const Task& tas
 TrackedSet::TrackedSet(const Run& run, const Task& task, std::unique_ptr<CgroupSet> in_level)
     : in_level_{std::move(in_level)},
       // Pids can't have wrapped around yet, so there is no need to look at the whole host.
-      born_after_{task.is<Workload>() && sys::now() < task.since + 200ms
-                      ? std::optional{task.as<Workload>()->init.pid}
+      born_after_{(task.workload() != nullptr) && sys::now() < task.since + 200ms
+                      ? std::optional{task.workload()->init.pid}
                       : std::nullopt},
-      tracker_{*task.placement().selector, born_after_},
+      tracker_{*task.placement().selector(), born_after_},
       shared_memory_{shared_memory_finder(run, task)} {
-  if (born_after_ || !task.placement().selector->roots.at(0).is_local()) return;
+  if (born_after_ || !task.placement().selector()->roots.at(0).is_local()) return;
   for (const auto& [pid, start_time] : run.progress(task.id).value_or(Progress{}).members)
     tracker_.remember(pid, start_time);
 }
@@ -47,7 +47,7 @@ TrackedSet::TrackedSet(const Run& run, const Task& task, std::unique_ptr<CgroupS
 std::vector<process::Stat> TrackedSet::list() {
   std::vector<process::Stat> found = in_level_->list();
   const auto listed = std::ssize(found);
-  for (process::Stat& stat : tracker_.look()) {
+  for (process::Stat& stat : tracker_.scan()) {
     if (!std::ranges::binary_search(found.begin(), found.begin() + listed, stat.pid, {},
                                     &process::Stat::pid) &&
         !in_level_->is_spared(stat))
@@ -56,8 +56,18 @@ std::vector<process::Stat> TrackedSet::list() {
   return found;
 }
 
-std::optional<process::Process> TrackedSet::open(const process::Stat& stat) {
-  auto process = process::Process::open(stat);
+std::vector<pid_t> TrackedSet::pids() {
+  std::vector<pid_t> found;
+  std::ranges::set_union(in_level_->pids(), tracker_.pids(), std::back_inserter(found));
+  return found;
+}
+
+bool TrackedSet::includes(const process::Stat& stat) {
+  return !in_level_->is_spared(stat) && (tracker_.includes(stat) || in_level_->open(stat));
+}
+
+std::optional<process::Pidfd> TrackedSet::open(const process::Stat& stat) {
+  auto process = process::Pidfd::open(stat);
   return !process || tracker_.includes(stat) ? std::move(process) : in_level_->open(stat);
 }
 
@@ -65,10 +75,10 @@ std::optional<process::Process> TrackedSet::open(const process::Stat& stat) {
 Leftovers TrackedSet::stop_leftovers() {
   std::map<pid_t, process::Stat> found;
   std::vector<process::Stat> stopped;
-  std::optional<process::Process> last_killed;
+  std::optional<process::Pidfd> last_killed;
   const auto stop = [&](const process::Stat& stat) {
     if (!in_level_->lives_on(stat) || !found.emplace(stat.pid, stat).second) return;
-    auto process = process::Process::open(stat);
+    auto process = process::Pidfd::open(stat);
     if (found.size() <= Leftovers::kFew) {
       if (process && process->signal(SIGSTOP)) stopped.push_back(stat);
     } else if (process && process->signal(SIGKILL)) {
@@ -79,7 +89,7 @@ Leftovers TrackedSet::stop_leftovers() {
   const bool are_many = found.size() > Leftovers::kFew;
   // Not sooner: a child that one has just forked may be known only by its parent.
   for (size_t i = 0; are_many && i < stopped.size(); ++i) {
-    if (const auto process = process::Process::open(stopped[i])) process->signal(SIGKILL);
+    if (const auto process = process::Pidfd::open(stopped[i])) process->signal(SIGKILL);
   }
   if (last_killed) static_cast<void>(last_killed->wait_for_exit(sys::now() + 100ms));
 
@@ -98,7 +108,7 @@ bool TrackedSet::kill_once(sys::Instant deadline) {
     if (stat.is_dead() || in_level_->is_spared(stat)) return;
     found = true;
     if (stat.is_being_killed() && stat.threads <= 1) return;
-    if (const auto process = process::Process::open(stat)) process->signal(SIGKILL);
+    if (const auto process = process::Pidfd::open(stat)) process->signal(SIGKILL);
   };
   const bool are_gone = tracker_.chase(kill, deadline) && !found;
   const bool level_is_empty = in_level_->kill_once(deadline);

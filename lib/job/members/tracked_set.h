@@ -14,12 +14,14 @@ class TrackedSet final : public ProcessSet {
   TrackedSet(const Run& run, const Task& task, std::unique_ptr<CgroupSet> in_level);
 
   std::vector<process::Stat> list() override;
+  std::vector<pid_t> pids() override;
+  bool includes(const process::Stat& stat) override;
   [[nodiscard]] bool can_be_listed() const override { return true; }
-  std::optional<process::Process> open(const process::Stat& stat) override;
+  std::optional<process::Pidfd> open(const process::Stat& stat) override;
   [[nodiscard]] cgroup::Cgroup counters() const override { return {}; }
   std::vector<process::SharedUse> shared_memory(const std::vector<process::Stat>& listed,
                                                 bool must_be_fresh) override {
-    return shared_memory_.look(listed, must_be_fresh);
+    return shared_memory_.scan(listed, must_be_fresh);
   }
   Leftovers stop_leftovers() override;
   void thaw() override { in_level_->thaw(); }

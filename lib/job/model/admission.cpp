@@ -13,6 +13,7 @@
 
 #include "lib/config/units.h"
 #include "lib/sys/error.h"
+#include "lib/sys/file.h"
 #include "lib/sys/names.h"
 #include "lib/sys/text.h"
 
@@ -213,11 +214,14 @@ Limits job_limits(const RunState& run) {
   return tighter(own_limits(run), run.tree ? run.tree->copied : Limits{});
 }
 
+record::LimitLevel level_of_job_limit(const RunState& run) {
+  return job_limits(run).memory == run.memory ? record::LimitLevel::kJob : record::LimitLevel::kOutside;
+}
+
 Cap cap_of(const RunState& run, const StepState& step) {
-  Cap cap{.limits = {.memory = run.user_memory}, .level = "user"};
+  Cap cap{.limits = {.memory = run.user_memory}, .level = record::LimitLevel::kUser};
   for (const auto& [limits, level] :
-       {std::pair{job_limits(run), job_limits(run).memory == run.memory ? "job" : "outside"},
-        {own_limits(step), "step"}}) {
+       {std::pair{job_limits(run), level_of_job_limit(run)}, {own_limits(step), record::LimitLevel::kStep}}) {
     cap.limits = tighter(cap.limits, limits);
     if (limits.memory && limits.memory == cap.limits.memory) cap.level = level;
   }
@@ -249,25 +253,44 @@ record::TaskStart start_event(const RunState& run, const Task& task, std::option
                               record::TaskNames names) {
   record::TaskStart event{std::move(names), task.step, task.number.value()};
   event.rank = std::move(rank);
-  event.pid = task.as<Workload>()->init.pid;
-  if (const auto* container = task.as<Container>()) event.container = container->id;
-  if (const auto* command = task.as<HostCommand>()) event.command = command->program;
-  event.is_owner = task.is<HostCommand>() && task.as<HostCommand>()->ends_job;
-  event.is_nested = task.is<HostCommand>() && task.as<HostCommand>()->is_nested;
+  event.pid = task.workload()->init.pid;
   const Placement& placement = task.placement();
-  // With no cgroup, nothing enforces it.
-  if (task.is<Container>() && placement.kind != Placement::Kind::kNoCgroup)
-    event.memory_limit = task.as<Container>()->memory_limit;
+  event.is_owner = event.is_nested = false;
+  task.visit(
+      [&](const Container& container) {
+        event.container = container.id;
+        if (!placement.is<Tracked>())
+          event.memory_limit = container.memory_limit;  // Else nothing enforces it.
+      },
+      [&](const HostCommand& command) {
+        event.command = command.program;
+        event.is_owner = command.ends_job;
+        event.is_nested = task.parent.has_value();
+      },
+      [](const auto&) {});
   event.enforcement["memory"] = placement.is_sampled() ? "sampled" : "kernel";
   for (const std::string_view key : keys_needing_job_cgroup(run.requested))
-    event.enforcement.emplace(key, placement.kind == Placement::Kind::kInJob ? "kernel" : "none");
-  if (const auto& selector = placement.selector) {
+    event.enforcement.emplace(key, placement.is<InJob>() ? "kernel" : "none");
+  if (const auto selector = placement.selector()) {
     if (task.dies_with_init()) event.tracking.emplace_back("pid-namespace");
     if (selector->mount_namespace) event.tracking.emplace_back("mount-namespace");
     if (selector->gid) event.tracking.emplace_back("gid");
   }
-  event.tracking.emplace_back(placement.selector ? "process-tree" : "cgroup");
+  event.tracking.emplace_back(placement.selector() ? "process-tree" : "cgroup");
   return event;
+}
+
+std::optional<record::CountedIn> counted_in(const Task& parent, const Task& task, const cgroup::Path& cgroup,
+                                            bool is_reaped) {
+  record::CountedIn link{.step = parent.step, .task = parent.number.value(), .io = is_reaped};
+  if (parent.placement().is_sampled()) {
+    link.cpu = is_reaped;
+    link.memory = is_reaped && task.is<Container>();  // A command has a watcher above it.
+  } else {
+    link.cpu = sys::is_within(cgroup.in("cpuacct").value_or(""), parent.level);
+    link.memory = sys::is_within(cgroup.memory(), parent.level);
+  }
+  return link.memory || link.cpu || link.io ? std::optional{link} : std::nullopt;
 }
 
 }  // namespace jobhook::job

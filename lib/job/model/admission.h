@@ -22,6 +22,7 @@ struct Submission {
   bool must_begin = false;
   // The run that encloses the caller. If it is over, a new one would outlive its owner.
   std::optional<std::string> only_run;
+  std::optional<std::string> parent;  // The id of the command that encloses it there.
   // The limit of the caller's own step, which a new one beneath it must not loosen.
   std::optional<uint64_t> step_ceiling;
 };
@@ -47,7 +48,7 @@ Limits job_limits(const RunState& run);
 // The tightest of the limits above a task, and the level that its memory limit comes from.
 struct Cap {
   Limits limits;
-  const char* level = "job";
+  record::LimitLevel level = record::LimitLevel::kJob;
 };
 Cap cap_of(const RunState& run, const StepState& step);
 
@@ -56,5 +57,13 @@ record::JobStart start_event(const RunState& run, std::string host);
 record::StepStart start_event(const StepState& step);
 record::TaskStart start_event(const RunState& run, const Task& task, std::optional<std::string> rank,
                               record::TaskNames names);
+
+// Which of a command's figures will include those of a task beneath it. `cgroup` is where that task's
+// processes are, and `is_reaped` says whether they descend from the command with no engine's monitor between.
+std::optional<record::CountedIn> counted_in(const Task& parent, const Task& task, const cgroup::Path& cgroup,
+                                            bool is_reaped);
+
+// Whose the job's memory limit is: one that was copied from a cgroup that the job has left is not its own.
+record::LimitLevel level_of_job_limit(const RunState& run);
 
 }  // namespace jobhook::job

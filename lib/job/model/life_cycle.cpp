@@ -25,15 +25,16 @@ std::string task_id(const std::string& step, int number) {
 bool is_live(const Task& task, sys::Instant now, const IsRunning& is_running) {
   constexpr sys::Duration kLongestReservation = 60s;
   constexpr sys::Duration kTimeToWithdraw = 2s;
-  if (const auto* workload = task.as<Workload>()) return is_running(workload->init);
-  if (const auto* hold = task.as<Hold>();
-      hold != nullptr && hold->sandbox && !is_running(hold->sandbox->init))
-    return false;
-  const auto* reservation = task.as<Reservation>();
-  if (reservation == nullptr) return !task.stop;
-  // A start that is under way when its job is stopped gets a moment to find out, and fail cleanly.
-  if (task.stop && now > task.stop->since + kTimeToWithdraw) return false;
-  return now < task.since + kLongestReservation && (!reservation->caller || is_running(*reservation->caller));
+  return task.visit(
+      [&](const Workload& workload) { return is_running(workload.init); },
+      [&](const Hold& hold) { return !task.stop && (!hold.sandbox || is_running(hold.sandbox->init)); },
+      [&](const ExternStep&) { return !task.stop; },
+      [&](const Reservation& reservation) {
+        // A start that is under way when its job is stopped gets a moment to find out, and fail cleanly.
+        if (task.stop && now > task.stop->since + kTimeToWithdraw) return false;
+        return now < task.since + kLongestReservation &&
+               (!reservation.caller || is_running(*reservation.caller));
+      });
 }
 
 bool close_for(StopReason reason, RunState& run, StepState* step, sys::Instant now) {
@@ -48,10 +49,6 @@ bool close_for(StopReason reason, RunState& run, StepState* step, sys::Instant n
 bool is_stopped_by(const Task& task, const std::optional<std::string>& step, StopReason reason) {
   if (task.stop) return false;
   return task.is<Hold>() ? !step && reason != StopReason::kKill : !step || task.step == *step;
-}
-
-sys::Instant kill_time(const RunState& run, const Stopping& stop) {
-  return stop.reason == StopReason::kOutOfMemory ? stop.since : stop.since + run.grace;
 }
 
 std::optional<StopReason> due_stop(const LevelState& level, bool owner_has_exited, sys::Instant now) {

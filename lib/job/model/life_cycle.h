@@ -35,8 +35,7 @@ bool close_for(record::StopReason reason, RunState& run, StepState* step, sys::I
 bool is_stopped_by(const Task& task, const std::optional<std::string>& step, record::StopReason reason);
 // The containers, the commands and the extern step can each take the grace time, one after another.
 inline sys::Duration longest_stop(const RunState& run) { return 3 * run.grace; }
-// When SIGKILL follows SIGTERM.
-sys::Instant kill_time(const RunState& run, const Stopping& stop);
+
 // Why the job or step is to be stopped now, if it is.
 std::optional<record::StopReason> due_stop(const LevelState& level, bool owner_has_exited, sys::Instant now);
 // The signals with which a terminal, a shell or a CI runner asks a command to end.

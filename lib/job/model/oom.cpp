@@ -16,18 +16,23 @@
 
 namespace jobhook::job {
 
+using record::LimitLevel;
+
 std::vector<OomLevel> oom_levels(const RunState& run, const Task& task, const std::string& origin) {
-  if (task.placement().is_sampled()) return {{"outside", sys::parent_of(origin)}, {"container", origin}};
+  if (task.placement().is_sampled())
+    return {{LimitLevel::kOutside, sys::parent_of(origin)}, {LimitLevel::kContainer, origin}};
   const Tree& tree = run.tree.value();
-  std::vector<OomLevel> levels{{"outside", sys::parent_of(sys::parent_of(tree.job))}};
-  if (run.user_memory) levels.push_back({"user", sys::parent_of(tree.job)});
-  levels.push_back({"job", tree.job});
-  levels.push_back({"step", step_path(tree, task.step)});
-  if (task.number) levels.push_back({"container", task.level});
-  if (task.placement().is_moved || !sys::is_within(origin, task.level) || origin == task.level) return levels;
+  std::vector<OomLevel> levels{{LimitLevel::kOutside, sys::parent_of(sys::parent_of(tree.job))}};
+  if (run.user_memory) levels.push_back({LimitLevel::kUser, sys::parent_of(tree.job)});
+  levels.push_back({LimitLevel::kJob, tree.job});
+  levels.push_back({LimitLevel::kStep, step_path(tree, task.step)});
+  if (task.number) levels.push_back({LimitLevel::kContainer, task.level});
+  if (task.placement().has_left_origin() || !sys::is_within(origin, task.level) || origin == task.level)
+    return levels;
   // A runtime may put its cgroup inside a scope.
-  if (sys::parent_of(origin) != task.level) levels.push_back({"container", sys::parent_of(origin)});
-  levels.push_back({"container", origin});
+  if (sys::parent_of(origin) != task.level)
+    levels.push_back({LimitLevel::kContainer, sys::parent_of(origin)});
+  levels.push_back({LimitLevel::kContainer, origin});
   return levels;
 }
 
@@ -37,16 +42,16 @@ size_t level_containing(const std::vector<OomLevel>& levels, const std::optional
   return level;
 }
 
-std::string limit_level(const RunState& run, const std::vector<OomLevel>& levels, size_t level,
-                        const Mirror& mirror) {
+LimitLevel limit_level(const RunState& run, const std::vector<OomLevel>& levels, size_t level,
+                       const Mirror& mirror) {
   // The kernel rounds a limit down to a page.
   constexpr uint64_t kLargestPage = 64 << 10;
   const auto& [name, path, limit] = levels[level];
-  if (std::string_view{name} == "job" && job_limits(run).memory != run.memory) return "outside";
+  if (name == LimitLevel::kJob) return level_of_job_limit(run);
   if (!limit) return name;
   // A runtime may have systemd put the engine's limit on the scope above its own cgroup.
-  if (level == 0) return path.ends_with(".scope") && levels.size() == 2 ? "container" : name;
-  const bool is_mirrored = std::string_view{name} == "container" && mirror.level &&
+  if (level == 0) return path.ends_with(".scope") && levels.size() == 2 ? LimitLevel::kContainer : name;
+  const bool is_mirrored = name == LimitLevel::kContainer && mirror.level &&
                            *limit + kLargestPage > mirror.written.value_or(Limits{}).memory;
   return is_mirrored ? *mirror.level : name;
 }
@@ -54,8 +59,8 @@ std::string limit_level(const RunState& run, const std::vector<OomLevel>& levels
 // The victim's memory is free by now, but its step had all of the limit that the rest had not.
 std::map<std::string, uint64_t> used_before(const RunState& run, const record::OomKill& kill,
                                             std::map<std::string, uint64_t> used) {
-  if (kill.limit && kill.limit_level == "step") used[kill.step] = *kill.limit;
-  if (kill.limit && kill.limit_level == "job") {
+  if (kill.limit && kill.limit_level == record::LimitLevel::kStep) used[kill.step] = *kill.limit;
+  if (kill.limit && kill.limit_level == record::LimitLevel::kJob) {
     uint64_t rest = 0;
     for (const auto& [step, bytes] : used) rest += step == kill.step ? 0 : bytes;
     for (const config::Segment& segment : run.segments)
@@ -63,14 +68,6 @@ std::map<std::string, uint64_t> used_before(const RunState& run, const record::O
     used[kill.step] = std::max(used[kill.step], sys::minus(*kill.limit, rest));
   }
   return used;
-}
-
-std::optional<pid_t> vanished_victim(std::vector<Vanished> vanished, uint64_t least) {
-  if (vanished.empty()) return std::nullopt;
-  std::ranges::sort(vanished, std::greater{}, &Vanished::resident);
-  const Vanished& largest = vanished.front();
-  const uint64_t next = vanished.size() > 1 ? vanished[1].resident : 0;
-  return largest.resident >= std::max(least, 2 * next) ? std::optional{largest.pid} : std::nullopt;
 }
 
 bool are_oom_kills_complete(const OomEvidence& evidence, const record::TaskEnd& end) {

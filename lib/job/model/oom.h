@@ -12,7 +12,7 @@
 namespace jobhook::job {
 
 struct OomLevel {
-  const char* name;  // As `limit_level` has it.
+  record::LimitLevel level;
   std::string path;
   std::optional<uint64_t> limit;  // As last seen: the cgroup may be gone by the time of a kill.
 };
@@ -23,21 +23,12 @@ std::vector<OomLevel> oom_levels(const RunState& run, const Task& task, const st
 // The place of the level whose cgroup the kernel's log has named.
 size_t level_containing(const std::vector<OomLevel>& levels, const std::optional<std::string>& limit_cgroup);
 // Some cgroups carry a limit that is another level's.
-std::string limit_level(const RunState& run, const std::vector<OomLevel>& levels, size_t level,
-                        const Mirror& mirror);
+record::LimitLevel limit_level(const RunState& run, const std::vector<OomLevel>& levels, size_t level,
+                               const Mirror& mirror);
 
 // What each step used just before the kill, given what it uses after.
 std::map<std::string, uint64_t> used_before(const RunState& run, const record::OomKill& kill,
                                             std::map<std::string, uint64_t> used);
-
-// A process that ended, with no status to show, at the moment when memory ran out.
-struct Vanished {
-  pid_t pid = 0;
-  uint64_t resident = 0;  // When it was last seen.
-};
-// The kernel kills the largest, and a victim's parent often exits just after it, even if the victim was never
-// seen. So this is one that had at least `least`, and twice as much as any other.
-std::optional<pid_t> vanished_victim(std::vector<Vanished> vanished, uint64_t least);
 
 struct OomEvidence {
   bool has_counter = false;  // The task's own could be read to the end.

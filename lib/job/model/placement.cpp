@@ -14,13 +14,11 @@
 namespace jobhook::job {
 namespace {
 
-using Kind = Placement::Kind;
-
 // The cgroup that still shows a kill if the task's own counter goes before it is read. None stands for the
 // machine.
 cgroup::Path parent_cgroup_of(const Host& host, const Placement& placement) {
-  cgroup::Path origin = placement.origin.only({"memory"});
-  if (placement.kind == Kind::kNoCgroup) return origin;
+  cgroup::Path origin = placement.origin.path.only({"memory"});
+  if (placement.is<Tracked>()) return origin;
   if (!host.cgroups.sums_oom_kills) return {};
   // systemd removes a scope as soon as it is empty.
   return origin.parent().memory().ends_with(".scope") ? origin.parent().parent() : origin.parent();
@@ -62,51 +60,48 @@ bool can_move(const Host& host, const ContainerFacts& facts, const Tree* tree) {
 }
 
 Placement plan_placement(const Host& host, const ContainerFacts& facts, const std::optional<Tree>& tree) {
-  Placement plan{.origin = facts.cgroup,
-                 .origin_inode = facts.inode,
-                 .owns_origin = facts.is_in_level || (facts.inode && facts.is_named_after_it)};
+  Placement plan{
+      .origin = {facts.cgroup, facts.inode, facts.is_in_level || (facts.inode && facts.is_named_after_it)}};
   if (facts.is_in_level) {
-    plan.kind = Kind::kInJob;
     // Where the count of OOM kills is only in the runtime's cgroup, it would go with that.
-    plan.is_moved = !host.cgroups.sums_oom_kills && facts.engine.removes_cgroup_at_exit;
+    plan.row = InJob{.is_lifted = !host.cgroups.sums_oom_kills && facts.engine.removes_cgroup_at_exit};
   } else if (tree && can_move(host, facts, &*tree)) {
-    plan.kind = Kind::kMoved;
-    plan.is_moved = true;
-  } else {
-    plan.kind = plan.owns_origin ? Kind::kOwnCgroup : Kind::kNoCgroup;
+    plan.row = Moved{};
+  } else if (plan.origin.is_owned) {
+    plan.row = OwnCgroup{};
   }
-  if (plan.is_sampled()) plan.parent_cgroup = parent_cgroup_of(host, plan);
+  if (plan.is_sampled()) plan.nearby.parent = parent_cgroup_of(host, plan);
   return plan;
 }
 
 Placement plan_placement(const Host& host, cgroup::Path cgroup, const Origin& origin,
                          const std::optional<Tree>& tree) {
-  Placement plan{.kind = tree && can_move_into(host, *tree, origin) ? Kind::kInJob : Kind::kNoCgroup,
-                 .origin = std::move(cgroup)};
-  if (plan.is_sampled()) plan.parent_cgroup = parent_cgroup_of(host, plan);
+  Placement plan{.origin = {std::move(cgroup)}};
+  if (tree && can_move_into(host, *tree, origin)) plan.row = InJob{};
+  if (plan.is_sampled()) plan.nearby.parent = parent_cgroup_of(host, plan);
   return plan;
 }
 
 bool can_lose_oom_count(const Host& host, const Placement& placement) {
   return placement.is_sampled() ||
-         (!host.cgroups.sums_oom_kills && placement.origin_inode && !placement.is_moved);
+         (!host.cgroups.sums_oom_kills && placement.origin.inode && !placement.has_left_origin());
 }
 
 std::string unenforced_keys(const Limits& limits, const Placement& placement) {
   const auto keys = keys_needing_job_cgroup(limits);
-  return placement.kind == Kind::kInJob || keys.empty() ? ""
-                                                        : fmt::format("job.{}", fmt::join(keys, " and job."));
+  return placement.is<InJob>() || keys.empty() ? "" : fmt::format("job.{}", fmt::join(keys, " and job."));
 }
 
-std::string why_not_in_job(const RunState& run, const EngineFacts* engine) {
+sys::Problem why_not_in_job(const RunState& run, const EngineFacts* engine) {
   if (engine != nullptr && engine->computes_cgroup_path)
-    return "CRI-O's containers must stay in its own cgroups; limit the pod instead";
-  if (!run.why_no_tree.empty()) return run.why_no_tree;
+    return {.cause = fmt::format("{}'s containers must stay in its own cgroups", engine->name),
+            .remedy = "limit the pod instead"};
+  if (run.why_no_tree) return *run.why_no_tree;
   if (engine != nullptr && !run.tree)
-    return "the container was not started in the job's cgroup; use `jobhook precreate` or jobhook-runtime, "
-           "with a cgroup that this user may write";
-  return "it would have to leave a pod's, a scheduler's or a limited cgroup to join the job's; start the job "
-         "from there";
+    return {.cause = "the container was not started in the job's cgroup",
+            .remedy = "use `jobhook precreate` or jobhook-runtime, with a cgroup that this user may write"};
+  return {.cause = "it would have to leave a pod's, a scheduler's or a limited cgroup to join the job's",
+          .remedy = "start the job from there"};
 }
 
 }  // namespace jobhook::job

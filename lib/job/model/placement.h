@@ -16,6 +16,7 @@ struct EngineFacts {
   bool computes_cgroup_path = false;    // It fails if the container is not where it would have put it.
   bool kills_by_memory_cgroup = false;  // It can't remove a container that has left that cgroup.
   bool removes_cgroup_at_exit = false;  // Before a watcher can read the counters.
+  std::string_view name;                // For messages.
 };
 
 // What the filter sees, before the container is made.
@@ -59,6 +60,6 @@ bool can_lose_oom_count(const Host& host, const Placement& placement);
 // The keys of the job's limits that nothing would enforce there, such as "job.pids and job.cpus".
 std::string unenforced_keys(const Limits& limits, const Placement& placement);
 // Why a task is not in the job's cgroup, with the remedy. `engine` is null for a host process.
-std::string why_not_in_job(const RunState& run, const EngineFacts* engine);
+sys::Problem why_not_in_job(const RunState& run, const EngineFacts* engine);
 
 }  // namespace jobhook::job

@@ -81,7 +81,7 @@ struct RunState : LevelState {
   std::optional<uint64_t> allocated_cpus;
   std::chrono::milliseconds grace{};
   std::optional<Tree> tree;
-  std::string why_no_tree;  // Set once making one has failed.
+  std::optional<sys::Problem> why_no_tree;  // Set once making one has failed.
   std::optional<ShmDir> shm_dir;
   bool has_ipc_namespace = false;
   std::vector<config::Segment> segments;  // As they were asked for.
@@ -106,13 +106,16 @@ struct LastSample {
   uint64_t cache = 0;
   uint64_t page_faults = 0;
   uint64_t shared = 0;
+  // What was written to again after MADV_FREE, and when its processes may next be asked that.
+  uint64_t reused = 0;
+  sys::Instant next_reuse_check;
 };
 
 // What the watcher has made of the limits of the cgroup that a task's programs see.
 struct Mirror {
-  Limits own;                        // What the engine set there.
-  std::optional<Limits> written;     // What was there after the watcher's last write.
-  std::optional<std::string> level;  // Whose memory limit that is, unless it is the task's own.
+  Limits own;                               // What the engine set there.
+  std::optional<Limits> written;            // What was there after the watcher's last write.
+  std::optional<record::LimitLevel> level;  // Whose memory limit that is, unless it is the task's own.
 };
 
 // What has been seen of a task, step or job and is not yet, or not only, in the record.

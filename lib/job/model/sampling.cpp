@@ -12,40 +12,35 @@
 
 namespace jobhook::job {
 
-Memory& Memory::operator+=(const Memory& other) {
-  return *this = {used + other.used, cache + other.cache, swap + other.swap, shared + other.shared,
-                  uncertain + other.uncertain};
-}
-
 int64_t LevelTotal::headroom() const {
   if (!limits.memory) return INT64_MAX;
   const uint64_t excess_swap = limits.swap ? sys::minus(memory.swap, *limits.swap) : 0;
   return static_cast<int64_t>(*limits.memory) - static_cast<int64_t>(memory.used + excess_swap);
 }
 
-std::vector<LevelTotal> add_up(const RunState& run, const MemoryFacts& facts) {
-  std::map<std::string, Memory> steps;
-  Memory job;
-  for (const TaskMemory& task : facts.tasks) {
-    steps[task.step] += task.memory;
-    if (!task.is_in_other_task) job += task.memory;
-  }
+std::vector<LevelTotal> level_totals(const RunState& run, const RunAccount& used,
+                                     const Surroundings& around) {
+  using record::LimitLevel;
   std::vector<LevelTotal> totals;
-  totals.reserve(steps.size() + 3);
-  for (const auto& [step, memory] : steps)
-    totals.push_back({"step", step, memory, facts.step_limits.at(step)});
-  // The tasks' cgroups may already have been charged for some of it.
-  job.used += sys::minus(facts.shm_bytes, job.shared);
+  totals.reserve(used.steps.size() + 3);
+  for (const auto& [step, memory] : used.steps)
+    totals.push_back({LimitLevel::kStep, step, memory, around.step_limits.at(step)});
   // Each job has a leader of its own, and only that of the largest kills.
-  if (run.user_memory && job.used >= facts.largest_other_job)
-    totals.push_back(
-        {"user", std::nullopt, {.used = job.used + facts.other_jobs}, {.memory = run.user_memory}});
-  // Within the scheduler's cgroup, the kernel sees to the limit.
-  if (facts.allocation && facts.is_largest_outside)
-    totals.push_back(
-        {"outside", std::nullopt, {.used = *facts.allocation}, {.memory = run.allocation.value().memory}});
-  const Limits limits = job_limits(run);
-  totals.push_back({limits.memory == run.memory ? "job" : "outside", std::nullopt, job, limits});
+  if (run.user_memory && used.total.used >= around.largest_other_job)
+    totals.push_back({LimitLevel::kUser,
+                      std::nullopt,
+                      Memory{around.other_jobs} += used.total,
+                      {.memory = run.user_memory}});
+  const auto allocated = run.allocation ? run.allocation->memory : std::nullopt;
+  if (around.allocation && around.is_largest_outside)
+    totals.push_back({LimitLevel::kOutside, std::nullopt, *around.allocation, {.memory = allocated}});
+  totals.push_back({level_of_job_limit(run), std::nullopt, used.total, job_limits(run)});
+  // Within the scheduler's cgroup, the kernel sees to that limit and any higher one.
+  for (LevelTotal& total : totals) {
+    if (around.is_within_allocation && allocated && total.level != LimitLevel::kUser &&
+        total.limits.memory >= allocated)
+      total.limits = {};
+  }
   return totals;
 }
 
@@ -57,10 +52,17 @@ sys::Duration sampling_interval(int64_t headroom, sys::Duration cost) {
                                    950ms);
 }
 
-bool is_left_to_kernel(const LevelTotal& total, uint64_t capped, sys::Duration time_over) {
-  // About what a fast allocator takes during one look on a busy host.
+std::optional<LevelTotal> level_to_relieve(const std::vector<LevelTotal>& totals,
+                                           const std::function<uint64_t(const LevelTotal&)>& capped,
+                                           sys::Duration time_over) {
+  // About what a fast allocator takes during one sample on a busy host.
   constexpr uint64_t kMostBeside = uint64_t{16} << 20;
-  return capped > 0 && sys::minus(total.memory.used, capped) < kMostBeside && time_over < 1s;
+  for (const LevelTotal& total : totals) {
+    if (total.headroom() >= 0) continue;
+    const uint64_t under_kernel = time_over < 1s ? capped(total) : 0;
+    if (under_kernel == 0 || sys::minus(total.memory.used, under_kernel) >= kMostBeside) return total;
+  }
+  return std::nullopt;
 }
 
 std::optional<size_t> choose_victim(const std::vector<Candidate>& candidates) {

@@ -13,34 +13,62 @@
 #include "lib/launcher/launcher.h"
 #include "lib/process/tracker.h"
 #include "lib/record/event.h"
+#include "lib/sys/overloaded.h"
 
 namespace jobhook::job {
 
 inline constexpr const char* kHoldId = "hold";
 inline constexpr const char* kExternId = "extern";
 
+// The rows of the placement table.
+
+// Beneath its level of the job's tree.
+struct InJob {
+  bool is_lifted =
+      false;  // In the memory hierarchy, init has left the runtime's cgroup for the level itself.
+};
+// Moved to its level, in the memory hierarchy alone.
+struct Moved {};
+// In a cgroup of its own, outside the tree.
+struct OwnCgroup {};
+// With no cgroup that proves a process to be the task's.
+struct Tracked {
+  process::Selector selector;
+};
+
 // Where a task's processes are.
 struct Placement {
-  enum class Kind {
-    kNoCgroup,   // It has none of its own.
-    kInJob,      // It is beneath its level of the job's tree.
-    kMoved,      // It was moved there in the memory hierarchy alone.
-    kOwnCgroup,  // It has a cgroup of its own, outside the tree.
+  // Where the runtime, or the caller, put init.
+  struct FirstCgroup {
+    cgroup::Path path;
+    std::optional<uint64_t> inode;  // Set if init was alone there. A later container may reuse the path.
+    bool is_owned = false;          // It is also named after this container, so no other will be put there.
   };
-  Kind kind = Kind::kNoCgroup;
-  cgroup::Path origin;  // Where the runtime, or the caller, put init.
-  // Set if init was alone there. A later container may reuse the path, but not the inode.
-  std::optional<uint64_t> origin_inode;
-  bool owns_origin = false;  // It is also named after this container, so no other will be put there.
-  bool is_moved = false;     // Init has left `origin` for the task's level, in the memory hierarchy.
-  std::optional<process::Selector> selector;  // Where no cgroup proves a process to be the task's.
-  // A wider count of OOM kills, for when the task's own counter is gone or never was. With no path, it is
-  // the whole machine's.
-  cgroup::Path parent_cgroup;
-  std::optional<uint64_t> parent_kills;
-  std::optional<uint64_t> machine_kills;  // That cgroup can go with the task too.
+  // Wider counts of OOM kills at the start, for when the task's own counter is gone or never was.
+  struct KillsNearby {
+    cgroup::Path parent;  // With none, the machine stands for it.
+    std::optional<uint64_t> in_parent;
+    std::optional<uint64_t> in_machine;  // That cgroup can go with the task too.
+  };
 
-  [[nodiscard]] bool is_sampled() const { return kind == Kind::kNoCgroup || kind == Kind::kOwnCgroup; }
+  std::variant<Tracked, InJob, Moved, OwnCgroup> row;
+  FirstCgroup origin;
+  KillsNearby nearby;
+
+  template <typename Row>
+  [[nodiscard]] bool is() const {
+    return std::holds_alternative<Row>(row);
+  }
+  [[nodiscard]] bool is_sampled() const { return is<Tracked>() || is<OwnCgroup>(); }
+  [[nodiscard]] bool has_left_origin() const {
+    return is<Moved>() || (is<InJob>() && std::get<InJob>(row).is_lifted);
+  }
+  // Nothing if there is no process to track.
+  [[nodiscard]] std::optional<process::Selector> selector() const {
+    const auto* tracked = std::get_if<Tracked>(&row);
+    return tracked != nullptr && !tracked->selector.roots.empty() ? std::optional{tracked->selector}
+                                                                  : std::nullopt;
+  }
 };
 
 // What a caller's scheduler or CI job imposes.
@@ -105,7 +133,7 @@ struct HostCommand : Workload {
   process::Identity caller;  // The `jobhook run` that stands for it.
   pid_t reaper = 0;          // Its first watcher. What is beneath any other watcher is another task's.
   bool ends_job = false;
-  bool is_nested = false;
+
   std::optional<process::Identity> engine_service;  // It is in the task, and is no leftover.
   Limits carried;                                   // What it has brought along from its caller's cgroups.
 };
@@ -138,36 +166,40 @@ struct Task {
   std::string step;
   std::optional<int> number;
   sys::Instant since;
-  std::string level;  // Its cgroup in the job's tree, if one was made.
+  std::string level;                  // Its cgroup in the job's tree, if one was made.
+  std::optional<std::string> parent;  // The id of the command that it was started beneath.
   std::optional<Stopping> stop;
   Role role;
 
-  // Null unless its role is, or derives from, `Part`.
-  template <typename Part>
-  [[nodiscard]] const Part* as() const {
-    return std::visit(
-        [](const auto& each) -> const Part* {
-          if constexpr (std::derived_from<std::decay_t<decltype(each)>, Part>) return &each;
-          return nullptr;
-        },
-        role);
-  }
-  template <typename Part>
-  [[nodiscard]] Part* as() {
-    return const_cast<Part*>(std::as_const(*this).as<Part>());
-  }
-  template <typename Part>
+  template <typename One>
   [[nodiscard]] bool is() const {
-    return as<Part>() != nullptr;
+    return std::holds_alternative<One>(role);
+  }
+  template <typename... Cases>
+  decltype(auto) visit(Cases... cases) const {
+    return std::visit(sys::Overloaded{cases...}, role);
   }
 
-  // A hold and a reservation have an empty one.
+  // Null unless it is a container or a command.
+  [[nodiscard]] const Workload* workload() const {
+    return is<Container>() ? static_cast<const Workload*>(&std::get<Container>(role))
+                           : std::get_if<HostCommand>(&role);
+  }
+  [[nodiscard]] Workload* workload() { return const_cast<Workload*>(std::as_const(*this).workload()); }
+
+  // Null for a hold and a reservation, which have no processes.
+  [[nodiscard]] Placement* placed() {
+    if (auto* adopted = std::get_if<ExternStep>(&role)) return &adopted->placement;
+    return workload() != nullptr ? &workload()->placement : nullptr;
+  }
   [[nodiscard]] const Placement& placement() const {
     static const Placement kNone;
-    if (const auto* adopted = as<ExternStep>()) return adopted->placement;
-    return is<Workload>() ? as<Workload>()->placement : kNone;
+    const Placement* own = const_cast<Task*>(this)->placed();
+    return own != nullptr ? *own : kNone;
   }
-  [[nodiscard]] bool dies_with_init() const { return is<Container>() && as<Container>()->has_pid_namespace; }
+  [[nodiscard]] bool dies_with_init() const {
+    return is<Container>() && std::get<Container>(role).has_pid_namespace;
+  }
 };
 
 }  // namespace jobhook::job

@@ -12,6 +12,7 @@
 #include "lib/job/model/ranking.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/describe.h"
+#include "lib/job/usage/observer.h"
 #include "lib/record/command_line.h"
 #include "lib/record/log.h"
 #include "lib/sys/text.h"
@@ -21,10 +22,7 @@ namespace {
 
 std::map<std::string, uint64_t> used_by_steps(const Run& run) {
   std::map<std::string, uint64_t> used;
-  for (const Task& task : run.started_tasks()) {
-    const auto use = cgroup::read_memory(counters_of(task));
-    used[task.step] += use ? use->without_cache() : run.progress(task.id).value_or(Progress{}).last.used;
-  }
+  for (const auto& [step, memory] : measure(run).steps) used[step] = memory.used;
   return used;
 }
 
@@ -33,7 +31,7 @@ void add_other_tasks(const Run& run, record::OomKill& kill) {
   std::vector<process::Stat> listed;
   for (const Task& task : run.started_tasks()) {
     const bool is_in_step = task.step == kill.step;
-    if (is_in_step ? task.number == kill.task : kill.limit_level == "step") continue;
+    if (is_in_step ? task.number == kill.task : kill.limit_level == record::LimitLevel::kStep) continue;
     std::ranges::move(process_set_for(run, task)->list(), std::back_inserter(listed));
   }
   add_largest_others(run, listed, kill);
@@ -60,7 +58,8 @@ void record_oom_kill(const Run& run, record::OomKill kill) {
   if (kill.held.empty()) kill.held = used_before(run.state, kill, used_by_steps(run));
   while (kill.held.size() > kMostStepsShown)
     kill.held.erase(std::ranges::min_element(kill.held, {}, [](const auto& entry) { return entry.second; }));
-  if (kill.others && kill.killed_by == "kernel" && kill.limit_level != "container")
+  if (kill.others && kill.killed_by == record::Killer::kKernel &&
+      kill.limit_level != record::LimitLevel::kContainer)
     record::attempt([&] { add_other_tasks(run, kill); });
   if (kill.others) keep_largest_others(*kill.others);
   if (kill.argv && !kill.others) kill.argv = record::abridged(*kill.argv, kLongestLaterCommandLine);
@@ -68,7 +67,7 @@ void record_oom_kill(const Run& run, record::OomKill kill) {
   run.record(kill);
   record::warn("job {}: step {} lost {} to an OOM kill (limit: {})", sys::quote(run.state.job),
                sys::quote(kill.step), kill.name ? sys::quote(*kill.name) : "a process",
-               kill.limit_level.value_or("unknown"));
+               kill.limit_level ? record::name_of(*kill.limit_level) : "unknown");
 }
 
 }  // namespace jobhook::job

@@ -15,10 +15,12 @@
 #include "lib/cgroup/memory_use.h"
 #include "lib/config/units.h"
 #include "lib/job/cgroups/levels.h"
+#include "lib/job/engines/facts.h"
 #include "lib/job/engines/programs.h"
 #include "lib/job/members/process_set.h"
 #include "lib/job/model/admission.h"
 #include "lib/job/shm/shared_memory.h"
+#include "lib/job/usage/observer.h"
 #include "lib/process/meter.h"
 #include "lib/shm/dir.h"
 #include "lib/shm/ipc.h"
@@ -36,15 +38,14 @@ pid_t watcher_with_view(const Run& run) {
     const auto stat = process::read_stat(pid);
     if (stat && stat->name == kWatcherName && is_in_view(run, process::proc_path(pid, "root"))) return pid;
   }
-  sys::refuse(
-      "the shared memory of job {} is mounted where only its engine sees it; run this under `podman unshare`",
-      sys::quote(run.state.job));
+  sys::refuse("the shared memory of job {} is mounted where only its engine sees it; {}",
+              sys::quote(run.state.job), kToEnterEnginesMounts);
 }
 
 // Runs `work` in a child that has the job's view of its segments. Returns those that it gives.
-std::vector<shm::Segment> in_job(const Run& run, const std::string& purpose,
-                                 const std::function<std::vector<shm::Segment>()>& work,
-                                 const std::function<void(pid_t)>& prepare = {}) {
+std::vector<shm::SegmentFile> in_job(const Run& run, const std::string& purpose,
+                                     const std::function<std::vector<shm::SegmentFile>()>& work,
+                                     const std::function<void(pid_t)>& prepare = {}) {
   const auto viewer = is_in_view(run) ? std::nullopt : std::optional{watcher_with_view(run)};
   const sys::Fd answer{::memfd_create("segments", MFD_CLOEXEC)};
   if (!answer) sys::fail_errno("{}", purpose);
@@ -57,7 +58,7 @@ std::vector<shm::Segment> in_job(const Run& run, const std::string& purpose,
   };
   sys::run_in_child(purpose, 90s, enter_and_work, prepare);
   ::lseek(answer.get(), 0, SEEK_SET);
-  return Json::parse(sys::read_all(answer.get(), purpose)).get<std::vector<shm::Segment>>();
+  return Json::parse(sys::read_all(answer.get(), purpose)).get<std::vector<shm::SegmentFile>>();
 }
 
 // The kernel answers a charge above the limit with an OOM kill, not with an error.
@@ -68,7 +69,7 @@ void refuse_unless_memory_is_free(const Run& run, const config::Segment& segment
   const auto use =
       run.state.tree ? cgroup::read_memory(cgroup::Cgroup::at(run.state.tree->job)) : std::nullopt;
   // The job's cgroup, if it has one, lacks the tasks that are sampled.
-  const uint64_t used = std::max(use ? use->without_cache() : 0, measure_afresh(run));
+  const uint64_t used = std::max(use ? use->without_cache() : 0, measure(run).total.used);
   if (used + segment.size + kChildsOwnMemory <= *limit) return;
   sys::refuse(
       "the segment {} of {} leaves no room in job.memory of {}, of which {} is in use; raise that, or make "
@@ -93,7 +94,7 @@ void prepare_backend(Run& run, const config::Segment& segment) {
 
 bool remove_from_dir(const Run& run, const std::string& name) {
   return !in_job(run, "unlink the segment " + sys::quote(name), [&] {
-            return std::vector<shm::Segment>(
+            return std::vector<shm::SegmentFile>(
                 shm::remove_segment(run.shm_path(), name, run.state.has_ipc_namespace) ? 1 : 0);
           }).empty();
 }
@@ -141,7 +142,7 @@ void add_segment(Run& run, const config::Segment& segment) {
   const auto& tree = run.state.tree;
   const bool needs_level = tree && tree->manager == cgroup::Manager::kDirectories;
   const std::string level = !tree ? "" : tree->job + (needs_level ? "/segments" : "");
-  shm::Segment made;
+  shm::SegmentFile made;
   try {
     made = in_job(
                run, "make the segment " + sys::quote(segment.name),
@@ -169,7 +170,7 @@ void create_segment(const Context& context, Run& run, const config::Segment& seg
   if (run.state.is_ending)
     sys::refuse("job {} is ending; make the segment in one that is running", sys::quote(run.state.job));
   const auto is_container = [](const Task& task) {
-    return task.is<Container>() || (task.is<Reservation>() && task.as<Reservation>()->is_container);
+    return task.is<Container>() || (task.is<Reservation>() && std::get<Reservation>(task.role).is_container);
   };
   // A container that is already running has a /dev/shm of its own, and would never see the segment.
   if (!run.state.shm_dir && std::ranges::any_of(run.tasks(), is_container)) {
@@ -177,9 +178,9 @@ void create_segment(const Context& context, Run& run, const config::Segment& seg
                 sys::quote(run.state.job));
   }
   // Workloads unlink segments too.
-  const std::vector<shm::Segment> present = list_segments(run);
+  const std::vector<shm::SegmentFile> present = list_segments(run);
   std::erase_if(run.state.segments, [&](const config::Segment& known) {
-    return std::ranges::count(present, known.name, &shm::Segment::name) == 0;
+    return std::ranges::count(present, known.name, &shm::SegmentFile::name) == 0;
   });
   refuse_unless_segments_fit(run.state, {segment});
   provide_shm_dir(run);
@@ -189,7 +190,7 @@ void create_segment(const Context& context, Run& run, const config::Segment& seg
   run.notify_leader();
 }
 
-std::vector<shm::Segment> list_segments(const Run& run) {
+std::vector<shm::SegmentFile> list_segments(const Run& run) {
   if (!run.state.shm_dir) return {};
   return in_job(run, "list the segments",
                 [&] { return shm::list_segments(run.shm_path(), run.state.has_ipc_namespace); });
@@ -198,7 +199,7 @@ std::vector<shm::Segment> list_segments(const Run& run) {
 void unlink_segment(Run& run, const std::string& name) {
   const sys::Lock lock = run.lock();
   std::vector<std::string> names;
-  for (const shm::Segment& segment : list_segments(run)) names.push_back(segment.name);
+  for (const shm::SegmentFile& segment : list_segments(run)) names.push_back(segment.name);
   if (!sys::has(names, name) || !remove_from_dir(run, name)) {
     sys::refuse("job {} has no segment {}{}", sys::quote(run.state.job), sys::quote(name),
                 names.empty() ? "; `jobhook segment create` makes one" : sys::did_you_mean(name, names));

@@ -18,7 +18,7 @@ void add_segment(Run& run, const config::Segment& segment);
 
 // For `jobhook segment`.
 void create_segment(const Context& context, Run& run, const config::Segment& segment);
-std::vector<shm::Segment> list_segments(const Run& run);
+std::vector<shm::SegmentFile> list_segments(const Run& run);
 void unlink_segment(Run& run, const std::string& name);
 
 }  // namespace jobhook::job

@@ -55,6 +55,7 @@ void refuse_unless_shm_dir_is_in_view(const Run& run) {
 }
 
 void remove_shared_memory(const Run& run) {
+  if (!run.dir().has("shm") && !run.dir().has("ipc")) return;
   shm::unmount(run.ipc_path());
   shm::unmount(run.shm_path());
   run.dir().remove("ipc");

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "lib/job/cgroups/detach.h"
-#include "lib/job/socket/cleanup.h"
-#include "lib/job/socket/mediator.h"
+#include "lib/job/engines/cleanup.h"
+#include "lib/job/engines/mediator.h"
 #include "lib/job/store/restarts.h"
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
@@ -25,17 +25,17 @@ constexpr int kMostConnections = 1024;
 // Each connection has a process, so one that stalls holds up no other.
 class Server {
  public:
-  Server(const std::vector<Route>& routes, const ServerOptions& options)
-      : routes_{routes}, options_{options}, run_{Run::reopen(options.user, options.task.run)}, ledger_{run_} {
-    if (!options.removes) return;
-    for (const std::string& id : containers_of(run_)) ledger_.add({.id = id, .is_own = true});
-  }
+  Server(const std::vector<Route>& routes, const ServerOptions& options, const Ledger& ledger)
+      : routes_{routes},
+        options_{options},
+        run_{Run::open(StateDir::find(options.user), options.task.run)},
+        ledger_{ledger} {}
 
   void serve(int run_alive) {
     sys::PollSet set{{.fd = run_alive, .events = POLLIN}};
     for (const Route& route : routes_) set.push_back({.fd = route.listener.get(), .events = POLLIN});
-    while (run_.exists()) {
-      if (!sys::poll_until(set, sys::now() + (set.front().fd < 0 ? 250ms : 60s))) continue;
+    while (run_ && run_->exists()) {
+      sys::poll_until(set, sys::now() + (set.front().fd < 0 ? 250ms : connections_ > 0 ? 1s : 60s));
       if (set.front().revents != 0) set.front().fd = -1;
       reap();
       for (size_t i = 0; i < routes_.size(); ++i) {
@@ -49,14 +49,17 @@ class Server {
     // A client that was killed may have left a container half made.
     sys::wait_until(sys::now() + 5s, [&] { return reap() == 0; });
     const std::vector<LedgerEntry> entries = ledger_.entries();
-    record::attempt([&] { stop_escaped(entries, run_.state.grace, options_.account); });
+    record::attempt([&] { stop_escaped(entries, options_.grace, options_.account); });
     if (options_.removes) record::attempt([&] { remove_own(entries, options_.account); });
   }
 
  private:
   // Returns how many connections are open.
   int reap() {
-    while (::waitpid(-1, nullptr, WNOHANG) > 0) --connections_;
+    int status = 0;
+    for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+      WIFSTOPPED(status) ? void(::kill(child, SIGCONT)) : void(--connections_);
+    }
     return connections_;
   }
 
@@ -76,31 +79,32 @@ class Server {
     for (const Route& each : routes_) ::close(each.listener.get());
     record::attempt([&] {
       sys::confine();
-      Mediator{run_, options_.task.task, route.engine, ledger_}.serve(client);
+      Mediator{*run_, options_.task.task, route.engine, ledger_}.serve(client);
     });
     ::_exit(0);
   }
 
   const std::vector<Route>& routes_;
   const ServerOptions& options_;
-  Run run_;
-  Ledger ledger_;
+  std::optional<Run> run_;  // None for one that has only to clean up for its predecessor.
+  const Ledger& ledger_;
   int connections_ = 0;
 };
 
 }  // namespace
 
-pid_t spawn_server(const std::vector<Route>& routes, const ServerOptions& options, const sys::Fd& run_alive) {
+pid_t spawn_server(const std::vector<Route>& routes, const ServerOptions& options, const Ledger& ledger,
+                   const sys::Fd& run_alive) {
   return sys::spawn_background("serve the job's engine socket", [&](const sys::Ready& ready, int ready_fd) {
-    std::vector<int> keep{ready_fd, run_alive.get()};
+    std::vector<int> keep{ready_fd, run_alive.get(), ledger.fd()};
     for (const Route& route : routes) keep.push_back(route.listener.get());
-    // Only its connections are confined, since it may have to run podman.
+    // Only its connections are confined, since it may have to run an engine's client.
     leave_caller(options.user, keep, kServerName);
     // `pkill jobhook` cancels the job, and this has yet to stop its containers.
     sigset_t termination{};
     ::sigaddset(&termination, SIGTERM);
     ::sigprocmask(SIG_BLOCK, &termination, nullptr);
-    Server server{routes, options};
+    Server server{routes, options, ledger};
     ready();
     record::attempt([&] { server.serve(run_alive.get()); });
     server.clean_up();

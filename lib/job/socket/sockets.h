@@ -6,13 +6,14 @@
 
 #include "lib/job/socket/server.h"
 #include "lib/job/store/run.h"
+#include "lib/process/process.h"
 #include "lib/sys/child.h"
 #include "lib/sys/poll.h"
 
 namespace jobhook::job {
 
 struct EngineOptions {
-  enum class Socket { kAuto, kPodman, kOff };
+  enum class Socket { kAuto, kService, kOff };
   Socket socket = Socket::kAuto;
   bool removes = false;
   std::optional<sys::Account> account;  // The command's user, if that is not the job's.
@@ -32,26 +33,31 @@ class EngineSockets {
 
   // Makes the sockets, and puts their addresses in this process's environment.
   void listen(const Run& run, const std::string& task_id);
-  // With `--engine-socket podman`, forks the process that becomes the service at its first request.
-  [[nodiscard]] std::optional<pid_t> fork_podman_service() const;
+  // With `Socket::kService`, forks the process that becomes the service at its first request.
+  [[nodiscard]] std::optional<pid_t> fork_service() const;
   // Closes this process's copy of the service's socket, once the child that forks the service has its own.
-  void hand_over_podman_service() { service_listener_ = {}; }
+  void hand_over_service() { service_listener_ = {}; }
 
   void add_to(sys::PollSet& set) const;
-  // Starts the server, if it is needed and not running yet.
-  void serve();
+  // Starts the server if it is needed, or another if it has died.
+  void serve(const Run& run);
   // For a run that is over: waits until the engines have cleaned up.
   void finish(sys::Instant deadline);
 
  private:
   void add_route(const std::string& address, const char* variable);
 
+  void start_server();
+  bool reap_server();
+
   ServerOptions options_;
   std::vector<Route> routes_;
   std::vector<std::string> remote_;
   sys::Fd service_listener_;
   sys::Pipe run_alive_;
-  std::optional<pid_t> server_;
+  std::optional<Ledger> ledger_;  // It outlives the run's directory, and any server.
+  std::optional<process::Pidfd> server_;
+  int servers_ = 0;
 };
 
 }  // namespace jobhook::job

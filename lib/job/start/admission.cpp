@@ -14,13 +14,16 @@
 
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/end/teardown.h"
+#include "lib/job/engines/programs.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/shm/segments.h"
 #include "lib/job/shm/shared_memory.h"
+#include "lib/job/store/foreign_runs.h"
 #include "lib/job/store/last_runs.h"
 #include "lib/job/store/ledger.h"
 #include "lib/job/store/restarts.h"
 #include "lib/job/trace/tracing.h"
+#include "lib/process/tree.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
@@ -41,7 +44,9 @@ std::optional<Run> run_in(const StateDir::Handle& home, std::string_view token) 
 std::optional<Task> reservation_in(const Run& run, std::string_view token) {
   const auto parts = sys::split(token, "~");
   auto task = run.task(std::string{parts[1]});
-  return task && task->is<Reservation>() && task->as<Reservation>()->secret == parts[2] ? task : std::nullopt;
+  return task && task->is<Reservation>() && std::get<Reservation>(task->role).secret == parts[2]
+             ? task
+             : std::nullopt;
 }
 
 bool is_open(const Run& run) {
@@ -54,6 +59,22 @@ bool is_open(const Run& run) {
   });
 }
 
+std::optional<record::CountedIn> find_counter(const Run& run, const Task& task) {
+  const auto parent = task.parent ? run.task(*task.parent) : std::nullopt;
+  const auto* command = parent ? std::get_if<HostCommand>(&parent->role) : nullptr;
+  const pid_t init = task.workload()->init.pid;
+  if (command == nullptr) return std::nullopt;
+  const std::vector<process::Stat> line = process::ancestors(init);
+  const auto reaper = std::ranges::find(line, command->reaper, &process::Stat::pid);
+  // A watcher hands on what it has reaped, and an engine's monitor does not.
+  const bool is_reaped =
+      reaper != line.end() && std::none_of(line.begin(), reaper, [](const process::Stat& stat) {
+        const Traits traits = traits_of(stat);
+        return traits.is_infrastructure && !traits.is_watcher;
+      });
+  return counted_in(*parent, task, cgroup::Path::of_process(init), is_reaped);
+}
+
 // Returns whether it had yet to start. Its clock starts now.
 bool mark_started(LevelState& level) {
   if (std::exchange(level.is_recorded, true)) return false;
@@ -64,15 +85,17 @@ bool mark_started(LevelState& level) {
 
 }  // namespace
 
-Admission::Admission(const Context& context, const Submission& submission) : context_{context} {
+Admission::Admission(const Context& context, const Submission& submission, StateDir::Handle home)
+    : context_{context} {
   const std::string& job = submission.request.job.value();
-  const auto home = StateDir::make(context.user);
+  if (!home) home = StateDir::make(context.user);
   lock_ = home->lock_job(sys::label(job));
   auto run = Run::current(home, job);
   if (joins(submission, run && is_open(*run) ? &run->state : nullptr)) {
     run_ = std::move(run);
     return;
   }
+  if (const auto foreign = foreign_run_of(home->root(), job)) foreign->refuse();
   RunState state;
   try {
     state = new_run(context.settings, submission);
@@ -95,8 +118,9 @@ Admission::Admission(const Context& context, const Submission& submission) : con
   began_run_ = true;
 }
 
-Admission::Admission(const Context& context, std::string_view token) : context_{context} {
-  auto run = run_in(StateDir::find(context.user), token);
+Admission::Admission(const Context& context, const StateDir::Handle& home, std::string_view token)
+    : context_{context} {
+  auto run = run_in(home, token);
   if (run) lock_ = run->lock();
   if (run) task_ = reservation_in(*run, token);
   if (!task_) {
@@ -157,6 +181,7 @@ void Admission::reserve(const Submission& submission, bool is_container,
                .step = step.name,
                .number = number,
                .since = sys::now(),
+               .parent = submission.parent,
                .role = Reservation{.is_container = is_container,
                                    .secret = sys::random_id(16),
                                    .caller = std::move(caller),
@@ -222,16 +247,21 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
   auto step = task.is<Hold>() ? std::nullopt : run.step(task.step);
   const bool step_is_new = step && mark_started(*step);
   if (step_is_new) lines.push_back(record::to_line(start_event(*step)));
-  if (step) lines.push_back(record::to_line(start_event(run.state, task, reservation.rank, names)));
+  if (step) {
+    record::TaskStart event = start_event(run.state, task, reservation.rank, names);
+    event.counted_in = find_counter(run, task);
+    lines.push_back(record::to_line(event));
+  }
   run.record_lines(lines);
   if (run_changed) run.save();
-  if (run_changed && !began_run_) run.notify_watchers();  // A pod's hold learns of the deadline.
+  // A pod's hold learns of the deadline.
+  if (run_changed && !began_run_ && run.state.deadline) run.notify_watchers();
   if (step_is_new) run.save(*step);
 
   task.since = sys::now();
   run.save(task);
   task_ = task;
-  if (const auto* container = task.as<Container>()) {
+  if (const auto* container = std::get_if<Container>(&task.role)) {
     run.home()->add_to_index(container_key(container->id), {run.name(), task.id});
     note_for_restart(run, task.step, *container, reservation.is_inherited);
     if (container->exit_file) Ledger::add(run, {.id = container->id, .is_own = true});

@@ -16,9 +16,9 @@ namespace jobhook::job {
 class Admission {
  public:
   // Joins the job's run, or begins a new one.
-  Admission(const Context& context, const Submission& submission);
+  Admission(const Context& context, const Submission& submission, StateDir::Handle home = nullptr);
   // Takes up the reservation that `token` names.
-  Admission(const Context& context, std::string_view token);
+  Admission(const Context& context, const StateDir::Handle& home, std::string_view token);
   Admission(const Admission&) = delete;
   Admission& operator=(const Admission&) = delete;
   ~Admission();

@@ -11,12 +11,13 @@
 #include <utility>
 #include <vector>
 
+#include <exception>
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/engines/facts.h"
 #include "lib/job/engines/names.h"
 #include "lib/job/start/admission.h"
 #include "lib/job/start/extern_step.h"
-#include "lib/job/start/namesakes.h"
+#include "lib/job/start/other_users.h"
 #include "lib/job/start/placement.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/describe.h"
@@ -31,8 +32,8 @@
 namespace jobhook::job {
 namespace {
 
-process::Process open_init(const oci::State& state) {
-  auto init = process::Process::open(state.init_pid());
+process::Pidfd open_init(const oci::State& state) {
+  auto init = process::Pidfd::open(state.init_pid());
   if (!init || init->has_exited()) {
     sys::refuse(
         "the container's first process, pid {}, is gone; run this hook at the prestart or createRuntime "
@@ -52,10 +53,11 @@ process::Process open_init(const oci::State& state) {
 // and crun would wait out the hook's timeout.
 class InitsExitDelivered {
  public:
-  explicit InitsExitDelivered(const process::Process& init) : init_{init} {}
+  explicit InitsExitDelivered(const process::Pidfd& init) : init_{init} {}
   InitsExitDelivered(const InitsExitDelivered&) = delete;
   InitsExitDelivered& operator=(const InitsExitDelivered&) = delete;
   ~InitsExitDelivered() {
+    if (std::uncaught_exceptions() == 0) return;
     record::attempt([&] {
       const auto stat = process::read_stat(init_.pid());
       if (!stat || !stat->is_exiting() || stat->parent != ::getppid()) return;
@@ -66,19 +68,18 @@ class InitsExitDelivered {
   }
 
  private:
-  const process::Process& init_;
+  const process::Pidfd& init_;
 };
 
 std::optional<oci::Spec> spec_if_any(const std::string& bundle) {
   return sys::exists(bundle + "/config.json") ? std::optional{oci::Spec::of_bundle(bundle)} : std::nullopt;
 }
 
-std::optional<std::pair<Run, Task>> find_running(const sys::User& user, const oci::State& state) {
-  const auto home = StateDir::find(user);
+std::optional<std::pair<Run, Task>> find_running(const StateDir::Handle& home, const oci::State& state) {
   for (const TaskRef& ref : home ? home->look_up(container_key(state.id)) : std::vector<TaskRef>{}) {
     auto run = Run::open(home, ref.run);
     auto task = run ? run->task(ref.task) : std::nullopt;
-    const auto* container = task ? task->as<Container>() : nullptr;
+    const auto* container = task ? std::get_if<Container>(&task->role) : nullptr;
     // Seen from inside the container, init's pid may mean nothing; its watch lock always tells.
     if (container != nullptr && container->id == state.id && container->bundle == state.bundle &&
         run->is_watched(task->id) && (!container->init.is_local() || run->is_live(*task))) {
@@ -120,7 +121,7 @@ void attach_shm_dir(const Run& run, Container& container, const std::optional<oc
   container.has_shm_dir = true;
 }
 
-void start_task(Admission& admission, const oci::State& state, const process::Process& init,
+void start_task(Admission& admission, const oci::State& state, const process::Pidfd& init,
                 const std::optional<oci::Spec>& spec) {
   const Context& context = admission.context();
   Run& run = admission.run();
@@ -147,7 +148,7 @@ void start_task(Admission& admission, const oci::State& state, const process::Pr
   container.placement = place_container(admission, container, state.annotations, spec);
   const sys::FifoLock watch_lock = admission.claim(container, names);
   // From here on the task is in the record, and a failure ends it as any exit of init would.
-  spawn_watcher(run, admission.task().id, watch_lock, false);
+  spawn_watcher(run, admission.task(), watch_lock, false);
   if (!adoptees.empty()) {
     const sys::Lock lock = run.lock();
     adopt(context, run, adoptees);
@@ -156,7 +157,7 @@ void start_task(Admission& admission, const oci::State& state, const process::Pr
   if (!adoptees.empty()) trace_extern_step(context, run);
   if (container.placement.is_sampled()) run.notify_leader();
   if (context.user.is_root() && !reservation.is_inherited && !run.state.owner)
-    tell_namesakes(run.state.job, state.id, names.name.value_or(state.id.substr(0, 12)));
+    tell_other_users(run.state.job, state.id, names.name.value_or(state.id.substr(0, 12)));
 }
 
 // A refusal here would show only in the pod's events. Its containers get the same, and theirs is in its
@@ -169,7 +170,7 @@ void hold_for_pod(const ContextSource& source, const oci::State& state) {
     Admission admission{found->first, found->second};
     const sys::FifoLock watch_lock =
         admission.hold_for({state.id, open_init(state).identity()}, state.bundle);
-    spawn_watcher(admission.run(), admission.task().id, watch_lock, false);
+    spawn_watcher(admission.run(), admission.task(), watch_lock, false);
   } catch (const sys::Refusal& refusal) {
     record::warn("{}", refusal.what());
   }
@@ -193,21 +194,21 @@ void start_container(const ContextSource& source, const oci::State& state) {
       is_reserved ? std::nullopt : submission_of_container(source, state.annotations, state.id);
   if (!is_reserved && !found) return;
   const Context context = is_reserved ? source() : found->first;
-  const process::Process init = open_init(state);
+  const process::Pidfd init = open_init(state);
   const InitsExitDelivered on_return{init};
+  const auto home = StateDir::make(context.user);
   // A hook may be defined twice. An unclaimed reservation rules that out, with no search through all tasks.
-  const bool is_unclaimed =
-      is_reserved && Admission::is_reserved(StateDir::find(context.user), token->second);
-  if (!is_unclaimed && find_running(context.user, state)) return;
+  const bool is_unclaimed = is_reserved && Admission::is_reserved(home, token->second);
+  if (!is_unclaimed && find_running(home, state)) return;
   const auto spec = spec_if_any(state.bundle);
   if (is_reserved) {
     static_cast<void>(
         ::rename(original_config(state.bundle).c_str(), (state.bundle + "/config.json").c_str()));
-    Admission admission{context, token->second};
+    Admission admission{context, home, token->second};
     return start_task(admission, state, init, spec);
   }
   const Submission& submission = found->second;
-  Admission admission{context, submission};
+  Admission admission{context, submission, home};
   if (admission.run().state.shares_ipc) {
     sys::refuse(
         "job.ipc=shared, which sysv segments imply, must be set up before the container is made; use "
@@ -223,27 +224,29 @@ void start_container(const ContextSource& source, const oci::State& state) {
   start_task(admission, state, init, spec);
 }
 
-void join_build_step(const Context& context, const Run& run, const std::string& step,
-                     const process::Process& init, const std::string& id) {
-  const Submission submission{
-      .request = {.job = run.state.job, .step = step}, .is_inherited = true, .only_run = run.name()};
+void join_build_step(const Context& context, const Run& run, const Task& parent, const process::Pidfd& init,
+                     const std::string& id) {
+  const Submission submission{.request = {.job = run.state.job, .step = parent.step},
+                              .is_inherited = true,
+                              .only_run = run.name(),
+                              .parent = parent.id};
   Admission admission{context, submission};
   admission.reserve(submission, true, process::own_identity());
   Container container{{.init = init.identity()}, id};
   container.has_pid_namespace = container.has_ipc_namespace = true;
   container.placement = place_container(admission, container, {}, std::nullopt);
   const sys::FifoLock watch_lock = admission.claim(container, {.name = id});
-  spawn_watcher(admission.run(), admission.task().id, watch_lock, false);
+  spawn_watcher(admission.run(), admission.task(), watch_lock, false);
   if (container.placement.is_sampled()) run.notify_leader();
 }
 
 void complete_start(const sys::User& user, const oci::State& state, HookStage stage) {
-  auto found = find_running(user, state);
+  auto found = find_running(StateDir::find(user), state);
   if (!found) return;
   auto& [run, seen] = *found;
   const bool is_inside = stage == HookStage::kCreateContainer;
-  const bool needs_shm_dir = run.state.shm_dir && !seen.as<Container>()->has_shm_dir && is_inside;
-  const bool needs_namespaces = seen.placement().selector && !seen.placement().selector->mount_namespace;
+  const bool needs_shm_dir = run.state.shm_dir && !std::get<Container>(seen.role).has_shm_dir && is_inside;
+  const bool needs_namespaces = seen.placement().selector() && !seen.placement().selector()->mount_namespace;
   if (!needs_shm_dir && !needs_namespaces) return;
   const oci::Spec spec = oci::Spec::of_bundle(state.bundle);
   if (needs_shm_dir) shm::attach_dir_here(run.shm_path(), spec.rootfs(state.bundle));
@@ -254,12 +257,13 @@ void complete_start(const sys::User& user, const oci::State& state, HookStage st
     if (!task) return;
     auto& container = std::get<Container>(task->role);
     container.has_shm_dir |= needs_shm_dir;
-    if (auto& selector = container.placement.selector; needs_namespaces) {
-      select_by_namespaces(*selector, container,
+    if (needs_namespaces) {
+      process::Selector& selector = std::get<Tracked>(container.placement.row).selector;
+      select_by_namespaces(selector, container,
                            is_inside ? "/proc/self" : fmt::format("/proc/{}", container.init.pid), spec,
                            !is_inside);
       // The watcher can pin the namespace through this process, though not through init.
-      if (is_inside && container.init.is_local()) selector->roots.push_back(process::own_identity());
+      if (is_inside && container.init.is_local()) selector.roots.push_back(process::own_identity());
     }
     run.save(*task);
   }

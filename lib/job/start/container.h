@@ -18,8 +18,8 @@ void refuse_volume_at_dev_shm(const Run& run, const oci::Spec& spec);
 
 // For the container of a build's step, which runs already. It becomes a task in the step of the command that
 // has started the build.
-void join_build_step(const Context& context, const Run& run, const std::string& step,
-                     const process::Process& init, const std::string& id);
+void join_build_step(const Context& context, const Run& run, const Task& parent, const process::Pidfd& init,
+                     const std::string& id);
 
 // Finishes what prestart could not, where the runtime hid init from it.
 // createContainer runs inside the container, before its root is changed; poststart runs outside, afterwards.

@@ -42,7 +42,7 @@ std::map<pid_t, std::pair<RunState, std::string>> processes_in_jobs(const StateD
   return found;
 }
 
-void refuse_unless_adoptable(const Run& run, const process::Process& process) {
+void refuse_unless_adoptable(const Run& run, const process::Pidfd& process) {
   const std::string subject =
       fmt::format("process {} ({})", process.pid(), sys::printable(process.stat().name));
   if (process::is_untouchable(process.stat()) || is_infrastructure(process.stat(), 0)) {
@@ -59,19 +59,19 @@ void refuse_unless_adoptable(const Run& run, const process::Process& process) {
 
 }  // namespace
 
-std::vector<process::Process> find_adoptees(const Run& run, const std::vector<pid_t>& pids) {
+std::vector<process::Pidfd> find_adoptees(const Run& run, const std::vector<pid_t>& pids) {
   if (pids.empty()) return {};
   const auto in_jobs = processes_in_jobs(run.home());
-  std::vector<process::Process> adoptees;
+  std::vector<process::Pidfd> adoptees;
   std::set<pid_t> seen;
-  const auto add = [&](process::Process process) {
+  const auto add = [&](process::Pidfd process) {
     if (!seen.insert(process.pid()).second) return;
     if (adoptees.size() >= kMostAdoptees)
       sys::refuse("these are more than {} processes; adopt fewer at a time", kMostAdoptees);
     adoptees.push_back(std::move(process));
   };
   for (const pid_t pid : pids) {
-    auto process = process::Process::open(pid);
+    auto process = process::Pidfd::open(pid);
     if (!process || process->has_exited())
       sys::refuse("there is no process {}; give the pid of one that is running", pid);
     refuse_unless_adoptable(run, *process);
@@ -86,32 +86,31 @@ std::vector<process::Process> find_adoptees(const Run& run, const std::vector<pi
       if (stat.is_dead() || in_jobs.contains(stat.pid) || is_infrastructure(stat, pid) ||
           process::read_uid(stat.pid) != ::getuid())
         continue;
-      if (auto child = process::Process::open(stat)) add(std::move(*child));
+      if (auto child = process::Pidfd::open(stat)) add(std::move(*child));
     }
   }
   return adoptees;
 }
 
-std::vector<Adoptee> describe_adoptees(const std::vector<process::Process>& adoptees) {
+std::vector<Adoptee> describe_adoptees(const std::vector<process::Pidfd>& adoptees) {
   std::vector<Adoptee> described;
   described.reserve(adoptees.size());
-  for (const process::Process& process : adoptees)
+  for (const process::Pidfd& process : adoptees)
     described.push_back({process.identity(), cgroup::Path::of_process(process.pid())});
   return described;
 }
 
-void adopt(const Context& context, Run& run, const std::vector<process::Process>& adoptees) {
+void adopt(const Context& context, Run& run, const std::vector<process::Pidfd>& adoptees) {
   if (adoptees.empty()) return;
   const Host host = inspect_host(context);
   const cgroup::Path first = cgroup::Path::of_process(adoptees.front().pid());
   Task step = extern_step_of(run, first);
-  Limits& carried = step.as<ExternStep>()->carried;
-  const auto can_be_moved = [&](const process::Process& process) {
+  Limits& carried = std::get<ExternStep>(step.role).carried;
+  const auto can_be_moved = [&](const process::Pidfd& process) {
     const cgroup::Path cgroup = cgroup::Path::of_process(process.pid());
     const Origin origin = inspect_origin(cgroup);
     // A descendant in a cgroup of its own may be a container, which would lose its device filter.
-    const bool is_descendant =
-        std::ranges::count(adoptees, process.stat().parent, &process::Process::pid) > 0;
+    const bool is_descendant = std::ranges::count(adoptees, process.stat().parent, &process::Pidfd::pid) > 0;
     // They share one level, so each must bring the same limits.
     return !cgroup || (can_move_into(host, *run.state.tree, origin) &&
                        carried_limits(*run.state.tree, origin) == carried &&

@@ -67,7 +67,7 @@ bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall&
 
   const Host host = inspect_host(context);
   SpecFacts facts = inspect_spec(context.user, spec, call, submission.launch);
-  const auto caller = process::Process::open(call.caller);
+  const auto caller = process::Pidfd::open(call.caller);
   Admission admission{context, submission};
   admission.reserve(submission, true, caller ? std::optional{caller->identity()} : std::nullopt);
   Run& run = admission.run();

@@ -83,37 +83,40 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
     become_command(handover);
   }
 
-  const auto service = handover.sockets.fork_podman_service();
+  const auto service = handover.sockets.fork_service();
   // Before the command moves, or the watcher of an enclosing command would take it for one of its own.
   ::prctl(PR_SET_NAME, kWatcherName);
   std::optional<sys::FifoLock> watch_lock;
-  TaskRef ref;
+  std::optional<Run> run;
+  Task task;
   {
-    Admission admission{handover.context, token};
+    Admission admission{handover.context, StateDir::find(handover.context.user), token};
     HostCommand& command = handover.command;
-    command.init = process::Process::open(pid).value().identity();
+    command.init = process::Pidfd::open(pid).value().identity();
     command.reaper = ::getpid();
-    if (service) command.engine_service = process::Process::open(*service).value().identity();
+    if (service) command.engine_service = process::Pidfd::open(*service).value().identity();
     command.placement = place_command(admission, command);
     watch_lock = admission.claim(
         command, {.argv = recordable_command(admission.run().state.command_detail, handover.arguments,
                                              process::FileView{{.pid = ::getpid()}})});
     if (command.placement.is_sampled()) admission.run().notify_leader();
-    ref = {admission.run().name(), admission.task().id};
+    task = admission.task();
+    run = std::move(admission.run());
   }
   // Whatever signals all of the caller's cgroup must reach the witness only if it reaches the command.
   const auto companions =
       handover.command.placement.is_sampled() ? std::vector<pid_t>{} : std::vector{handover.relay.witness()};
-  detach(handover.context.user, {watch_lock->fd(), ready_fd, handover.status.write.get()}, kWatcherName,
-         companions);
-  Watcher watcher{handover.context.user, ref, *watch_lock, false};
-  watcher.become_reaper([&](const process::Process& init, const std::string& id) {
-    const Run run = Run::reopen(handover.context.user, ref.run);
-    join_build_step(handover.context, run, run.task(ref.task).value().step, init, id);
+  std::vector<int> keep = run->descriptors();
+  keep.insert(keep.end(), {watch_lock->fd(), ready_fd, handover.status.write.get()});
+  detach(handover.context.user, keep, kWatcherName, companions);
+  Watcher watcher{*run, task, *watch_lock, false};
+  watcher.become_reaper([&](const process::Pidfd& init, const std::string& id) {
+    join_build_step(handover.context, Run::reopen(handover.context.user, run->name()), task, init, id);
   });
   ready();
   if (const auto status = watcher.watch())
     sys::write_all(handover.status.write.get(), std::to_string(*status), "the command's status");
+  ::_exit(0);  // The kernel closes its many descriptors at once.
 }
 
 // Returns the token.
@@ -123,7 +126,7 @@ std::string reserve_command(Handover& handover, const Submission& submission, Ta
   Run& run = admission.run();
   command.launch = submission.launch;
   command.ends_job = admission.began_run();
-  command.is_nested = submission.only_run.has_value();
+
   if (command.ends_job) {
     run.state.owner = command.caller;
     run.save();
@@ -144,20 +147,20 @@ std::string reserve_command(Handover& handover, const Submission& submission, Ta
   return token;
 }
 
-// A watcher that is stopped enforces nothing.
+// A watcher that is stopped enforces nothing, and a server answers nobody.
 void resume_stopped_children() {
   for (siginfo_t stopped{}; ::waitid(P_ALL, 0, &stopped, WSTOPPED | WNOHANG) == 0 && stopped.si_pid != 0;
        stopped = {}) {
     const auto stat = process::read_stat(stopped.si_pid);
-    if (stat && traits_of(*stat).is_watcher) ::kill(stopped.si_pid, SIGCONT);
+    if (stat && traits_of(*stat).is_helper) ::kill(stopped.si_pid, SIGCONT);
   }
 }
 
 // Returns whether `fd` became readable before the deadline.
-bool attend(Handover& handover, Run& run, const std::string& task_id, const process::Process& command, int fd,
+bool attend(Handover& handover, Run& run, const std::string& task_id, const process::Pidfd& command, int fd,
             sys::Instant deadline) {
   sys::PollSet set{{.fd = fd, .events = POLLIN}, {.fd = handover.relay.fd(), .events = POLLIN}};
-  handover.sockets.serve();
+  handover.sockets.serve(run);
   handover.sockets.add_to(set);
   sys::poll_until(set, deadline);
   if (set[1].revents != 0) relay_signals(handover.relay, run, task_id, command, false);
@@ -173,12 +176,11 @@ void reap_all_but(pid_t command) {
 }
 
 // The watcher was killed, so the command and its orphans are now this process's children.
-int outlive_watcher(Run& run, const std::string& task_id, const process::Process& command,
-                    Handover& handover) {
+int outlive_watcher(Run& run, const std::string& task_id, const process::Pidfd& command, Handover& handover) {
   {
     const sys::Lock lock = run.lock();
-    if (auto task = run.task(task_id); task && task->placement().selector) {
-      task->as<Workload>()->placement.selector->reaper = process::own_identity();
+    if (auto task = run.task(task_id); task && task->placement().selector()) {
+      std::get<Tracked>(task->placed()->row).selector.reaper = process::own_identity();
       run.save(*task);
     }
   }
@@ -197,10 +199,10 @@ int outlive_watcher(Run& run, const std::string& task_id, const process::Process
   sys::fail("the command's watcher was killed, and its exit status was lost");
 }
 
-std::vector<Json> incidents_of(const sys::Fd& file, const RunState& run, const StepState& step,
-                               bool ends_job) {
+std::vector<Json> findings_in(const sys::Fd& file, const RunState& run, const StepState& step,
+                              bool ends_job) {
   std::vector<Json> events{record::to_line(start_event(run, "")), record::to_line(start_event(step))};
-  const std::string text = sys::read_all(file.get(), kIncidents);
+  const std::string text = sys::read_all(file.get(), kFindings);
   for (const std::string_view line : sys::split(text, "\n")) {
     const auto event = sys::parse_state(line);
     const Json its_step = event ? event->value("step", Json{}) : Json{};
@@ -229,8 +231,8 @@ CommandResult run_host_command(const Context& context, config::Request request, 
   Handover handover{context, program, arguments, relay, sockets, account};
   const std::string token = reserve_command(handover, submission, ref);
   Run run = Run::reopen(context.user, ref.run);
-  const sys::Fd incidents = run.dir().open_file(kIncidents, O_RDONLY | O_CREAT);
-  ::lseek(incidents.get(), 0, SEEK_END);
+  const sys::Fd findings = run.dir().open_file(kFindings, O_RDONLY | O_CREAT);
+  ::lseek(findings.get(), 0, SEEK_END);
   const StepState step = run.step_of(run.task(ref.task).value_or(Task{}));
   pid_t watcher = 0;
   try {
@@ -244,17 +246,17 @@ CommandResult run_host_command(const Context& context, config::Request request, 
     throw;
   }
   handover.status.write = {};
-  sockets.hand_over_podman_service();
+  sockets.hand_over_service();
 
   const auto task = run.task(ref.task);
-  const auto command = task ? process::Process::open(task->as<Workload>()->init) : std::nullopt;
+  const auto command = task ? process::Pidfd::open(task->workload()->init) : std::nullopt;
   if (command && !submission.request.extern_pids.empty())
     adopt_into_job(context, run, submission.request.extern_pids);
   if (command) {
     run.reload();
     join_trace(context, run, *task, submission.request.trace);
-    sockets.serve();
-    handover.alarm.emplace(run, task->step, handover.command.is_nested, on_thrashing);
+    sockets.serve(run);
+    handover.alarm.emplace(run, task->step, task->parent.has_value(), on_thrashing);
     relay_signals(relay, run, ref.task, *command, true);
     sys::write_all(handover.go.write.get(), "!", "to the command");
     while (!attend(handover, run, ref.task, *command, handover.status.read.get(), sys::now() + 1s))
@@ -267,7 +269,7 @@ CommandResult run_host_command(const Context& context, config::Request request, 
   const bool ends_job = handover.command.ends_job;
   if (ends_job && wait_for_end(run, sys::now() + longest_stop(run.state) + 45s))
     sockets.finish(sys::now() + run.state.grace + 10min);
-  return {*status, run.state.job, run.state.id, incidents_of(incidents, run.state, step, ends_job),
+  return {*status, run.state.job, run.state.id, findings_in(findings, run.state, step, ends_job),
           run.state.record};
 }
 

@@ -20,7 +20,7 @@ struct CommandResult {
   std::string run;
   // The events that tell of the OOM kills, timeouts and escapes that it saw, with the starts that give their
   // limits and names.
-  std::vector<Json> incidents;
+  std::vector<Json> findings;
   record::Location record;
 };
 

@@ -34,14 +34,14 @@ bool is_interrupt(const SignalRelay::Received& received, pid_t command) {
 bool note_interrupt(const Run& run, const std::string& task_id, int signal) {
   auto task = run.task(task_id);
   if (!task) return false;
-  task->as<Workload>()->signalled = {signal, sys::now(), true};
+  task->workload()->signalled = {signal, sys::now(), true};
   run.save(*task);
   return true;
 }
 
 }  // namespace
 
-void relay_signals(SignalRelay& relay, Run& run, const std::string& task_id, const process::Process& command,
+void relay_signals(SignalRelay& relay, Run& run, const std::string& task_id, const process::Pidfd& command,
                    bool are_early) {
   // A signal to the whole process group may have ended the command already. Its watcher then finds the signal
   // still pending here, or else waits for this lock.

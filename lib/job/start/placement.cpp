@@ -56,20 +56,20 @@ void refuse_unless_enforceable(Admission& admission, const Placement& plan, cons
   const std::string unenforced = unenforced_keys(run.state.requested, plan);
   if (!unenforced.empty() ||
       (plan.is_sampled() && cap_of(run.state, run.step_of(admission.task())).limits.memory))
-    refuse_if_kernel_limits_required(admission.context(), why_not_in_job(run.state, engine));
+    refuse_if_kernel_limits_required(admission.context(), why_not_in_job(run.state, engine).text());
   if (!unenforced.empty()) {
     record::warn("nothing enforces {} of job {} for task {}: {}", unenforced, sys::quote(run.state.job),
-                 admission.task().id, why_not_in_job(run.state, engine));
+                 admission.task().id, why_not_in_job(run.state, engine).text());
   }
 }
 
 void count_parent_kills(const Host& host, Placement& plan) {
   if (!can_lose_oom_count(host, plan)) return;
-  plan.parent_kills = cgroup::read_oom_kills(Cgroup{plan.parent_cgroup});
-  plan.machine_kills = plan.parent_cgroup ? cgroup::read_oom_kills({}) : plan.parent_kills;
-  if (plan.parent_kills) return;
-  plan.parent_cgroup = {};
-  plan.parent_kills = plan.machine_kills;
+  plan.nearby.in_parent = cgroup::read_oom_kills(Cgroup{plan.nearby.parent});
+  plan.nearby.in_machine = plan.nearby.parent ? cgroup::read_oom_kills({}) : plan.nearby.in_parent;
+  if (plan.nearby.in_parent) return;
+  plan.nearby.parent = {};
+  plan.nearby.in_parent = plan.nearby.in_machine;
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ std::pair<Path, std::optional<std::string>> parent_for(const sys::User& user,
 
 // A tree that is beneath one pod goes with that pod, so it is no place for another's containers.
 bool may_leave(const Run& run, const std::string& chosen_parent) {
-  return run.state.tree && is_podman_pod(chosen_parent) && !is_podman_pod(run.state.tree->base);
+  return run.state.tree && is_local_pod(chosen_parent) && !is_local_pod(run.state.tree->base);
 }
 
 Placement place_container(Admission& admission, const Container& container,
@@ -99,15 +99,16 @@ Placement place_container(Admission& admission, const Container& container,
   Placement plan = plan_placement(host, facts, run.state.tree);
   refuse_unless_enforceable(admission, plan, &facts.engine);
 
-  if (plan.kind == Placement::Kind::kMoved) make_task_level(run, admission.task());
-  if (plan.is_moved) {
+  if (plan.is<Moved>()) make_task_level(run, admission.task());
+  if (plan.has_left_origin()) {
     const Cgroup level{Path::at(admission.task().level).only({"memory"})};
-    if (plan.origin_inode) cgroup::copy_memory_settings(Cgroup{plan.origin.only({"memory"})}, level);
+    if (plan.origin.inode) cgroup::copy_memory_settings(Cgroup{plan.origin.path.only({"memory"})}, level);
     cgroup::move_into(level, container.init.pid);
   }
-  if (plan.kind == Placement::Kind::kNoCgroup) {
-    plan.selector = {.roots = {container.init}, .gid = container.gid};
-    select_by_namespaces(*plan.selector, container, fmt::format("/proc/{}", container.init.pid), spec, false);
+  if (plan.is<Tracked>()) {
+    process::Selector& selector = std::get<Tracked>(plan.row).selector;
+    selector = {.roots = {container.init}, .gid = container.gid};
+    select_by_namespaces(selector, container, fmt::format("/proc/{}", container.init.pid), spec, false);
   }
   count_parent_kills(host, plan);
   return plan;
@@ -125,7 +126,7 @@ Placement place_command(Admission& admission, HostCommand& command) {
   refuse_unless_enforceable(admission, plan, nullptr);
 
   if (plan.is_sampled()) {
-    plan.selector = {.roots = {command.init}, .reaper = process::own_identity()};
+    plan.row = Tracked{{.roots = {command.init}, .reaper = process::own_identity()}};
   } else {
     std::vector<pid_t> pids{command.init.pid};
     if (command.engine_service) pids.push_back(command.engine_service->pid);

@@ -69,7 +69,7 @@ SignalRelay::SignalRelay() {
   const sys::Fd witnesses_end{ends[1]};
   const pid_t pid = ::fork();
   if (pid == 0) be_witness(witnesses_end.get());
-  if (pid > 0) witness_ = process::Process::open(pid);
+  if (pid > 0) witness_ = process::Pidfd::open(pid);
   if (!witness_) sys::fail_errno("start a process to receive signals");
 }
 
@@ -96,7 +96,7 @@ bool SignalRelay::witness_had(const signalfd_siginfo& signal) {
   return false;
 }
 
-std::vector<SignalRelay::Received> SignalRelay::take(const process::Process& command, bool are_early) {
+std::vector<SignalRelay::Received> SignalRelay::take(const process::Pidfd& command, bool are_early) {
   std::vector<Received> received;
   for (signalfd_siginfo signal{}; ::read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
     const bool had_it = witness_had(signal) && !are_early && ::getpgid(command.pid()) == ::getpgrp();

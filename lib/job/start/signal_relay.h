@@ -33,7 +33,7 @@ class SignalRelay {
     bool has_reached_command = false;
   };
   // All that have come so far. The command may not have been there for early ones.
-  std::vector<Received> take(const process::Process& command, bool are_early);
+  std::vector<Received> take(const process::Pidfd& command, bool are_early);
 
  private:
   bool witness_had(const signalfd_siginfo& signal);
@@ -42,7 +42,7 @@ class SignalRelay {
   struct sigaction given_child_action_ {};
   sys::Fd signals_;
   sys::Fd to_witness_;
-  std::optional<process::Process> witness_;
+  std::optional<process::Pidfd> witness_;
 };
 
 }  // namespace jobhook::job

@@ -13,6 +13,7 @@
 #include "lib/job/engines/facts.h"
 #include "lib/job/engines/programs.h"
 #include "lib/job/store/escapes.h"
+#include "lib/job/store/foreign_runs.h"
 #include "lib/job/store/restarts.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/process/tree.h"
@@ -30,6 +31,11 @@ using Enclosing = std::optional<std::pair<Run, TaskRef>>;
 Enclosing enclosing(const StateDir::Handle& home) {
   if (!home) return std::nullopt;
   for (const process::Stat& ancestor : process::own_ancestors()) {
+    if (ancestor.name == kWatcherName) {
+      for (const ForeignRun& foreign : foreign_runs(home->root())) {
+        if (foreign.is_open_in(ancestor.pid)) foreign.refuse();
+      }
+    }
     if (ancestor.name != "jobhook") continue;
     for (const TaskRef& ref : home->look_up(command_key({ancestor.pid, ancestor.start_time}))) {
       if (auto run = Run::open(home, ref.run)) return std::pair{std::move(*run), ref};
@@ -52,13 +58,12 @@ Launch describe_launch(launcher::Job job, pid_t member, std::string member_cgrou
   Launch launch{.job = std::move(job)};
   if (const auto stat =
           launch.job.step_owner ? process::ancestor_named(member, *launch.job.step_owner) : std::nullopt) {
-    if (const auto owner = process::Process::open(*stat)) launch.step_owner = owner->identity();
+    if (const auto owner = process::Pidfd::open(*stat)) launch.step_owner = owner->identity();
   }
   // The engine was the step's task itself, and has moved away. slurmstepd is beside the tasks' limits.
   if (launch.step_owner && launch.step_owner->pid == member && member_cgroup.ends_with("/slurm")) {
     member_cgroup = sys::parent_of(member_cgroup) + "/user";
-    record::warn(
-        "the engine has left Slurm's cgroup, so scancel can't reach it; run podman with --cgroups=disabled");
+    record::warn("the engine has left Slurm's cgroup, so scancel can't reach it; {}", kToKeepEngineInCgroup);
   }
   if (const auto& top = launch.job.job_cgroup) {
     launch.job_limits = cgroup::read_limits(cgroup::Cgroup::at(*top));
@@ -104,6 +109,7 @@ void inherit(const Context& context, const Enclosing& found, Submission& submiss
     const auto& [run, ref] = *found;
     request.job = run.state.job;
     submission.only_run = run.name();
+    submission.parent = ref.task;
     submission.step_ceiling = run.step_of(run.task(ref.task).value_or(Task{})).memory;
   }
   submission.launch = detect_launch(context.settings);

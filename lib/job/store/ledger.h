@@ -12,7 +12,7 @@ namespace jobhook::job {
 
 struct LedgerEntry {
   std::string id;
-  std::string socket;  // The engine's. With none, it is for the podman program.
+  std::string socket;  // The engine's. With none, it is for an engine that has no daemon.
   bool is_pod = false;
   // Each keeps its earlier value if it is left out.
   std::optional<bool> is_own;
@@ -27,6 +27,8 @@ class Ledger {
   void add(const LedgerEntry& entry) const;
   // Does nothing unless some process keeps a ledger of the run.
   static void add(const Run& run, const LedgerEntry& entry);
+  [[nodiscard]] int fd() const { return file_.get(); }
+
   // One for each id.
   [[nodiscard]] std::vector<LedgerEntry> entries() const;
 

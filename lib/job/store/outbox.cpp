@@ -28,10 +28,10 @@ std::string entry_name(sys::Instant time) {
   return fmt::format("{:020}-{}", time.time_since_epoch().count(), ::getpid());
 }
 
-void deliver(const StateDir& home, const Delivery& delivery, bool may_be_written = false) {
+void deliver(const StateDir& home, const Delivery& delivery, sys::Fd& file, bool may_be_written = false) {
   const bool is_written = record::attempt([&] {
     if (!may_be_written || !record::ends_with(delivery.location, delivery.lines))
-      record::append(delivery.location, delivery.lines);
+      record::append(delivery.location, delivery.lines, file);
   });
   if (is_written) return;
   note_unrecorded(home, delivery.location);
@@ -52,7 +52,7 @@ void empty_outbox(const sys::User& user, const std::string& name) {
       const auto delivery = sys::state_in<Delivery>(outbox.read(entry));
       if (::renameat(outbox.fd(), entry.c_str(), outbox.fd(), begun.c_str()) != 0)
         sys::fail_errno("rename {}", outbox.path(entry));
-      if (delivery) deliver(*home, *delivery, entry == begun);
+      if (sys::Fd file; delivery) deliver(*home, *delivery, file, entry == begun);
       outbox.remove(begun);
     }
   }
@@ -60,8 +60,9 @@ void empty_outbox(const sys::User& user, const std::string& name) {
 
 }  // namespace
 
-void send_to_record(const StateDir& home, const Delivery& delivery) {
-  if (!sys::can_hang(delivery.location.records)) return deliver(home, delivery);
+void send_to_record(const StateDir& home, const Delivery& delivery, sys::Fd& file) {
+  if (!sys::can_hang(delivery.location.records)) return deliver(home, delivery, file);
+  file = {};
   // One for each folder, so that one that hangs keeps nothing from the others.
   const std::string name = fmt::format("{:016x}", sys::stable_hash(delivery.location.records));
   bool is_hanging = false;
@@ -74,7 +75,8 @@ void send_to_record(const StateDir& home, const Delivery& delivery) {
   } catch (const sys::Error&) {
     // The live state is full, so the writer keeps them in its memory.
     record::attempt([&] {
-      sys::run_without_hanging(kWritePatience, [&] { deliver(*StateDir::make(home.user()), delivery); });
+      sys::run_without_hanging(kWritePatience,
+                               [&] { deliver(*StateDir::make(home.user()), delivery, file); });
     });
     return;
   }
@@ -84,7 +86,7 @@ void send_to_record(const StateDir& home, const Delivery& delivery) {
 }
 
 void flush_outboxes(const StateDir& home) {
-  const sys::Dir outboxes = home.outboxes();
+  const sys::Dir& outboxes = home.outboxes();
   for (const std::string& name : outboxes.names()) {
     const sys::Dir outbox = outboxes.make_child(name);
     for (const auto& entry : sys::list_directory(outbox.fd(), ".")) {

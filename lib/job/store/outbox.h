@@ -21,7 +21,8 @@ struct Delivery {
 inline constexpr const char* kIncomplete = "incomplete";
 
 // Returns once the lines are written, unless the folder hangs. A failure is only logged and remembered.
-void send_to_record(const StateDir& home, const Delivery& delivery);
+// `file` keeps a local record open for the next time.
+void send_to_record(const StateDir& home, const Delivery& delivery, sys::Fd& file);
 // For readers of records.
 void flush_outboxes(const StateDir& home);
 

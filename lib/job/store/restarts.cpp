@@ -90,7 +90,7 @@ void refuse_restarts(const Run& run, const std::optional<std::string>& step, rec
 void prune_restart_notes(const StateDir& home) {
   // Docker has no bundle for a container between two of its starts.
   constexpr time_t kLongestRestartDelay = 120;
-  const sys::Dir notes = home.restarts();
+  const sys::Dir& notes = home.restarts();
   for (const std::string& name : notes.names()) {
     struct stat status {};
     if (::fstatat(notes.fd(), name.c_str(), &status, 0) != 0 ||

@@ -49,8 +49,7 @@ std::optional<Value> load(const sys::Dir& dir, const std::string& name) {
       json = sys::parse_state(*text);
     }
     if (!json) return std::nullopt;
-    if (json->value("format", kStateFormat) > kStateFormat)
-      sys::fail("{} was written by a newer jobhook; use that one until its jobs have ended", dir.path(name));
+
     last_seen<Value>() = {std::move(*text), json->template get<Value>()};
   }
   return last_seen<Value>().second;
@@ -69,7 +68,7 @@ Json names_in(const Json& task_start) {
 }
 
 std::string step_file(const std::string& step) { return "step." + sys::label(step); }
-std::string watch_lock_file(const std::string& task_id) { return "post." + task_id; }
+std::string watch_lock_file(const std::string& task_id) { return "watch." + task_id; }
 
 }  // namespace
 
@@ -106,8 +105,8 @@ std::optional<Run> Run::current(const StateDir::Handle& home, const std::string&
 
 Run Run::create(const StateDir::Handle& home, RunState state) {
   const std::string name = run_name(state);
-  sys::Dir dir = home->runs().make_child(name);
-  sys::Dir tasks = dir.make_child("tasks");
+  sys::Dir dir = home->runs().make_new_child(name);
+  sys::Dir tasks = dir.make_new_child("tasks");
   sys::FifoLock::create(dir, kLeaderLock);
   sys::FifoLock::create(dir, kEndLock);
   Run run{home, name, std::move(dir), std::move(tasks), std::move(state)};
@@ -118,9 +117,45 @@ Run Run::create(const StateDir::Handle& home, RunState state) {
 }
 
 sys::Lock Run::lock() {
-  sys::Lock lock = home_->lock_job(label_in(name_));
+  sys::Lock lock = home_->lock_job(label_in(name_), waits_for_lock ? kLockPatience : 0s);
   reload();
   return lock;
+}
+
+void Run::change(Change change) {
+  changes_.push_back(std::move(change));
+  make_changes();
+}
+
+void Run::make_changes() {
+  while (!changes_.empty()) {
+    std::optional<sys::Lock> held;
+    try {
+      held = lock();
+    } catch (const sys::Error& error) {
+      if (error.is_busy() && !waits_for_lock) return;
+      changes_.pop_front();
+      throw;
+    }
+    const Change first = std::move(changes_.front());
+    changes_.pop_front();
+    first(*this);
+  }
+}
+
+void Run::change_task(const std::string& id, const std::function<void(Task&)>& edit) {
+  change([id, edit](const Run& run) {
+    if (auto stored = run.task(id)) {
+      edit(*stored);
+      run.save(*stored);
+    }
+  });
+}
+
+std::vector<int> Run::descriptors() const {
+  std::vector<int> open = home_->descriptors();
+  open.insert(open.end(), {dir_.fd(), tasks_.fd(), record_file_.get()});
+  return open;
 }
 
 std::optional<sys::Lock> Run::try_lock(sys::Duration patience) const {
@@ -141,10 +176,12 @@ void Run::save() const { store(dir_, "run", state); }
 
 void Run::remove() const {
   const sys::Lock lock = home_->lock_job(label_in(name_));
-  const sys::Dir current = home_->current();
+  const sys::Dir& current = home_->current();
   if (current.read(label_in(name_)) == name_) current.remove(label_in(name_));
   dir_.remove("run");
-  home_->runs().remove_tree(name_);
+  for (const sys::DirectoryEntry& entry : sys::list_directory(dir_.fd(), "."))
+    ::unlinkat(dir_.fd(), entry.name.c_str(), entry.is_directory ? AT_REMOVEDIR : 0);
+  if (!home_->runs().remove_if_empty(name_)) home_->runs().remove_tree(name_);
 }
 
 std::optional<StepState> Run::step(const std::string& name) const {
@@ -171,7 +208,7 @@ std::vector<Task> Run::tasks() const {
 std::vector<Task> Run::started_tasks() const {
   std::vector<Task> found = tasks();
   if (auto adopted = task(kExternId)) found.push_back(std::move(*adopted));
-  std::erase_if(found, [](const Task& each) { return each.is<Hold>() || each.is<Reservation>(); });
+  std::erase_if(found, [](Task& each) { return each.placed() == nullptr; });
   std::ranges::sort(found, {}, &Task::since);
   return found;
 }
@@ -180,12 +217,10 @@ std::optional<Task> Run::task(const std::string& id) const {
   auto task = load<Task>(id == kExternId ? dir_ : tasks_, id);
   if (!task || !is_from_earlier_boot()) return task;
   // What once proved a process to be the task's must not come to mean another's.
-  const auto forget = [](Placement& placement) {
-    placement.selector.reset();
-    if (placement.origin_inode) placement.origin = {};
-  };
-  if (auto* workload = task->as<Workload>()) forget(workload->placement);
-  if (auto* adopted = task->as<ExternStep>()) forget(adopted->placement);
+  if (Placement* placement = task->placed()) {
+    if (placement->is<Tracked>()) placement->row = Tracked{};
+    if (placement->origin.inode) placement->origin.path = {};
+  }
   return task;
 }
 
@@ -231,11 +266,11 @@ void Run::record_lines(const std::vector<Json>& lines) const {
     const bool names_container = line["event"] == record::TaskStart::kName && !line["name"].is_null();
     if (!names_container && !sys::has(kKinds, line["event"])) continue;
     record::attempt([&] {
-      if (const sys::Fd file = dir_.open_file(kIncidents, O_WRONLY | O_APPEND))
-        sys::write_all(file.get(), sys::to_text(names_container ? names_in(line) : line) + "\n", kIncidents);
+      if (const sys::Fd file = dir_.open_file(kFindings, O_WRONLY | O_APPEND))
+        sys::write_all(file.get(), sys::to_text(names_container ? names_in(line) : line) + "\n", kFindings);
     });
   }
-  if (!lines.empty()) send_to_record(*home_, {name_, state.record, lines});
+  if (!lines.empty()) send_to_record(*home_, {name_, state.record, lines}, record_file_);
 }
 
 std::optional<sys::FifoLock> Run::try_watch(const std::string& task_id) const {
@@ -282,5 +317,17 @@ std::string command_key(const process::Identity& caller) {
   return fmt::format("command {} {}", caller.pid, caller.start_time);
 }
 std::string gid_key(gid_t gid) { return fmt::format("gid {}", gid); }
+
+std::vector<std::string> index_keys(const Task& task) {
+  using Keys = std::vector<std::string>;
+  return task.visit(
+      [](const Container& container) { return Keys{container_key(container.id)}; },
+      [](const HostCommand& command) { return Keys{command_key(command.caller)}; },
+      [](const Hold& hold) { return hold.sandbox ? Keys{container_key(hold.sandbox->id)} : Keys{}; },
+      [](const Reservation& reserved) {
+        return reserved.is_container ? Keys{} : Keys{command_key(reserved.caller.value())};
+      },
+      [](const ExternStep&) { return Keys{}; });
+}
 
 }  // namespace jobhook::job

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -39,6 +40,13 @@ class Run {
 
   // Takes the job's lock, and reads `state` afresh.
   [[nodiscard]] sys::Lock lock();
+  // Makes a change under that lock. In a process that does not wait for it, changes keep their order until
+  // `make_changes` gets it.
+  using Change = std::function<void(Run&)>;
+  void change(Change change);
+  void change_task(const std::string& id, const std::function<void(Task&)>& edit);
+  void make_changes();
+  [[nodiscard]] bool has_changes() const { return !changes_.empty(); }
   // For what must go on without it. It leaves `state` as it is.
   [[nodiscard]] std::optional<sys::Lock> try_lock(sys::Duration patience) const;
   void reload();
@@ -58,6 +66,7 @@ class Run {
   // Those that have processes, the oldest first: no hold and no reservation, but the extern step.
   [[nodiscard]] std::vector<Task> started_tasks() const;
   [[nodiscard]] std::optional<Task> task(const std::string& id) const;
+  [[nodiscard]] bool has(const Task& task) const { return tasks_.has(task.id); }
   [[nodiscard]] bool is_live(const Task& task) const;
   void save(const Task& task) const;
   void remove(const Task& task) const;
@@ -86,7 +95,11 @@ class Run {
   void record(const auto& event) const { record_lines({record::to_line(event)}); }
   [[nodiscard]] bool is_record_complete() const { return !dir_.has(kIncomplete); }
 
+  // Those that it has open, which a forked process must keep to go on using it.
+  [[nodiscard]] std::vector<int> descriptors() const;
+
   RunState state;
+  bool waits_for_lock = true;  // Otherwise `lock` throws at once if another has it.
 
  private:
   Run(StateDir::Handle home, std::string name, sys::Dir dir, sys::Dir tasks, RunState stored);
@@ -95,11 +108,13 @@ class Run {
   std::string name_;
   sys::Dir dir_;
   sys::Dir tasks_;
+  mutable sys::Fd record_file_;
+  std::list<Change> changes_;
 };
 
 // The OOM kills, stops, escapes and containers' names, for a `jobhook run` that has it open. The record may
 // hang, or lack them.
-inline constexpr const char* kIncidents = "incidents";
+inline constexpr const char* kFindings = "findings";
 
 // The locks, in a run's directory, of the leader and of whoever ends the run.
 inline constexpr const char* kLeaderLock = "leader";
@@ -112,5 +127,7 @@ inline std::string handover_file(const std::string& task_id) { return "handover.
 std::string container_key(std::string_view id);
 std::string command_key(const process::Identity& caller);
 std::string gid_key(gid_t gid);
+// The first two, as far as it has them.
+std::vector<std::string> index_keys(const Task& task);
 
 }  // namespace jobhook::job

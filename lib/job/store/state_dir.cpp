@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "lib/job/store/foreign_runs.h"
+#include "lib/job/store/format.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/names.h"
@@ -25,8 +27,10 @@ bool has_runs(const std::string& parent, const std::string& name) {
   try {
     const auto shared = sys::Dir::open(parent);
     const auto root = shared ? shared->child(name) : std::nullopt;
-    const auto runs = root ? root->child("runs") : std::nullopt;
-    return runs && !runs->names().empty();
+    if (!root) return false;
+    const auto own = root->child(kStateFolder);
+    const auto runs = own ? own->child("runs") : std::nullopt;
+    return (runs && !runs->names().empty()) || !foreign_runs(*root).empty();
   } catch (const sys::Error&) {
     return false;  // Another user has taken the name, which must not stop one who has a better place.
   }
@@ -70,7 +74,8 @@ std::vector<uid_t> StateDir::users_with_job(const std::string& job) {
     for (const auto& [name, is_directory] : sys::list_directory(parent)) {
       const auto uid =
           name.starts_with(prefix) ? sys::to_number<uid_t>(name.substr(prefix.size())) : std::nullopt;
-      if (uid > 0U && sys::exists(fmt::format("{}/{}{}/current/{}", parent, name, beneath, sys::label(job))))
+      if (uid > 0U && sys::exists(fmt::format("{}/{}{}/{}/current/{}", parent, name, beneath, kStateFolder,
+                                              sys::label(job))))
         users.push_back(*uid);
     }
   };
@@ -79,23 +84,35 @@ std::vector<uid_t> StateDir::users_with_job(const std::string& job) {
   return users;
 }
 
+const sys::Dir& StateDir::open_once(const sys::Dir& parent, const std::string& name) const {
+  const auto found = opened_.find(name);
+  return found != opened_.end() ? found->second
+                                : opened_.emplace(name, parent.make_child(name)).first->second;
+}
+
+const sys::Dir& StateDir::folder(const std::string& name) const {
+  return open_once(open_once(root_, kStateFolder), name);
+}
+
+std::vector<int> StateDir::descriptors() const {
+  std::vector<int> open{root_.fd()};
+  for (const auto& [name, dir] : opened_) open.push_back(dir.fd());
+  return open;
+}
+
 std::string StateDir::beside(const std::string& name) const {
   return sys::parent_of(root_.path()) + "/" + name;
 }
 
-sys::Fd StateDir::last_runs() const {
-  return root_.make_child("locks").open_file("last-runs", O_RDWR | O_CREAT);
-}
+sys::Fd StateDir::last_runs() const { return locks().open_file("last-runs", O_RDWR | O_CREAT); }
 
 sys::Lock StateDir::lock_job(std::string_view label, sys::Duration patience) const {
-  return {root_.make_child("locks"), std::to_string(sys::stable_hash(label) % kLockFiles), patience};
+  return {locks(), std::to_string(sys::stable_hash(label) % kLockFiles), patience};
 }
 
-sys::Lock StateDir::lock_shared() const { return {root_.make_child("locks"), "shared", kLockPatience}; }
+sys::Lock StateDir::lock_shared() const { return {locks(), "shared", kLockPatience}; }
 
-sys::Lock StateDir::lock_outbox(const std::string& name) const {
-  return {root_.make_child("locks"), name, 2s};
-}
+sys::Lock StateDir::lock_outbox(const std::string& name) const { return {locks(), name, 2s}; }
 
 void StateDir::add_to_index(std::string_view key, const TaskRef& task) const {
   const sys::Fd entry = index().open_file(index_prefix(key) + task.run + "~" + task.task, O_WRONLY | O_CREAT);
@@ -116,7 +133,7 @@ void StateDir::remove_from_index(std::string_view key, const TaskRef& task) cons
 }
 
 void StateDir::prune_index(const std::function<bool(const TaskRef&)>& is_stale) const {
-  const sys::Dir entries = index();
+  const sys::Dir& entries = index();
   for (const std::string& entry : entries.names()) {
     if (const auto task = task_in(entry); !task || is_stale(*task)) entries.remove(entry);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,7 +23,9 @@ struct TaskRef {
 };
 
 // One user's live state on this host:
-//   locks/      a fixed set of lock files, and the table of last runs, which they guard
+//   locks/      a fixed set of lock files, and the table of last runs, which they guard; all releases share
+//   it
+// and in a folder of this release's:
 //   runs/       a directory for each run
 //   current/    for each job, the name of its latest run
 //   index/      empty files, whose names lead from a container, command or gid to its task
@@ -43,11 +46,14 @@ class StateDir {
   [[nodiscard]] const sys::User& user() const { return user_; }
   // The path of a file in the directory that this one is in.
   [[nodiscard]] std::string beside(const std::string& name) const;
-  [[nodiscard]] sys::Dir runs() const { return root_.make_child("runs"); }
-  [[nodiscard]] sys::Dir current() const { return root_.make_child("current"); }
-  [[nodiscard]] sys::Dir restarts() const { return root_.make_child("restarts"); }
-  [[nodiscard]] sys::Dir outboxes() const { return root_.make_child("outboxes"); }
-  [[nodiscard]] sys::Dir stuck() const { return root_.make_child("stuck"); }
+  [[nodiscard]] const sys::Dir& root() const { return root_; }
+  [[nodiscard]] const sys::Dir& runs() const { return folder("runs"); }
+  [[nodiscard]] const sys::Dir& current() const { return folder("current"); }
+  [[nodiscard]] const sys::Dir& restarts() const { return folder("restarts"); }
+  [[nodiscard]] const sys::Dir& outboxes() const { return folder("outboxes"); }
+  [[nodiscard]] const sys::Dir& stuck() const { return folder("stuck"); }
+  // Those that it has open, which a forked process must keep to go on using it.
+  [[nodiscard]] std::vector<int> descriptors() const;
 
   [[nodiscard]] sys::Fd last_runs() const;
 
@@ -64,10 +70,14 @@ class StateDir {
   void prune_index(const std::function<bool(const TaskRef&)>& is_stale) const;
 
  private:
-  [[nodiscard]] sys::Dir index() const { return root_.make_child("index"); }
+  [[nodiscard]] const sys::Dir& index() const { return folder("index"); }
+  [[nodiscard]] const sys::Dir& locks() const { return open_once(root_, "locks"); }
+  [[nodiscard]] const sys::Dir& folder(const std::string& name) const;
+  const sys::Dir& open_once(const sys::Dir& parent, const std::string& name) const;
 
   sys::User user_;
   sys::Dir root_;
+  mutable std::map<std::string, sys::Dir> opened_;
 };
 
 }  // namespace jobhook::job

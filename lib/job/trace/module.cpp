@@ -29,7 +29,7 @@ trace::Answer parse_trace_answer(std::string_view text) {
   return answer;
 }
 
-trace::Answer call_trace_module(const std::string& backend, const trace::Request& request) {
+trace::Answer call_trace_module(const std::string& backend, const trace::ModuleRequest& request) {
   static std::map<std::string, decltype(&jobhook_trace_call)> entries;
   auto& entry = entries[backend];
   if (entry == nullptr) entry = load_trace_module(backend);

@@ -11,11 +11,12 @@
 namespace jobhook::job {
 
 record::Trace salvage_trace(const Run& run, const TracerNote& note) {
-  if (const auto tracer = process::Process::open(note.process); tracer && tracer->signal(SIGKILL))
+  if (const auto tracer = process::Pidfd::open(note.process); tracer && tracer->signal(SIGKILL))
     std::ignore = tracer->wait_for_exit(sys::now() + 1s);
   record::Trace trace = trace_event(run, {});
   record::attempt([&] {
-    const trace::Request request{.operation = trace::Operation::kRecover, .session = session_options(run)};
+    const trace::ModuleRequest request{.operation = trace::Operation::kRecover,
+                                       .session = session_options(run)};
     trace = trace_event(run, call_trace_module(run.state.trace->backend, request).status);
   });
   trace.events_lost.reset();  // Nobody counted what came afterwards.

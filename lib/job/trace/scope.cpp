@@ -27,8 +27,7 @@ std::optional<std::string> traced_cgroup(const Run& run, const Task& task) {
   auto leaf = open_origin(task.placement()).path().in(perf_hierarchy());
   if (leaf && tree && sys::is_within(*leaf, tree->job))
     return leaf->substr(0, leaf->find('/', tree->job.size() + 1));
-  return task.placement().owns_origin && task.placement().kind != Placement::Kind::kInJob ? leaf
-                                                                                          : std::nullopt;
+  return task.placement().origin.is_owned && !task.placement().is<InJob>() ? leaf : std::nullopt;
 }
 
 // Only a traced job pays for this move, which limits nothing. Those that fork meanwhile need another round.
@@ -60,7 +59,7 @@ std::optional<std::string> why_untraceable(const std::string& backend, const Run
 
 trace::Scope prepare_scope(const Run& run, const Task& task) {
   if (run.state.trace->backend == "lttng") {
-    const process::Identity& init = task.as<Workload>()->init;
+    const process::Identity& init = task.workload()->init;
     const auto inode = process::namespace_inode(process::proc_path(init.pid, "ns/pid"));
     // Asked afterwards, so that the namespace is not that of a later process with this pid.
     if (!inode || !process::is_running(init)) return {};

@@ -50,7 +50,7 @@ class Tracer {
     saved_note_ = now;
   }
 
-  trace::Answer call(const trace::Request& request) {
+  trace::Answer call(const trace::ModuleRequest& request) {
     trace::Answer answer = call_trace_module(run_.state.trace->backend, request);
     if (request.operation == Operation::kDrain) return answer;
     descriptors_ = answer.descriptors;
@@ -67,8 +67,8 @@ class Tracer {
     if (!client) return;
     trace::Answer answer;
     try {
-      answer = call(
-          sys::parse_json(sys::receive_message(client, sys::now() + 1s), "a request").get<trace::Request>());
+      answer = call(sys::parse_json(sys::receive_message(client, sys::now() + 1s), "a request")
+                        .get<trace::ModuleRequest>());
     } catch (const sys::Error& error) {
       answer = trace::answer_for(error);
     }

@@ -32,7 +32,7 @@ void note_trace_gap(const Run& run, const std::string& why) {
   if (!run.dir().has(kTraceGap)) record::attempt([&] { run.dir().write(kTraceGap, why); });
 }
 
-trace::Status ask_tracer(const Run& run, const trace::Request& request, sys::Duration patience) {
+trace::Status ask_tracer(const Run& run, const trace::ModuleRequest& request, sys::Duration patience) {
   const sys::Instant deadline = sys::now() + patience;
   // Whoever was to launch it may have been killed first.
   if (!sys::wait_until(sys::now() + kTracerPatience / 2,
@@ -65,7 +65,7 @@ std::vector<trace::Scope> scopes_of(const Run& run, const std::vector<Task>& tas
 std::string choose_tracers_parent(const Run& run) {
   const auto is_awaited = [](const Task& task) {
     const auto init =
-        task.is<Container>() ? process::read_stat(task.as<Container>()->init.pid) : std::nullopt;
+        task.is<Container>() ? process::read_stat(std::get<Container>(task.role).init.pid) : std::nullopt;
     const auto parent = init ? process::read_stat(init->parent) : std::nullopt;
     return parent && traits_of(*parent).waits_for_hooks;
   };
@@ -95,7 +95,7 @@ std::vector<Task> begin_trace(const Context& context, Run& run) {
   return earlier;
 }
 
-void refuse_unless_it_begins_trace(const Context& context, const Run& run, trace::Request request) {
+void refuse_unless_it_begins_trace(const Context& context, const Run& run, trace::ModuleRequest request) {
   using trace::Operation;
   const bool names_events = request.operation == Operation::kEnable && !request.words.empty();
   if (!names_events && request.operation != Operation::kMakeChannel &&
@@ -122,7 +122,7 @@ std::string trace_backend_of(const Context& context, const Run& run) {
   return run.state.trace ? run.state.trace->backend : context.settings.trace_backend_name();
 }
 
-trace::Answer ask_trace_backend(const Context& context, const trace::Request& request) {
+trace::Answer ask_trace_backend(const Context& context, const trace::ModuleRequest& request) {
   if (!context.user.is_root()) sys::refuse("the kernel lets only root trace; run the job, and this, as root");
   return call_trace_module(context.settings.trace_backend_name(), request);
 }
@@ -170,7 +170,7 @@ void trace_extern_step(const Context& context, Run& run) {
     join_trace(context, run, *adopted, {});
 }
 
-trace::Status control_trace(const Context& context, Run& run, const trace::Request& request) {
+trace::Status control_trace(const Context& context, Run& run, const trace::ModuleRequest& request) {
   if (!run.state.trace) {
     refuse_unless_it_begins_trace(context, run, request);
     const std::vector<Task> earlier = begin_trace(context, run);
@@ -184,7 +184,8 @@ trace::Status control_trace(const Context& context, Run& run, const trace::Reque
 
 void save_flight_record(const Run& run, std::string_view reason) {
   record::attempt([&] {
-    const trace::Request request{.operation = trace::Operation::kSnapshot, .reason = std::string{reason}};
+    const trace::ModuleRequest request{.operation = trace::Operation::kSnapshot,
+                                       .reason = std::string{reason}};
     if (const sys::Fd tracer = sys::connect_to(run.dir(), kTracerSocket))
       sys::send_message(tracer, sys::to_text(Json(request)), sys::now());
   });

@@ -17,7 +17,7 @@ std::optional<std::string> why_no_tracing(const Context& context);
 // The one that its trace began with, or would.
 std::string trace_backend_of(const Context& context, const Run& run);
 // For the operations that need no job.
-trace::Answer ask_trace_backend(const Context& context, const trace::Request& request);
+trace::Answer ask_trace_backend(const Context& context, const trace::ModuleRequest& request);
 
 // Both refuse a trace that can't be had: before anything is made, and once the task has its place.
 void check_trace_request(const Context& context, const config::TraceRequest& request);
@@ -28,7 +28,7 @@ void refuse_unless_traceable(const Context& context, const Run& run, const Task&
 void join_trace(const Context& context, Run& run, const Task& task, const config::TraceRequest& request);
 void trace_extern_step(const Context& context, Run& run);
 // Makes the run's session if it has none and the request is one that sets a session up.
-trace::Status control_trace(const Context& context, Run& run, const trace::Request& request);
+trace::Status control_trace(const Context& context, Run& run, const trace::ModuleRequest& request);
 // Has the overwrite channels saved, and does not wait for that.
 void save_flight_record(const Run& run, std::string_view reason);
 

@@ -53,10 +53,10 @@ std::string recordable_name_of_leftover(CommandDetail detail, const record::Name
 }
 
 record::Process describe_process(const process::Stat& stat, CommandDetail detail,
-                                 const record::Process& known) {
+                                 const record::Process& known, std::vector<std::string>& arguments) {
   // First, so that a process that is exiting has no command line, rather than one that lacks its files.
   const process::FileView files{stat};
-  const std::vector<std::string> arguments = process::read_command_line(stat);
+  if (arguments.empty()) arguments = process::read_command_line(stat);
   const process::Resident resident = process::read_resident(stat);
   return {
       .pid = stat.pid,

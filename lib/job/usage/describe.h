@@ -20,9 +20,14 @@ std::string recordable_name(config::CommandDetail detail, const std::string& nam
                             const std::vector<std::string>& arguments = {});
 std::string recordable_name_of_leftover(config::CommandDetail detail, const record::NamedProcess& leftover);
 
-// What is `known` of its role and its heap is not read again.
+// What is `known` of its role and its heap is not read again, and nor are its `arguments` unless they are
+// empty.
 record::Process describe_process(const process::Stat& stat, config::CommandDetail detail,
-                                 const record::Process& known = {});
+                                 const record::Process& known, std::vector<std::string>& arguments);
+inline record::Process describe_process(const process::Stat& stat, config::CommandDetail detail) {
+  std::vector<std::string> arguments;
+  return describe_process(stat, detail, {}, arguments);
+}
 // With what it waits on.
 record::StoppedProcess describe_activity(const process::Stat& stat, config::CommandDetail detail);
 

@@ -8,6 +8,7 @@
 #include "lib/cgroup/counters.h"
 #include "lib/job/members/process_set.h"
 #include "lib/job/model/tree.h"
+#include "lib/job/usage/observer.h"
 #include "lib/process/meter.h"
 #include "lib/sys/file.h"
 #include "lib/sys/numbers.h"
@@ -30,17 +31,37 @@ uint64_t used_at_peak(uint64_t peak, const cgroup::MemoryUse& now, const LastSam
                   last.used + sys::minus(now.page_faults, last.page_faults) * most_bytes_per_fault());
 }
 
+// Asking the processes is costly, so in between it goes by their last answer.
+void count_freed_as_cache(const cgroup::Cgroup& cgroup, cgroup::MemoryUse& use, LastSample& last,
+                          std::map<pid_t, uint64_t>* by_process) {
+  constexpr int kRest = 200;
+  if (const sys::Instant start = sys::now(); use.maybe_freed > 0 && start >= last.next_reuse_check) {
+    const std::map<pid_t, uint64_t> freed = read_freed(cgroup);
+    last.reused = use.maybe_freed;
+    for (const auto& [pid, bytes] : freed) last.reused = sys::minus(last.reused, bytes);
+    // One that has just exited can't say.
+    const uint64_t since =
+        sys::minus(use.maybe_freed, cgroup::read_memory(cgroup).value_or(cgroup::MemoryUse{}).maybe_freed);
+    last.reused = sys::minus(last.reused, since);
+    last.next_reuse_check = start + (sys::now() - start) * kRest;
+    if (by_process != nullptr) *by_process = freed;
+  }
+  use.cache += sys::minus(std::exchange(use.maybe_freed, 0), last.reused);
+}
+
+}  // namespace
+
 cgroup::Cgroup level_cgroup(const Run& run, const std::optional<std::string>& step) {
   const auto& tree = run.state.tree;
   return tree ? cgroup::Cgroup::at(step ? step_path(*tree, *step) : tree->job) : cgroup::Cgroup{};
 }
 
-}  // namespace
-
-std::optional<cgroup::MemoryUse> sample_cgroup(const cgroup::Cgroup& cgroup, Progress& progress) {
+std::optional<cgroup::MemoryUse> sample_cgroup(const cgroup::Cgroup& cgroup, Progress& progress,
+                                               std::map<pid_t, uint64_t>* freed) {
   const auto peak = cgroup::read_peak(cgroup);
-  const auto use = cgroup::read_memory(cgroup);
+  auto use = cgroup::read_memory(cgroup);
   if (!use) return std::nullopt;
+  count_freed_as_cache(cgroup, *use, progress.last, freed);
   record::MemoryUsage& memory = progress.usage.memory;
   record::raise(memory.peak, std::max(peak.value_or(0), use->current));
   record::raise(memory.peak_without_cache, use->without_cache());
@@ -52,7 +73,9 @@ std::optional<cgroup::MemoryUse> sample_cgroup(const cgroup::Cgroup& cgroup, Pro
                    .used = use->without_cache(),
                    .cache = use->cache,
                    .page_faults = use->page_faults,
-                   .shared = use->shared};
+                   .shared = use->shared,
+                   .reused = progress.last.reused,
+                   .next_reuse_check = progress.last.next_reuse_check};
   return use;
 }
 
@@ -73,25 +96,19 @@ void read_refusals(const cgroup::Cgroup& cgroup, record::Usage& usage) {
   record::raise(usage.throttled_seconds, cgroup::read_throttled_seconds(cgroup));
 }
 
-void sample_step(const Run& run, const std::string& step, Progress& progress) {
-  sample_cgroup(level_cgroup(run, step), progress);
-}
-
-void sample_job(const Run& run, Progress& progress) {
-  sample_cgroup(level_cgroup(run, std::nullopt), progress);
+void sample_job(const Run& run, const cgroup::Cgroup& level, Progress& progress) {
+  sample_cgroup(level, progress);
   if (const auto shm_dir = measure_shm_dir(run)) {
     record::raise(progress.usage.memory.shm_peak, shm_dir->bytes);
     record::raise(progress.usage.memory.hugetlb_peak, shm_dir->huge_bytes);
   }
 }
 
-uint64_t used_in_level(const Run& run, const std::optional<std::string>& step) {
-  return cgroup::read_memory(level_cgroup(run, step)).value_or(cgroup::MemoryUse{}).without_cache();
-}
-
-record::UsageSoFar step_usage(const Run& run, const std::string& step, const Progress& progress) {
+record::UsageSoFar step_usage(const Run& run, const std::string& step, Progress& progress) {
+  const cgroup::Cgroup level = level_cgroup(run, step);
+  sample_cgroup(level, progress);
   record::Usage counted;
-  read_totals(level_cgroup(run, step), counted);
+  read_totals(level, counted);
   if (const auto stored = counted.memory.limit_hits ? run.step(step) : std::nullopt) {
     *counted.memory.limit_hits += stored->earlier_hits;
     *counted.memory.swap_limit_hits += stored->earlier_swap_hits;
@@ -100,9 +117,10 @@ record::UsageSoFar step_usage(const Run& run, const std::string& step, const Pro
   return {.step = step, .usage = counted};
 }
 
-record::UsageSoFar job_usage(const Run& run, const Progress& progress) {
+record::UsageSoFar job_usage(const Run& run, Progress& progress) {
   record::UsageSoFar event;
   const cgroup::Cgroup level = level_cgroup(run, std::nullopt);
+  sample_job(run, level, progress);
   read_totals(level, event.usage);
   if (run.state.requested.pids || run.state.requested.cpus) read_refusals(level, event.usage);
   if (run.state.requested.pids) event.usage.pids_peak = cgroup::read_pids_peak(level);

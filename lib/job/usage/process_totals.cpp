@@ -40,13 +40,16 @@ void ProcessTotals::confirm(pid_t pid, Seen& seen) {
   }
 }
 
-void ProcessTotals::update(const std::vector<process::Stat>& processes) {
+void ProcessTotals::update(const std::vector<process::Stat>& processes,
+                           const std::function<bool(pid_t)>& has_rested) {
   std::map<pid_t, Seen> now;
   std::map<pid_t, uint64_t> still_exited;
   for (const process::Stat& stat : processes) {
     const auto exited = exited_.find(stat.pid);
     if (exited != exited_.end() && exited->second == stat.start_time) {
       still_exited.insert(*exited);
+    } else if (has(stat.pid) && has_rested(stat.pid)) {
+      now.emplace(stat.pid, present_.at(stat.pid));
     } else {
       now.emplace(stat.pid, read(stat));
     }
@@ -56,7 +59,9 @@ void ProcessTotals::update(const std::vector<process::Stat>& processes) {
     const auto stat = now.contains(pid) ? std::nullopt : process::read_stat(pid);
     if (stat && stat->start_time == seen.start_time) now.emplace(pid, read(*stat));
   }
-  for (auto& [pid, seen] : now) confirm(pid, seen);
+  for (auto& [pid, seen] : now) {
+    if (!has_rested(pid)) confirm(pid, seen);
+  }
   // One that is gone passed its figures up the line of its parents, as far as one that is still counted.
   const auto is_counted = [&](pid_t pid) {
     for (size_t steps = 0; steps <= present_.size(); ++steps) {

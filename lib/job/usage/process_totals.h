@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -23,7 +24,10 @@ class ProcessTotals {
     Figures& operator+=(const Figures& other);
   };
 
-  void update(const std::vector<process::Stat>& processes);
+  // One that `has_rested` since the last update is not read again.
+  void update(
+      const std::vector<process::Stat>& processes,
+      const std::function<bool(pid_t)>& has_rested = [](pid_t) { return false; });
   // For a process that is reaped outside the task, with its last figures as far as they are known.
   void note_exit(pid_t pid, uint64_t start_time, Figures figures);
   [[nodiscard]] bool has(pid_t pid) const { return present_.contains(pid) && !present_.at(pid).is_reaped; }

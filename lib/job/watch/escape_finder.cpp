@@ -14,14 +14,18 @@
 
 #include "lib/cgroup/members.h"
 #include "lib/cgroup/slices.h"
+#include "lib/job/cgroups/detach.h"
 #include "lib/job/engines/facts.h"
 #include "lib/job/engines/programs.h"
 #include "lib/job/store/escapes.h"
 #include "lib/job/store/restarts.h"
 #include "lib/job/usage/pace.h"
+#include "lib/job/watch/reaper.h"
+#include "lib/job/watch/schedule.h"
 #include "lib/process/tree.h"
 #include "lib/record/harmless.h"
 #include "lib/record/log.h"
+#include "lib/sys/child.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/poll.h"
@@ -30,16 +34,12 @@
 namespace jobhook::job {
 namespace {
 
-// A process is moved into a new cgroup a moment after it is made, and looks follow closely for that long.
+// A process is moved into a new cgroup a moment after it is made, and scans follow closely for that long.
 constexpr sys::Duration kTimeToMove = 2s;
-// Looking may take at most one part in this many of a CPU, then and otherwise.
+// Scanning may take at most one part in this many of a CPU, then and otherwise.
 constexpr int kBusyShare = 20;
 constexpr int kQuietShare = 1000;
-
-bool has_children() {
-  siginfo_t any{};
-  return ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
+constexpr sys::Duration kSecondScan = 5ms;
 
 }  // namespace
 
@@ -47,8 +47,7 @@ EscapeFinder::EscapeFinder(Run& run, const Task& task, JoinBuildStep join)
     : run_{run},
       join_{std::move(join)},
       level_{task.placement().is_sampled() ? cgroup::Cgroup{} : cgroup::Cgroup::at(task.level)},
-      last_change_{sys::now()},
-      next_look_{last_change_ + 20ms} {
+      last_change_{sys::now()} {
   if (level_) watch_for_new_cgroups();
 }
 
@@ -68,17 +67,35 @@ void EscapeFinder::watch_for_new_cgroups() {
   }
 }
 
-sys::Instant EscapeFinder::tick() {
-  if (signals_ && sys::drain(signals_.get())) {
+void EscapeFinder::add_to(sys::PollSet& set) const {
+  add_readable(set, signals_.get());
+  for (const Joining& joining : joining_) add_readable(set, joining.helper.fd());
+}
+
+sys::Instant EscapeFinder::scan() {
+  std::erase_if(joining_, [](const Joining& joining) {
+    if (!joining.helper.has_exited()) return false;
+    joining.init.signal(SIGCONT);
+    return true;
+  });
+  if (sys::drain(signals_.get())) {
     last_change_ = sys::now();
-    next_look_ = std::min(next_look_, last_change_ + std::max<sys::Duration>(cost_ * kBusyShare / 4, 2ms));
+    rested_at_ = std::min(std::max(rested_at_, last_change_ + 1ms),
+                          last_change_ + std::max<sys::Duration>(cost_ * kBusyShare / 4, 2ms));
   }
-  if (sys::now() < next_look_) return next_look_ < next_wake_up() ? next_look_ : sys::Instant::max();
-  record_strays(find_strays());
+  if (sys::now() < rested_at_) return rested_at_;
+  record_escaped(find_escaped());
+  rested_at_ = {};
+  if (!suspected_.empty()) return sys::now() + kSecondScan;
   const sys::Duration quiet = sys::now() - last_change_;
-  const sys::Duration rest = cost_ * (quiet < kTimeToMove ? kBusyShare : kQuietShare);
-  next_look_ = std::max(due_in(std::max<sys::Duration>(quiet / 4, 4ms)), sys::now() + rest);
-  return std::min(next_look_, next_wake_up());
+  const sys::Instant rested = sys::now() + cost_ * (quiet < kTimeToMove ? kBusyShare : kQuietShare);
+  const sys::Instant due = due_in(std::max<sys::Duration>(quiet / 4, 4ms));
+  // After a long rest it waits for a regular wake-up.
+  rested_at_ = rested <= due ? due
+               : rested < next_wake_up()
+                   ? rested
+                   : next_wake_up() + (rested - next_wake_up()) / kWakePeriod * kWakePeriod;
+  return rested_at_;
 }
 
 std::optional<std::string> EscapeFinder::foreign_cgroup_of(const process::Stat& stat) const {
@@ -90,8 +107,8 @@ std::optional<std::string> EscapeFinder::foreign_cgroup_of(const process::Stat& 
       is_monitors_cgroup(cgroup))
     return std::nullopt;
   const bool is_tasks = std::ranges::any_of(run_.tasks(), [&](const Task& task) {
-    return task.is<Container>() && task.placement().origin_inode &&
-           sys::is_within(cgroup, task.placement().origin.memory());
+    return task.is<Container>() && task.placement().origin.inode &&
+           sys::is_within(cgroup, task.placement().origin.path.memory());
   });
   return is_tasks ? std::nullopt : std::optional{cgroup};
 }
@@ -124,22 +141,33 @@ bool EscapeFinder::join_build_step(const process::Stat& stat, const std::string&
   const auto first = std::ranges::find_if(members, process::is_namespace_init);
   // With none, the runtime is still at work, or the step shares the host's pid namespace.
   if (first == members.end()) return stat.has_not_executed() || members.empty();
-  // Stopped, it can't end before it has a watcher.
-  const auto init = *first == stat.pid ? process::Process::open(stat) : std::nullopt;
-  if (!init || !init->signal(SIGSTOP)) return true;
-  std::string obstacle;
-  try {
-    join_(*init, *id);
-  } catch (const sys::Error& error) {
-    obstacle = error.what();
-  }
-  init->signal(SIGCONT);
-  if (!obstacle.empty() && !init->has_exited())
-    record_escape(run_, *id, {"a step of an image build", obstacle});
-  return obstacle.empty() || init->has_exited();
+  if (*first != stat.pid) return true;
+  if (!build_steps_.insert(*id).second) return !has_escaped(run_, *id);
+  auto init = process::Pidfd::open(stat);
+  if (!init) return true;
+  // Joining waits for the job's lock, so a fork does it. Stopped, the step can't end before it has a watcher.
+  // Either of the two lets it go on if the other dies.
+  const pid_t helper =
+      sys::spawn_background("add a build's step to the job", [&](const sys::Ready& ready, int ready_fd) {
+        detach(run_.user(), {init->fd(), ready_fd}, kJoinerName, {}, true);
+        ready();
+        init->signal(SIGSTOP);
+        record::attempt([&] {
+          try {
+            join_(*init, *id);
+          } catch (const sys::Error& error) {
+            if (!init->has_exited())
+              record_escape(Run::reopen(run_.user(), run_.name()), *id,
+                            {"a step of an image build", error.what()});
+          }
+        });
+        init->signal(SIGCONT);
+      });
+  if (auto opened = process::Pidfd::open(helper)) joining_.push_back({std::move(*init), std::move(*opened)});
+  return true;
 }
 
-std::vector<process::Stat> EscapeFinder::find_strays() {
+std::vector<process::Stat> EscapeFinder::find_escaped() {
   const std::clock_t began = std::clock();
   std::vector<process::Stat> found = process::own_descendants();
   const std::vector<pid_t> members = cgroup::members(level_);
@@ -164,35 +192,41 @@ std::vector<process::Stat> EscapeFinder::find_strays() {
   return found;
 }
 
-// An engine's helper can't be told from any other program while it is in `exec`, so each gets a second look.
-void EscapeFinder::record_strays(const std::vector<process::Stat>& strays) {
+// An engine's helper can't be told from any other program while it is in `exec`, so each must be found twice.
+void EscapeFinder::record_escaped(const std::vector<process::Stat>& escaped) {
+  const std::set<std::string> before = std::exchange(suspected_, {});
   std::map<std::string, process::Stat> by_cgroup;
-  for (const process::Stat& stat : strays)
+  for (const process::Stat& stat : escaped)
     by_cgroup.emplace(cgroup::Path::of_process(stat.pid).memory(), stat);
-  std::erase_if(by_cgroup, [&](const auto& entry) { return has_escaped(run_, "cgroup " + entry.first); });
-  if (!by_cgroup.empty()) std::this_thread::sleep_for(5ms);
-  for (const auto& [cgroup, seen] : by_cgroup) {
-    const auto stat = process::read_stat(seen.pid);
-    if (!stat || is_infrastructure(*stat, ::getpid()) || foreign_cgroup_of(*stat) != cgroup) continue;
+  for (const auto& [cgroup, stat] : by_cgroup) {
+    if (has_escaped(run_, "cgroup " + cgroup)) continue;
+    if (!before.contains(cgroup)) {
+      suspected_.insert(cgroup);
+      continue;
+    }
     record_escape(run_, "cgroup " + cgroup,
-                  {fmt::format("{} (pid {})", record::harmless_name(stat->name), stat->pid),
+                  {fmt::format("{} (pid {})", record::harmless_name(stat.name), stat.pid),
                    fmt::format("it left the job's cgroup for {}; have it stay where it is started",
                                cgroup.empty() ? "/" : cgroup)});
   }
 }
 
-void EscapeFinder::signal_strays(int signal) {
-  for (const process::Stat& stat : level_ ? find_strays() : std::vector<process::Stat>{}) {
-    if (const auto stray = process::Process::open(stat)) stray->signal(signal);
+void EscapeFinder::signal_escaped(int signal) {
+  for (const process::Stat& stat : level_ ? find_escaped() : std::vector<process::Stat>{}) {
+    if (const auto process = process::Pidfd::open(stat)) process->signal(signal);
   }
 }
 
-void EscapeFinder::kill_strays() {
-  if (!has_children()) return;
-  record_strays(find_strays());
+void EscapeFinder::kill_escaped() {
+  if (!Reaper::has_children()) return;
+  record_escaped(find_escaped());
+  if (!suspected_.empty()) {
+    std::this_thread::sleep_for(kSecondScan);
+    record_escaped(find_escaped());
+  }
   sys::wait_until(sys::now() + 5s, [&] {
-    signal_strays(SIGKILL);
-    return !level_ || find_strays().empty();
+    signal_escaped(SIGKILL);
+    return !level_ || find_escaped().empty();
   });
 }
 

@@ -1,20 +1,22 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <string>
 #include <vector>
 
+#include <set>
 #include "lib/job/store/run.h"
 #include "lib/job/watch/build_servers.h"
 #include "lib/process/process.h"
+#include "lib/sys/poll.h"
 
 namespace jobhook::job {
 
-// Makes a build's container, whose first process is given, a task of the job.
-using JoinBuildStep = std::function<void(const process::Process& init, const std::string& id)>;
+// Makes a build's container, whose first process is given, a task of the job. It is called in a fork, and
+// must use no descriptor from before.
+using JoinBuildStep = std::function<void(const process::Pidfd& init, const std::string& id)>;
 
-// Looks among a command's descendants for those that the job does not hold: processes that have left its
+// Searches among a command's descendants for those that the job does not hold: processes that have left its
 // cgroup, containers that did not join, the clients of a build server that is outside, and the steps of
 // builds, for which buildah calls no hook.
 class EscapeFinder {
@@ -22,31 +24,40 @@ class EscapeFinder {
   // The caller is the command's parent, and a subreaper.
   EscapeFinder(Run& run, const Task& task, JoinBuildStep join);
 
-  // Readable when a cgroup has been made where engines and systemd make theirs.
-  [[nodiscard]] int fd() const { return signals_.get(); }
-  // Returns when it must be called again, at the latest.
-  sys::Instant tick();
+  // A scan is due when a cgroup has been made where engines and systemd make theirs.
+  void add_to(sys::PollSet& set) const;
+  // Returns when it is next due.
+  sys::Instant scan();
   // No cgroup of the job's reaches those that have left it, so they need signals of their own.
-  void signal_strays(int signal);
-  void kill_strays();
+  void signal_escaped(int signal);
+  void kill_escaped();
 
  private:
+  // A build's step, which is stopped while a fork makes it a task.
+  struct Joining {
+    process::Pidfd init;
+    process::Pidfd helper;
+  };
+
   void watch_for_new_cgroups();
-  std::vector<process::Stat> find_strays();
+  std::vector<process::Stat> find_escaped();
   [[nodiscard]] std::optional<std::string> foreign_cgroup_of(const process::Stat& stat) const;
   void check_container(const process::Stat& init) const;
   void check_watcher(const process::Stat& watcher) const;
   bool join_build_step(const process::Stat& stat, const std::string& cgroup);
-  void record_strays(const std::vector<process::Stat>& strays);
+  void record_escaped(const std::vector<process::Stat>& escaped);
 
   Run& run_;
   JoinBuildStep join_;
   BuildServerFinder build_servers_;
   cgroup::Cgroup level_;  // Empty if the command has no cgroup to leave.
+  std::set<std::string> build_steps_;
+  std::vector<Joining> joining_;
+  std::set<std::string> suspected_;  // The cgroups in which the last scan has found some.
   sys::Fd signals_;
   std::vector<sys::Fd> watched_;
   sys::Instant last_change_;
-  sys::Instant next_look_;
+  sys::Instant rested_at_;  // It must not scan before then, whatever happens.
   sys::Duration cost_{};
 };
 

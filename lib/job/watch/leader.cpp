@@ -12,6 +12,7 @@
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/trace/salvage.h"
 #include "lib/job/usage/levels.h"
+#include "lib/job/usage/observer.h"
 #include "lib/job/usage/pace.h"
 
 namespace jobhook::job {
@@ -31,37 +32,66 @@ bool shares_cap_with_job_elsewhere(const Run& run) {
 
 }  // namespace
 
-Leader::Leader(Run& run, sys::FifoLock lock)
-    : run_{run},
-      lock_{std::move(lock)},
-      progress_{run.job_progress()},
-      began_{sys::now()},
-      next_sample_{began_ + 20ms},
-      next_heartbeat_{began_ + kHeartbeat} {
-  refresh();
+Leader::Leader(Run& run, sys::FifoLock lock, Schedule& schedule)
+    : run_{run}, lock_{std::move(lock)}, schedule_{schedule}, progress_{run.job_progress()} {
+  const auto pace = [this] { return due_in(std::max<sys::Duration>((sys::now() - began_) / 4, 20ms)); };
+  schedule_.add(Duty::kEnforce, Schedule::kNever, [this, pace] {
+    if (!sampled_) return Schedule::kNever;
+    const sys::Instant next = sampled_->enforce(run_, progress_);
+    return sys::now() < began_ + 5s ? std::min(next, pace()) : next;
+  });
+  schedule_.add(Duty::kWarn, Schedule::kNever, [this] {
+    return warner_.warn(run_,
+                        [this](const auto& step, Precision precision) { return used_by(step, precision); });
+  });
+  schedule_.add(Duty::kLevels, pace(), [this, pace] {
+    sample_levels();
+    has_salvaged_trace_ = has_salvaged_trace_ || salvage_if_tracer_died(run_);
+    return pace();
+  });
+  schedule_.add(Duty::kHeartbeat, began_ + kHeartbeat, [this] {
+    // A running task's samples show as much, and take most of the room that a day may have.
+    if (tasks_.empty() || (sys::now() - began_) % 1h < kHeartbeat) record_levels(true);
+    return sys::now() + kHeartbeat;
+  });
 }
 
-void Leader::add_to(sys::PollSet& set) const {
-  set.push_back({.fd = lock_.fd(), .events = POLLIN});
-  if (extern_) extern_->oom_source().add_to(set);
+void Leader::follow_extern_step(const Task& adopted) {
+  // Its cgroups are fixed for a recorder, and it may have gained one or lost its counters.
+  if (extern_ && (extern_->task().level != adopted.level ||
+                  extern_->task().placement().is_sampled() != adopted.placement().is_sampled())) {
+    extern_->hand_over();
+    for (const Duty duty : {Duty::kExternOomKills, Duty::kExternSample, Duty::kExternScan})
+      schedule_.remove(duty);
+    extern_.reset();
+  }
+  tasks_[kExternId] = adopted;
+  if (extern_) return extern_->refresh(adopted);
+  TaskRecorder& recorder = extern_.emplace(run_, adopted, false);
+  schedule_.add(
+      Duty::kExternOomKills, {}, [&] { return recorder.note_oom_kills(); },
+      [&](sys::PollSet& set) { recorder.add_to(set); });
+  schedule_.add(Duty::kExternSample, recorder.first_sample(), [&] { return recorder.sample(); });
+  schedule_.add(Duty::kExternScan, recorder.first_sample(), [&] { return recorder.scan(); });
 }
 
 void Leader::refresh() {
+  sys::drain(lock_.fd());
   run_.reload();
-  const auto adopted = run_.task(kExternId);
-  if (adopted && !(extern_ && extern_->task().placement().selector == adopted->placement().selector)) {
-    if (extern_) extern_->hand_over();
-    extern_.emplace(run_, *adopted, false);
-    tasks_[kExternId] = *adopted;
-  }
+  if (const auto adopted = run_.task(kExternId)) follow_extern_step(*adopted);
   // Only these can change in ways that matter here.
   std::erase_if(tasks_, [](const auto& entry) {
-    return entry.second.placement().selector && entry.first != kExternId;
+    return entry.second.placement().selector() && entry.first != kExternId;
   });
   if (sampled_) sampled_->forget_limits();
   warner_.forget_steps();
   find_tasks();
-  next_enforcement_ = sys::now();
+  schedule_.hasten(Duty::kEnforce);
+}
+
+uint64_t Leader::used_by(const std::optional<std::string>& step, Precision precision) {
+  if (sampled_) return sampled_->used_by(run_, step, precision);
+  return read_counters(level_cgroup(run_, step), precision).value_or(Memory{}).used;
 }
 
 void Leader::find_tasks() {
@@ -76,13 +106,17 @@ void Leader::find_tasks() {
     if (task && !task->is<Reservation>()) tasks_.emplace(id, *task);
     has_lapsed |= task && task->is<Reservation>() && !run_.is_live(*task);
   }
-  if (has_lapsed) drop_lapsed_reservations(run_);
+
   const auto is_sampled = [](const auto& entry) { return entry.second.placement().is_sampled(); };
   if (!sampled_ && (std::ranges::any_of(tasks_, is_sampled) || run_.state.allocation ||
-                    shares_cap_with_job_elsewhere(run_)))
+                    shares_cap_with_job_elsewhere(run_))) {
     sampled_.emplace();
+    schedule_.hasten(Duty::kEnforce);
+  }
   if (sampled_) sampled_->follow(run_, tasks_);
   warner_.follow(run_, tasks_);
+  schedule_.hasten(Duty::kWarn);
+  if (has_lapsed) drop_lapsed_reservations(run_);
 }
 
 void Leader::sample_levels() {
@@ -99,10 +133,11 @@ void Leader::sample_levels() {
   const JobProgress before = progress_;
   // A level with one task has that task's figures.
   if (tasks_.size() > steps.size()) {
-    for (const std::string& step : steps) sample_step(run_, step, progress_.steps[step]);
+    for (const std::string& step : steps) sample_cgroup(level_cgroup(run_, step), progress_.steps[step]);
   }
   const uint64_t used = progress_.job.last.used;
-  sample_job(run_, progress_.job);
+  if (!job_level_) job_level_ = level_cgroup(run_, std::nullopt).keep_files_open();
+  sample_job(run_, job_level_, progress_.job);
   if (sampled_) progress_.job.last.used = used;  // The job's cgroup has only a part of it.
   // The last samples matter to others only as the start of a next, which an older pair serves as well.
   const auto has_same_usage = [](const auto& one, const auto& other) {
@@ -115,40 +150,15 @@ void Leader::sample_levels() {
 
 void Leader::record_levels(bool is_heartbeat) {
   std::vector<Json> lines;
-  for (const auto& [step, progress] : progress_.steps) {
+  for (auto& [step, progress] : progress_.steps) {
     if (progress.usage.memory.peak) lines.push_back(record::to_line(step_usage(run_, step, progress)));
   }
   if (is_heartbeat) lines.push_back(record::to_line(job_usage(run_, progress_.job)));
   run_.record_lines(lines);
 }
 
-sys::Instant Leader::tick() {
-  if (sys::drain(lock_.fd())) refresh();
-  if (sampled_ && sys::now() >= next_enforcement_) {
-    next_enforcement_ = sys::now() + 100ms;  // In case it fails.
-    next_enforcement_ = sampled_->enforce(run_, progress_);
-    if (sys::now() - began_ < 5s) next_enforcement_ = std::min(next_enforcement_, next_sample_);
-  }
-  if (sys::now() >= next_sample_) {
-    next_sample_ = due_in(std::max<sys::Duration>((sys::now() - began_) / 4, 20ms));
-    sample_levels();
-    has_salvaged_trace_ = has_salvaged_trace_ || salvage_if_tracer_died(run_);
-  }
-  if (sys::now() >= next_heartbeat_) {
-    next_heartbeat_ += kHeartbeat;
-    // A running task's samples show as much, and take most of the room that a day may have.
-    if (tasks_.empty() || (sys::now() - began_) % 1h < kHeartbeat) record_levels(true);
-  }
-  sys::Instant next = sampled_ ? std::min(next_sample_, next_enforcement_) : next_sample_;
-  next = std::min(next, warner_.tick(run_, [&](const std::optional<std::string>& step, bool is_exact) {
-    return sampled_ ? sampled_->used_by(run_, step, is_exact) : used_in_level(run_, step);
-  }));
-  if (extern_) next = std::min(next, extern_->tick());
-  return next;
-}
-
 void Leader::resign() {
-  if (run_.state.shm_dir) sample_job(run_, progress_.job);
+  if (run_.state.shm_dir) sample_job(run_, level_cgroup(run_, std::nullopt), progress_.job);
   if (extern_) extern_->hand_over();
   record_levels(false);
   if (progress_.job.usage.memory.peak || progress_.allocation_peak || run_.state.shm_dir)

@@ -3,10 +3,11 @@
 #include <map>
 #include <optional>
 #include <string>
-
 #include "lib/job/end/recorder.h"
 #include "lib/job/watch/sampled_limits.h"
+#include "lib/job/watch/schedule.h"
 #include "lib/job/watch/warner.h"
+#include "lib/sys/lock.h"
 
 namespace jobhook::job {
 
@@ -15,31 +16,32 @@ namespace jobhook::job {
 // tracer's death.
 class Leader {
  public:
-  Leader(Run& run, sys::FifoLock lock);
+  // It puts its duties on the schedule, which must not turn once it has gone.
+  Leader(Run& run, sys::FifoLock lock, Schedule& schedule);
 
-  void add_to(sys::PollSet& set) const;
-  // Returns when it must be called again, at the latest.
-  sys::Instant tick();
+  // Call `refresh` at first, and then whenever this is readable.
+  [[nodiscard]] int fd() const { return lock_.fd(); }
+  void refresh();
   // Leaves all that it knows for the next leader.
   void resign();
 
  private:
-  void refresh();
+  void follow_extern_step(const Task& adopted);
   void find_tasks();
   void sample_levels();
   void record_levels(bool is_heartbeat);
+  uint64_t used_by(const std::optional<std::string>& step, Precision precision);
 
   Run& run_;
   sys::FifoLock lock_;
+  Schedule& schedule_;
   JobProgress progress_;
+  cgroup::Cgroup job_level_;
   std::map<std::string, Task> tasks_;  // Those that are running.
-  std::optional<Recorder> extern_;
+  std::optional<TaskRecorder> extern_;
   std::optional<SampledLimits> sampled_;
   Warner warner_;
-  sys::Instant began_;
-  sys::Instant next_sample_;
-  sys::Instant next_enforcement_;
-  sys::Instant next_heartbeat_;
+  sys::Instant began_ = sys::now();
   bool has_salvaged_trace_ = false;
 };
 

@@ -16,36 +16,33 @@
 
 namespace jobhook::job {
 
-LeftCgroup::LeftCgroup(const Task& task, cgroup::Cgroup origin)
-    : task_{task}, origin_{std::move(origin)}, level_{cgroup::Path::at(task.level).only({"memory"})} {}
+LeftCgroup::LeftCgroup(const Task& task, const TaskCgroups& cgroups)
+    : task_{task}, origin_{cgroups.origin}, level_{cgroup::Path::at(task.level).only({"memory"})} {}
 
-sys::Instant LeftCgroup::tick() {
+sys::Instant LeftCgroup::bring_over() {
   const sys::Duration age = sys::now() - task_.since;
   // Closing an inotify descriptor takes longer than all else that jobhook does for a short task.
   if (!changes_ && age > 200ms) {
     // A user has only so many of these, so some tasks of a large job go on polling.
     changes_ = sys::Fd{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
     if (changes_) ::inotify_add_watch(changes_.get(), origin_.path().directory()->c_str(), IN_MODIFY);
-    next_look_ = {};
   }
-  // A write through another mount of the hierarchy is not announced.
-  if (sys::drain(changes_.get()) || sys::now() >= next_look_) {
-    next_look_ = changes_ ? next_wake_up() : due_in(std::max<sys::Duration>(age / 20, 10ms));
-    record::attempt([&] { move_what_is_new(); });
-  }
-  return next_look_;
-}
-
-void LeftCgroup::move_what_is_new() {
+  sys::drain(changes_.get());
   const auto pid_namespace = [](pid_t pid) {
     return process::namespace_inode(process::proc_path(pid, "ns/pid"));
   };
   for (const pid_t pid : cgroup::members(origin_)) {
-    if (task_.placement().owns_origin || pid_namespace(pid) == pid_namespace(task_.as<Workload>()->init.pid))
+    if (task_.placement().origin.is_owned || pid_namespace(pid) == pid_namespace(task_.workload()->init.pid))
       cgroup::move_into(level_, pid);
   }
-  if (!cgroup::read_memory_limit(origin_)) return;
+  copy_limits();
+  // A write through another mount of the hierarchy is not announced.
+  return changes_ ? next_wake_up() : due_in(std::max<sys::Duration>(age / 20, 10ms));
+}
+
+void LeftCgroup::copy_limits() {
   const Limits limits = cgroup::read_limits(origin_).memory_part();
+  if (!limits.memory) return;
   try {
     if (limits != copied_) cgroup::write_limits(level_, limits);
     copied_ = limits;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/cgroup/cgroup.h"
+#include "lib/job/cgroups/levels.h"
 #include "lib/job/model/task.h"
 #include "lib/sys/fd.h"
 
@@ -10,22 +11,19 @@ namespace jobhook::job {
 // `update` writes the limit there, so both are brought over to the task's level.
 class LeftCgroup {
  public:
-  LeftCgroup(const Task& task, cgroup::Cgroup origin);
+  LeftCgroup(const Task& task, const TaskCgroups& cgroups);
 
   [[nodiscard]] int fd() const { return changes_.get(); }
-  void refresh() { next_look_ = {}; }
-  // Returns when it must be called again, at the latest.
-  sys::Instant tick();
+  void copy_limits();
+  // With the processes. Returns when it is next due.
+  sys::Instant bring_over();
 
  private:
-  void move_what_is_new();
-
   Task task_;
   cgroup::Cgroup origin_;
   cgroup::Cgroup level_;
   Limits copied_;
   sys::Fd changes_;
-  sys::Instant next_look_;
 };
 
 }  // namespace jobhook::job

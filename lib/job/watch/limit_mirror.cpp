@@ -8,7 +8,6 @@
 
 #include "lib/cgroup/counters.h"
 #include "lib/cgroup/limits.h"
-#include "lib/job/usage/pace.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -32,46 +31,46 @@ void mirror_on_scope(const Cgroup& leaf, std::optional<uint64_t> last_written, u
 
 }  // namespace
 
-LimitMirror::LimitMirror(const Run& run, Task task, Cgroup leaf)
+LimitMirror::LimitMirror(const RunState& run, const StepState& step, Task task, Cgroup level, Cgroup leaf,
+                         bool has_gap)
     : task_{std::move(task)}, leaf_{std::move(leaf)} {
   if (!task_.placement().is_sampled()) {
-    const Tree& tree = run.state.tree.value();
-    level_ = Cgroup::at(task_.level);
-    if (run.state.user_memory) user_level_ = Cgroup::at(sys::parent_of(tree.job));
+    const Tree& tree = run.tree.value();
+    level_ = std::move(level);
+    if (run.user_memory) user_level_ = Cgroup::at(sys::parent_of(tree.job));
     // In a cgroup namespace, the top can have limits too.
     for (std::string path = tree.base;; path = sys::parent_of(path)) {
-      const Cgroup above = Cgroup::at(path);
-      if (const Limits limits = cgroup::read_limits(above); limits.memory || limits.cpus)
-        outside_.push_back(above);
+      Cgroup above = Cgroup::at(path);
+      if (cgroup::read_visible_limits(above).any()) outside_.push_back(above.keep_files_open());
       if (path.empty()) break;
     }
     // A watcher before this one has passed on those so far.
-    if (run.progress(task_.id)) hits_ = cgroup::read_leaf_hits(level_, leaf_);
+    if (has_gap) hits_ = cgroup::read_leaf_hits(level_, leaf_);
   }
-  refresh(run);
+  refresh(run, step);
 }
 
-void LimitMirror::refresh(const Run& run) {
-  RunState state = run.state;
-  if (user_level_) state.user_memory.reset();  // A later job may have changed it.
-  cap_ = cap_of(state, run.step_of(task_));
-  if (const auto* command = task_.as<HostCommand>()) cap_.limits = tighter(cap_.limits, command->carried);
+void LimitMirror::refresh(RunState run, const StepState& step) {
+  if (user_level_) run.user_memory.reset();  // A later job may have changed it.
+  cap_ = cap_of(run, step);
+  if (const auto* command = std::get_if<HostCommand>(&task_.role))
+    cap_.limits = tighter(cap_.limits, command->carried);
   // No program sizes itself by swap, and cgroup v1 would make a tighter limit of it.
   if (level_) cap_.limits.swap.reset();
-  next_look_ = {};
 }
 
 Cap LimitMirror::read_cap() const {
   Cap cap = cap_;
-  const auto include = [&](const Limits& limits, const char* level) {
+  const auto include = [&](const Limits& limits, record::LimitLevel level) {
     if (limits.memory && sys::lesser(limits.memory, cap.limits.memory) != cap.limits.memory)
       cap.level = level;
-    cap.limits = tighter(cap.limits, {.memory = limits.memory, .cpus = limits.cpus});
+    cap.limits = tighter(cap.limits, limits);
   };
-  if (user_level_) include({.memory = cgroup::read_memory_limit(user_level_)}, "user");
-  for (const Cgroup& above : outside_) include(cgroup::read_limits(above), "outside");
-  cap.limits = task_.placement().kind == Placement::Kind::kMoved ? cap.limits.memory_part()
-                                                                 : cgroup::supported_part(leaf_, cap.limits);
+  if (user_level_) include({.memory = cgroup::read_memory_limit(user_level_)}, record::LimitLevel::kUser);
+  for (const Cgroup& above : outside_)
+    include(cgroup::read_visible_limits(above), record::LimitLevel::kOutside);
+  cap.limits =
+      task_.placement().is<Moved>() ? cap.limits.memory_part() : cgroup::supported_part(leaf_, cap.limits);
   return cap;
 }
 
@@ -99,28 +98,27 @@ void LimitMirror::tighten(const Cap& cap, Mirror& mirror) {
   if (!cgroup::still_has_memory_files(leaf_)) return;
   const bool is_mirrored =
       cap.limits.memory && wanted.memory == cap.limits.memory && (!level_ || own.memory != wanted.memory);
-  mirror = {own, result, is_mirrored ? std::optional<std::string>{cap.level} : std::nullopt};
+  mirror = {own, result, is_mirrored ? std::optional{cap.level} : std::nullopt};
 }
 
 void LimitMirror::pass_on_hits(Run& run, const Mirror& mirror) {
   if (!level_ || !mirror.written) return;
+  // The counters are many files, and stand still while the peak is far from the limit.
+  if (cgroup::read_peak(level_).value_or(UINT64_MAX) <= wanted_.memory.value_or(0) / 2) return;
   const uint64_t counted = cgroup::read_leaf_hits(level_, leaf_);
   const uint64_t fresh = sys::minus(counted, std::exchange(hits_, std::max(hits_, counted)));
-  if (fresh == 0 || (mirror.level != "job" && mirror.level != "step")) return;
-  const sys::Lock lock = run.lock();
-  auto step = mirror.level == "step" ? run.step(task_.step) : std::nullopt;
-  (step ? step->earlier_hits : run.state.earlier_hits) += fresh;
-  step ? run.save(*step) : run.save();
+  const bool is_steps = mirror.level == record::LimitLevel::kStep;
+  if (fresh == 0 || (mirror.level != record::LimitLevel::kJob && !is_steps)) return;
+  run.change([fresh, is_steps, name = task_.step](Run& locked) {
+    auto step = is_steps ? locked.step(name) : std::nullopt;
+    (step ? step->earlier_hits : locked.state.earlier_hits) += fresh;
+    step ? locked.save(*step) : locked.save();
+  });
 }
 
-sys::Instant LimitMirror::tick(Run& run, Mirror& mirror) {
-  if (sys::now() < next_look_) return next_look_;
-  next_look_ = next_wake_up();
-  // The counters are many files, and stand still while the peak is far from the limit.
-  if (wanted_.memory && cgroup::read_peak(level_).value_or(UINT64_MAX) > *wanted_.memory / 2)
-    pass_on_hits(run, mirror);
+void LimitMirror::keep(Run& run, Mirror& mirror) {
+  pass_on_hits(run, mirror);
   if (const Cap cap = read_cap(); cap.limits.any() || mirror.written) tighten(cap, mirror);
-  return next_look_;
 }
 
 }  // namespace jobhook::job

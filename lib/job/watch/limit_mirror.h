@@ -11,14 +11,14 @@ namespace jobhook::job {
 
 // Runtimes such as Node, Java and Go size themselves by their own cgroup alone, so this gives that cgroup the
 // tightest limits above it. For a container outside the job's tree, they are also what enforces the job's.
-// The engine's `update`, and a reload of systemd, put the engine's own back, so it looks again every second.
+// The engine's `update`, and a reload of systemd, put the engine's own back, so it is checked every second.
 class LimitMirror {
  public:
-  LimitMirror(const Run& run, Task task, cgroup::Cgroup leaf);
+  LimitMirror(const RunState& run, const StepState& step, Task task, cgroup::Cgroup level,
+              cgroup::Cgroup leaf, bool has_gap);
 
-  void refresh(const Run& run);
-  // Returns when it must be called again, at the latest.
-  sys::Instant tick(Run& run, Mirror& mirror);
+  void refresh(RunState run, const StepState& step);
+  void keep(Run& run, Mirror& mirror);
   // Counts the hits of the mirrored limit for the job or step that set it.
   void pass_on_hits(Run& run, const Mirror& mirror);
 
@@ -34,7 +34,6 @@ class LimitMirror {
   Cap cap_;
   Limits wanted_;
   uint64_t hits_ = 0;
-  sys::Instant next_look_;
 };
 
 }  // namespace jobhook::job

@@ -25,9 +25,13 @@ bool Reaper::reap_one(idtype_t type, pid_t which, Meter& meter) {
   siginfo_t exited{};
   if (::waitid(type, which, &exited, WEXITED | WNOHANG | WNOWAIT) != 0 || exited.si_pid == 0) return false;
   const bool is_command = exited.si_pid == command_ && !status_;
-  // What an engine's monitor or another watcher has reaped belongs to another task.
+  // What an engine's monitor has reaped is another task's alone. A nested command's figures come up with its
+  // watcher, also if its `jobhook run` has gone, and a report takes them out again.
   const auto zombie = process::read_stat(exited.si_pid);
-  const bool is_member = zombie && (is_command || !is_infrastructure(*zombie, ::getpid()));
+  const bool is_member =
+      zombie &&
+      (is_command || !is_infrastructure(*zombie, ::getpid()) ||
+       (traits_of(*zombie).is_watcher && zombie->user_ticks + zombie->system_ticks > zombie->own_ticks));
   const auto io_before = is_member ? io_of_children(::getpid()) : std::nullopt;
   int status = 0;
   rusage used{};
@@ -40,21 +44,25 @@ bool Reaper::reap_one(idtype_t type, pid_t which, Meter& meter) {
   return true;
 }
 
-std::optional<int> Reaper::reap(Meter& meter) {
+bool Reaper::reap(Meter& meter) {
   sys::drain(signals_.get());
   if (!status_) reap_one(P_PID, command_, meter);
   // Processes that fork and exit without end must neither keep the watcher from its work nor use up the pids.
   const sys::Instant enough = sys::now() + 20ms;
-  while (reap_one(P_ALL, 0, meter)) {
-    if (sys::now() < enough) continue;
-    for (int status = 0; sys::now() < enough + 50ms;) {
-      const pid_t pid = ::waitpid(-1, &status, WNOHANG);
-      if (pid <= 0) break;
-      if (pid == command_ && !status_) status_ = status;
-    }
-    break;
+  while (sys::now() < enough) {
+    if (!reap_one(P_ALL, 0, meter)) return false;
   }
-  return status_;
+  for (int status = 0; sys::now() < enough + 50ms;) {
+    const pid_t pid = ::waitpid(-1, &status, WNOHANG);
+    if (pid <= 0) return false;
+    if (pid == command_ && !status_) status_ = status;
+  }
+  return true;
+}
+
+bool Reaper::has_children() {
+  siginfo_t any{};
+  return ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 }  // namespace jobhook::job

@@ -15,8 +15,11 @@ class Reaper {
   explicit Reaper(pid_t command);
 
   [[nodiscard]] int fd() const { return signals_.get(); }
-  // Adds each child that has exited to the meter. Returns the command's wait status, once it has exited.
-  std::optional<int> reap(Meter& meter);
+  // Adds each child that has exited to the meter. Returns whether more are waiting.
+  bool reap(Meter& meter);
+  // The command's, once it has been reaped.
+  [[nodiscard]] std::optional<int> status() const { return status_; }
+  [[nodiscard]] static bool has_children();
 
  private:
   bool reap_one(idtype_t type, pid_t which, Meter& meter);

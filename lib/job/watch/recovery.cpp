@@ -26,7 +26,8 @@ std::pair<Recovery, std::optional<Task>> examine(const Run& run, const std::stri
   auto task = run.task(id);
   Recovery recovery = task ? recovery_for(*task, run.is_live(*task), run.is_watched(id)) : Recovery::kNothing;
   // It can be watched only from its own pid namespace.
-  if (recovery == Recovery::kReplaceWatcher && task->is<Workload>() && !task->as<Workload>()->init.is_local())
+  if (recovery == Recovery::kReplaceWatcher && (task->workload() != nullptr) &&
+      !task->workload()->init.is_local())
     recovery = Recovery::kNothing;
   return {recovery, std::move(task)};
 }
@@ -44,12 +45,11 @@ std::optional<std::pair<sys::FifoLock, Task>> take_over(Run& run, const std::str
 
 void finish_for_dead_watcher(Run& run, const Task& task) {
   if (task.is<Hold>()) return withdraw(run, task);
-  if (task.is<HostCommand>() && task.as<HostCommand>()->ends_job)
-    request_stop(run, std::nullopt, record::StopReason::kOwner);
-  const auto zombie = process::Process::open(task.as<Workload>()->init);
-  Recorder recorder{run, task, true};
+  if (WatchState::of(task, {}).ends_job) request_stop(run, std::nullopt, record::StopReason::kOwner);
+  const auto zombie = process::Pidfd::open(task.workload()->init);
+  TaskRecorder recorder{run, task, true};
   tear_down(
-      run, task, recorder, [&] { return zombie ? zombie->wait_status() : std::nullopt; }, false);
+      run, task, recorder, zombie, [&] { return zombie ? zombie->wait_status() : std::nullopt; }, false);
 }
 
 void await_end(Run& run, sys::Instant deadline) {
@@ -71,7 +71,7 @@ void finish_dead_task(Run& run, const std::string& id, sys::Instant deadline) {
       if (task->stop) run.notify_watcher(id);  // Whoever stopped it may have died first.
       if (run.wait_until_unwatched(id, std::min(deadline, sys::now() + 1s))) continue;
       if (sys::now() >= deadline) return;
-      resume_stopped_watchers();
+      resume_stopped_helpers();
     } else if (recovery != Recovery::kTearDown) {
       break;
     } else if (const auto taken = take_over(run, id)) {
@@ -84,12 +84,12 @@ void finish_dead_task(Run& run, const std::string& id, sys::Instant deadline) {
 
 }  // namespace
 
-void resume_stopped_watchers() {
+void resume_stopped_helpers() {
   for (const pid_t pid : process::all_pids()) {
     const auto stat = process::read_stat(pid);
-    if (!stat || stat->state != 'T' || !traits_of(*stat).is_watcher || process::read_uid(pid) != ::getuid())
+    if (!stat || stat->state != 'T' || !traits_of(*stat).is_helper || process::read_uid(pid) != ::getuid())
       continue;
-    if (const auto watcher = process::Process::open(*stat)) watcher->signal(SIGCONT);
+    if (const auto watcher = process::Pidfd::open(*stat)) watcher->signal(SIGCONT);
   }
 }
 
@@ -97,7 +97,7 @@ void recover(Run& run, sys::Instant deadline) {
   // Watchers first, since a dead task's teardown may wait for others to be stopped.
   for (const std::string& id : run.task_ids()) {
     if (run.is_watched(id) || examine(run, id).first != Recovery::kReplaceWatcher) continue;
-    if (const auto taken = take_over(run, id)) spawn_watcher(run, id, taken->first, true);
+    if (const auto taken = take_over(run, id)) spawn_watcher(run, taken->second, taken->first, true);
   }
   drop_lapsed_reservations(run);
   for (const std::string& id : run.task_ids()) finish_dead_task(run, id, deadline);
@@ -119,7 +119,7 @@ bool wait_for_end(Run& run, sys::Instant deadline) {
       is_any_watched |= run.is_watched(id);
       if (run.wait_until_unwatched(id, soon)) continue;
       run.reload();
-      if (run.state.is_ending) resume_stopped_watchers();
+      if (run.state.is_ending) resume_stopped_helpers();
       break;
     }
     // Reservations have nobody to wait for.
@@ -135,7 +135,7 @@ void finish_container(const sys::User& user, const std::string& id,
   for (const TaskRef& ref : home ? home->look_up(container_key(id)) : std::vector<TaskRef>{}) {
     auto run = Run::open(home, ref.run);
     const auto task = run ? run->task(ref.task) : std::nullopt;
-    const auto* container = task ? task->as<Container>() : nullptr;
+    const auto* container = task ? std::get_if<Container>(&task->role) : nullptr;
     const bool is_its = container != nullptr
                             ? container->id == id && container->bundle == bundle.value_or(container->bundle)
                             : ref.task == hold_id(id);

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <set>
 #include "lib/cgroup/limits.h"
 #include "lib/cgroup/memory_use.h"
 #include "lib/job/end/stop.h"
@@ -16,6 +17,8 @@
 #include "lib/job/model/ranking.h"
 #include "lib/job/oom/record.h"
 #include "lib/job/usage/describe.h"
+#include "lib/job/usage/observer.h"
+#include "lib/job/usage/pace.h"
 #include "lib/process/meter.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
@@ -25,50 +28,32 @@
 namespace jobhook::job {
 namespace {
 
-// What their leaders last saved is old, and may count a page many times.
-void add_other_jobs(const Run& run, MemoryFacts& facts, bool must_be_fresh) {
-  for (const std::string& name : run.home()->runs().names()) {
-    const auto other = name == run.name() ? std::nullopt : Run::open(run.home(), name);
-    if (!other) continue;
-    const JobProgress progress = other->job_progress();
-    const uint64_t used = must_be_fresh ? measure_afresh(*other) : progress.job.last.used;
-    facts.other_jobs += used;
-    if (progress.is_sampled) facts.largest_other_job = std::max(facts.largest_other_job, used);
-  }
-}
-
 // An engine that has a systemd manager takes its containers out of the scheduler's cgroup.
-uint64_t used_outside_allocation(const Run& run) {
-  Measurement measurement;
-  uint64_t used = 0;
-  for (const Task& task : run.started_tasks()) {
-    const std::string cgroup = task.placement().is_sampled() ? task.placement().origin.memory() : task.level;
-    if (!sys::is_within(cgroup, run.state.allocation.value().cgroup))
-      used += process_set_for(run, task)->memory(measurement).used;
+void add_allocation(const Run& run, const Snapshot& seen, const std::map<std::string, RunAccount>& used,
+                    const std::set<std::string>& runs, Surroundings& around) {
+  const std::string& cgroup = run.state.allocation.value().cgroup;
+  around.allocation = read_counters(cgroup::Cgroup::at(cgroup), seen.precision);
+  if (!around.allocation) return;
+  std::map<std::string, uint64_t> outside;
+  around.is_within_allocation = true;
+  for (const TaskReading& task : seen.tasks) {
+    if (!runs.contains(task.run) || sys::is_within(task.cgroup, cgroup)) continue;
+    const Memory& memory = used.at(task.run).tasks.at(task.id);
+    *around.allocation += memory;
+    outside[task.run] += memory.used;
+    around.is_within_allocation &= task.run != run.name();
   }
-  return used;
-}
-
-void add_allocation(const Run& run, MemoryFacts& facts) {
-  const auto inside = cgroup::read_memory(cgroup::Cgroup::at(run.state.allocation.value().cgroup));
-  if (!inside) return;
-  const uint64_t own = used_outside_allocation(run);
-  facts.allocation = inside->without_cache() + own;
-  facts.is_largest_outside = own > 0;
-  for (const std::string& name : run.home()->runs().names()) {
-    const auto other = name == run.name() ? std::nullopt : Run::open(run.home(), name);
-    if (!other || other->state.allocation != run.state.allocation) continue;
-    const uint64_t used = used_outside_allocation(*other);
-    *facts.allocation += used;
-    facts.is_largest_outside &= std::pair{own, run.name()} > std::pair{used, name};
-  }
+  const auto largest = std::ranges::max_element(outside, {}, [](const auto& entry) {
+    return std::pair{entry.second, entry.first};
+  });
+  around.is_largest_outside = largest != outside.end() && largest->first == run.name() && largest->second > 0;
 }
 
 void note_total(Progress& progress, const Memory& memory, bool is_exact) {
   progress.last.used = memory.used;
   if (!is_exact || memory.used == 0) return;
   record::raise(progress.usage.memory.peak, memory.used + memory.cache);
-  record::raise(progress.usage.memory.peak_without_cache, memory.used);
+  record::raise(progress.usage.memory.peak_without_cache, memory.certain);
   record::raise(progress.usage.memory.swap_peak, memory.swap);
 }
 
@@ -90,38 +75,57 @@ int64_t least_headroom(const std::vector<LevelTotal>& totals) {
 void SampledLimits::follow(const Run& run, const std::map<std::string, Task>& tasks) {
   std::erase_if(followed_, [&](const auto& entry) {
     const auto now = tasks.find(entry.first);
-    return now == tasks.end() || now->second.placement().selector != entry.second.task.placement().selector;
+    return now == tasks.end() ||
+           now->second.placement().selector() != entry.second.task.placement().selector();
   });
   for (const auto& [id, task] : tasks) {
     if (!followed_.contains(id)) followed_.emplace(id, Followed{task, process_set_for(run, task)});
   }
 }
 
-std::vector<LevelTotal> SampledLimits::measure(const Run& run, Measurement& measurement) {
-  MemoryFacts facts{.shm_bytes = measurement.shm_dir.value_or(shm::DirUse{}).bytes};
-  // Containers first: one that a host command runs directly is among that command's descendants too.
-  for (const bool containers_turn : {true, false}) {
-    for (const auto& [id, followed] : followed_) {
-      const Task& task = followed.task;
-      if (task.is<Container>() != containers_turn) continue;
-      const Placement& placement = task.placement();
-      const bool is_in_other_task = placement.is_sampled() && run.state.tree &&
-                                    sys::is_within(placement.origin.memory(), run.state.tree->job);
-      facts.tasks.push_back({task.step, followed.processes->memory(measurement), is_in_other_task});
-      if (!step_limits_.contains(task.step)) step_limits_[task.step] = own_limits(run.step_of(task));
-    }
+std::vector<LevelTotal> SampledLimits::measure(const Run& run, Precision precision) {
+  const bool is_exact = precision == Precision::kExact;
+  const auto freed_before = is_exact ? process::read_bytes_ever_freed() : std::nullopt;
+  MemoryObserver observer{precision};
+  observer.add_shm_dir(run);
+  for (const auto& [id, followed] : followed_) {
+    observer.add(run, followed.task, *followed.processes);
+    if (!step_limits_.contains(followed.task.step))
+      step_limits_[followed.task.step] = own_limits(run.step_of(followed.task));
   }
-  facts.step_limits = step_limits_;
-  if (run.state.user_memory) add_other_jobs(run, facts, measurement.counts_pages_once);
-  if (run.state.allocation) add_allocation(run, facts);
-  allocation_ = facts.allocation;
-  return add_up(run.state, facts);
+  // What the leaders of other jobs last saved is old, and may count a page many times.
+  std::map<std::string, JobProgress> others;
+  std::set<std::string> in_allocation{run.name()};
+  for (const std::string& name : run.state.user_memory || run.state.allocation ? run.home()->runs().names()
+                                                                               : std::vector<std::string>{}) {
+    const auto other = name == run.name() ? std::nullopt : Run::open(run.home(), name);
+    if (!other) continue;
+    if (run.state.user_memory) others[name] = other->job_progress();
+    if (run.state.allocation && other->state.allocation == run.state.allocation) in_allocation.insert(name);
+    if (in_allocation.contains(name) || (run.state.user_memory && is_exact)) observer.add(*other);
+  }
+  Snapshot seen = std::move(observer).finish();
+  uint64_t own_freed = 0;
+  for (const auto& [pid, reading] : seen.processes) own_freed += reading.share ? reading.share->freed : 0;
+  if (freed_before) freed_by_others_ = sys::minus(*freed_before, own_freed);
+  if (const auto freed =
+          is_near_limit_ && freed_by_others_ && !is_exact ? process::read_bytes_ever_freed() : std::nullopt)
+    seen.most_freed = sys::minus(*freed, *freed_by_others_);
+
+  std::map<std::string, RunAccount> used = account(seen);
+  Surroundings around{.step_limits = step_limits_};
+  for (const auto& [name, saved] : others) {
+    const Memory memory = is_exact ? used[name].total : Memory{.used = saved.job.last.used};
+    around.other_jobs += memory;
+    if (saved.is_sampled) around.largest_other_job = std::max(around.largest_other_job, memory.used);
+  }
+  if (run.state.allocation) add_allocation(run, seen, used, in_allocation, around);
+  allocation_ = around.allocation ? std::optional{around.allocation->certain} : std::nullopt;
+  return level_totals(run.state, used[run.name()], around);
 }
 
-uint64_t SampledLimits::used_by(const Run& run, const std::optional<std::string>& step,
-                                bool counts_pages_once) {
-  Measurement measurement{.counts_pages_once = counts_pages_once, .shm_dir = measure_shm_dir(run)};
-  const std::vector<LevelTotal> totals = measure(run, measurement);
+uint64_t SampledLimits::used_by(const Run& run, const std::optional<std::string>& step, Precision precision) {
+  const std::vector<LevelTotal> totals = measure(run, precision);
   const auto found = std::find_if(totals.rbegin(), totals.rend(),
                                   [&](const LevelTotal& total) { return total.step == step; });
   return found == totals.rend() ? 0 : found->memory.used;
@@ -130,10 +134,13 @@ uint64_t SampledLimits::used_by(const Run& run, const std::optional<std::string>
 // No measurement is of one instant: memory that one process freed during it, and another took, counts twice.
 // And the kernel may have killed the largest process since, which must not cost the next largest its life.
 bool SampledLimits::is_still_over(const Run& run, const LevelTotal& total) {
-  Measurement exact{.shm_dir = measure_shm_dir(run)};
-  return std::ranges::any_of(measure(run, exact), [&](const LevelTotal& fresh) {
-    return fresh.step == total.step && fresh.level == total.level && fresh.headroom() < 0;
-  });
+  const auto is_over = [&](Precision precision) {
+    return std::ranges::any_of(measure(run, precision), [&](const LevelTotal& fresh) {
+      return fresh.step == total.step && fresh.level == total.level &&
+             (precision == Precision::kExact ? fresh.headroom() < 0 : fresh.is_certainly_over());
+    });
+  };
+  return is_over(Precision::kRough) || is_over(Precision::kExact);
 }
 
 uint64_t SampledLimits::largest_capped(const LevelTotal& total) const {
@@ -178,7 +185,7 @@ void SampledLimits::kill_largest(Run& run, const LevelTotal& total, const std::v
                        .limit = total.limits.memory,
                        .pid = victim->pid(),
                        .name = victim->stat().name,
-                       .killed_by = "jobhook",
+                       .killed_by = record::Killer::kJobhook,
                        .shared_memory = shared_in(run, total, shared)};
   record::attempt([&] {
     record::Process described = describe_process(victim->stat(), run.state.command_detail);
@@ -189,38 +196,36 @@ void SampledLimits::kill_largest(Run& run, const LevelTotal& total, const std::v
     if (kills_++ < kMostKillsWithOthers) add_largest_others(run, all, kill);
   });
   for (const LevelTotal& level : totals) {
-    if (level.step) kill.held[*level.step] = level.memory.used;
+    if (level.step) kill.held[*level.step] = level.memory.certain;
   }
   {
-    // So that the victim's watcher can't end the record before the kill is in it.
-    auto lock = run.try_lock(0s);
-    if (!lock) {
-      // It must not grow meanwhile. But a parent such as `su` stops with its child, so this is the last
-      // resort.
-      victim->signal(SIGSTOP);
-      record::attempt([&] { lock = run.lock(); });
-    }
+    // The victim's watcher must not end the record before the kill is in it. It needs this lock for that.
+    const auto lock = run.try_lock(0s);
+    if (!lock) record_oom_kill(run, kill);
     if (!victim->signal(SIGKILL)) return;
-    record_oom_kill(run, kill);
+    if (lock) record_oom_kill(run, kill);
   }
   apply_oom_policy(run, kill.step);
-  static_cast<void>(victim->wait_for_exit(sys::now() + 1s));
 }
 
 sys::Instant SampledLimits::enforce(Run& run, JobProgress& progress) {
   const sys::Instant start = sys::now();
-  const auto shm_dir = measure_shm_dir(run);
-  Measurement rough{.counts_pages_once = false, .shm_dir = shm_dir};
-  std::vector<LevelTotal> totals = measure(run, rough);
+  std::vector<LevelTotal> totals = measure(run, Precision::kRough);
+  const sys::Duration rough_cost = sys::now() - start;
   bool is_exact = std::ranges::all_of(
       followed_, [](const auto& entry) { return bool{entry.second.processes->counters()}; });
+  // An exact measure takes 13 ms for each GiB, in which a process can take another 30 MiB.
+  const bool is_in_doubt =
+      std::ranges::any_of(totals, [](const LevelTotal& total) { return total.headroom() < 0; }) &&
+      std::ranges::none_of(totals, &LevelTotal::is_certainly_over);
   // One task's own figures already give the peaks of a job that has no other.
-  const bool needs_peak = !is_exact && start >= next_exact_ && (followed_.size() > 1 || shm_dir);
-  if (least_headroom(totals) < 0 || needs_peak) {
-    Measurement exact{.shm_dir = measure_shm_dir(run), .known_objects = rough.known_objects};
-    totals = measure(run, exact);
+  const bool needs_peak =
+      !is_exact && start >= peak_expires_ && (followed_.size() > 1 || run.state.shm_dir || !freed_by_others_);
+  const bool is_measured = is_in_doubt || (needs_peak && least_headroom(totals) >= 0);
+  if (is_measured) {
+    totals = measure(run, Precision::kExact);
     is_exact = true;
-    next_exact_ = start + (sys::now() - start) * 100;
+    peak_expires_ = start + (sys::now() - start) * 100;
   }
   for (const LevelTotal& total : totals) {
     if (total.step) note_total(progress.steps[*total.step], total.memory, is_exact);
@@ -229,15 +234,22 @@ sys::Instant SampledLimits::enforce(Run& run, JobProgress& progress) {
   progress.is_sampled = true;
   record::raise(progress.allocation_peak, allocation_);
 
-  const auto over =
-      std::ranges::find_if(totals, [](const LevelTotal& total) { return total.headroom() < 0; });
-  if (over == totals.end()) {
+  const sys::Duration interval =
+      sampling_interval(least_headroom(totals), is_in_doubt ? sys::now() - start : rough_cost);
+  is_near_limit_ = interval < 100ms;
+  if (least_headroom(totals) >= 0) {
     over_since_.reset();
-    return sys::now() + sampling_interval(least_headroom(totals), sys::now() - start);
+    return interval < kWakePeriod ? sys::now() + interval : next_wake_up();
   }
   if (!over_since_) over_since_ = start;
-  if (!is_left_to_kernel(*over, largest_capped(*over), start - *over_since_))
+  std::vector<LevelTotal> proved = totals;
+  if (!is_measured) std::erase_if(proved, std::not_fn(&LevelTotal::is_certainly_over));
+  if (const auto over = level_to_relieve(
+          proved, [&](const LevelTotal& total) { return largest_capped(total); }, start - *over_since_)) {
+    record::raise(progress.job.usage.memory.peak_without_cache, totals.back().memory.certain);
+    record::raise(progress.job.usage.memory.peak, totals.back().memory.certain);
     kill_largest(run, *over, totals);
+  }
   return sys::now() + sampling_interval(0, {});
 }
 

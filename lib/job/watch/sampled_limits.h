@@ -1,13 +1,13 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
-
 #include "lib/job/members/process_set.h"
+#include "lib/job/model/sampling.h"
+#include "lib/job/store/run.h"
 
 namespace jobhook::job {
 
@@ -20,8 +20,8 @@ class SampledLimits {
   void forget_limits() { step_limits_.clear(); }
 
   // What a step or, with none named, the job uses now, without cache.
-  uint64_t used_by(const Run& run, const std::optional<std::string>& step, bool counts_pages_once);
-  // Adds the totals to `progress`. Returns when it must be called again, at the latest.
+  uint64_t used_by(const Run& run, const std::optional<std::string>& step, Precision precision);
+  // Adds the totals to `progress`. Returns when it is next due.
   sys::Instant enforce(Run& run, JobProgress& progress);
 
  private:
@@ -29,14 +29,18 @@ class SampledLimits {
     Task task;
     std::unique_ptr<ProcessSet> processes;
   };
-  std::vector<LevelTotal> measure(const Run& run, Measurement& measurement);
-  [[nodiscard]] bool is_still_over(const Run& run, const LevelTotal& total);
+
+  std::vector<LevelTotal> measure(const Run& run, Precision precision);
+  bool is_still_over(const Run& run, const LevelTotal& total);
   [[nodiscard]] uint64_t largest_capped(const LevelTotal& total) const;
   void kill_largest(Run& run, const LevelTotal& total, const std::vector<LevelTotal>& totals);
 
   std::map<std::string, Followed> followed_;
   std::map<std::string, Limits> step_limits_;
-  sys::Instant next_exact_;
+  // The host's count of what was ever given up with MADV_FREE, less what the tasks had of that at the time.
+  std::optional<uint64_t> freed_by_others_;
+  bool is_near_limit_ = false;
+  sys::Instant peak_expires_;
   std::optional<sys::Instant> over_since_;
   uint64_t kills_ = 0;
   std::optional<uint64_t> allocation_;  // As last measured.

@@ -15,15 +15,16 @@
 namespace jobhook::job {
 namespace {
 
-void send_due_warnings(Run& run, const std::optional<std::string>& name, uint64_t used) {
-  const sys::Lock lock = run.lock();
-  auto step = name ? run.step(*name) : std::nullopt;
-  if (name && !step) return;
-  LevelState& level = step ? static_cast<LevelState&>(*step) : run.state;
-  const auto due = due_warnings(level, used, sys::now());
-  // Saved first, so that no later leader sends them again.
-  level.sent_warnings.insert(level.sent_warnings.end(), due.begin(), due.end());
-  step ? run.save(*step) : run.save();
+void send(Run& run, const std::optional<std::string>& name, const std::vector<config::Warning>& due) {
+  // So that no later leader sends them again.
+  record::attempt([&] {
+    run.change([=](Run& locked) {
+      auto step = name ? locked.step(*name) : std::nullopt;
+      if (name && !step) return;
+      std::ranges::copy(due, std::back_inserter(step ? step->sent_warnings : locked.state.sent_warnings));
+      step ? locked.save(*step) : locked.save();
+    });
+  });
   const auto is_warned = [&](const Task& task) {
     return !task.stop && task.step == name.value_or(task.step);
   };
@@ -36,29 +37,29 @@ void send_due_warnings(Run& run, const std::optional<std::string>& name, uint64_
   }
 }
 
-// Returns when to look again.
-sys::Instant check_level(Run& run, const std::optional<std::string>& step, LevelState& level,
-                         const Warner::Gauge& gauge) {
+}  // namespace
+
+sys::Instant Warner::check_level(Run& run, const std::optional<std::string>& step, LevelState level,
+                                 const Gauge& gauge) {
+  std::vector<config::Warning>& sent = sent_[step];
+  std::ranges::copy(sent, std::back_inserter(level.sent_warnings));
   const sys::Instant began = sys::now();
   const auto size = next_warning_size(level);
-  uint64_t used = size ? gauge(step, false) : 0;
-  if (size && used > *size) used = std::min(used, gauge(step, true));
-  if (!due_warnings(level, used, sys::now()).empty()) {
-    send_due_warnings(run, step, used);
-    if (step)
-      level = run.step(*step).value_or(StepState{});  // NOLINT(*-slicing): only the level's part changes.
+  uint64_t used = size ? gauge(step, Precision::kRough) : 0;
+  if (size && used > *size) used = std::min(used, gauge(step, Precision::kExact));
+  if (const auto due = due_warnings(level, used, sys::now()); !due.empty()) {
+    std::ranges::copy(due, std::back_inserter(sent));
+    send(run, step, due);
     return sys::now();
   }
   const sys::Instant next = next_warning_time(level).value_or(sys::Instant::max());
   if (!size) return next;
-  // A job can stay just under a warning for good, which it can't under a limit, so this looks less often.
+  // A job can stay just under a warning for good, which it can't under a limit, so this measures less often.
   return std::min(
       next, sys::now() +
                 std::max<sys::Duration>(
                     sampling_interval(static_cast<int64_t>(*size - used), (sys::now() - began) * 10), 20ms));
 }
-
-}  // namespace
 
 void Warner::follow(const Run& run, const std::map<std::string, Task>& tasks) {
   std::map<std::string, StepState> running;
@@ -68,16 +69,14 @@ void Warner::follow(const Run& run, const std::map<std::string, Task>& tasks) {
     running[task.step] = known != steps_.end() ? known->second : run.step_of(task);
   }
   steps_ = std::move(running);
-  next_look_ = {};
+  std::erase_if(sent_, [&](const auto& entry) { return entry.first && !steps_.contains(*entry.first); });
 }
 
-sys::Instant Warner::tick(Run& run, const Gauge& gauge) {
-  if (sys::now() < next_look_) return next_look_;
-  next_look_ = sys::now() + 100ms;  // In case it fails.
+sys::Instant Warner::warn(Run& run, const Gauge& gauge) {
   sys::Instant next =
       run.state.is_ending ? sys::Instant::max() : check_level(run, std::nullopt, run.state, gauge);
   for (auto& [name, step] : steps_) next = std::min(next, check_level(run, name, step, gauge));
-  return next_look_ = next;
+  return next;
 }
 
 }  // namespace jobhook::job

@@ -2,77 +2,144 @@
 
 #include <sys/signalfd.h>
 #include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
-#include <optional>
-#include <string>
 #include <thread>
 #include <utility>
-#include <vector>
-
 #include "lib/job/cgroups/detach.h"
-#include "lib/job/cgroups/levels.h"
 #include "lib/job/end/stop.h"
 #include "lib/job/end/teardown.h"
+#include "lib/job/engines/programs.h"
 #include "lib/job/members/extern_step.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/trace/tracer.h"
+#include "lib/job/trace/tracing.h"
 #include "lib/job/usage/pace.h"
+#include "lib/launcher/launcher.h"
 #include "lib/process/tree.h"
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
-#include "lib/sys/names.h"
 
 namespace jobhook::job {
 namespace {
 
-constexpr sys::Instant kNever = sys::Instant::max();
-constexpr sys::Duration kEnginePatience = 5s;
+constexpr sys::Instant kNever = Schedule::kNever;
 
-bool has_exited(const std::optional<process::Process>& process) { return !process || process->has_exited(); }
+bool has_exited(const std::optional<process::Pidfd>& process) { return !process || process->has_exited(); }
 
 // A scheduler ends its cgroup as a whole, and only a watcher that is in it hears that it was the scheduler.
-bool shares_schedulers_cgroup(const Run& run, const std::string& task_id) {
+bool shares_schedulers_cgroup(const Task& task) {
   const std::string own = cgroup::Path::own().memory();
-  const auto task = launcher::is_scheduler_cgroup(own) ? run.task(task_id) : std::nullopt;
-  return task && task->is<Container>() &&
-         cgroup::Path::of_process(task->as<Workload>()->init.pid).memory() == own;
+  return launcher::is_scheduler_cgroup(own) && task.is<Container>() &&
+         cgroup::Path::of_process(task.workload()->init.pid).memory() == own;
+}
+
+// For a duty that only its descriptors, or other duties, make due.
+Schedule::Work on_demand(std::function<void()> work) {
+  return [work = std::move(work)] {
+    work();
+    return kNever;
+  };
 }
 
 }  // namespace
 
-Watcher::Watcher(const sys::User& user, const TaskRef& ref, const sys::FifoLock& watch_lock, bool has_gap)
-    : run_{Run::reopen(user, ref.run)}, task_{run_.task(ref.task).value()}, watch_lock_{watch_lock} {
+Watcher::Watcher(Run& run, const Task& task, const sys::FifoLock& watch_lock, bool has_gap)
+    : Watcher{run, run.step_of(task), task, watch_lock, has_gap} {}
+
+Watcher::Watcher(Run& run, const StepState& step, Task task, const sys::FifoLock& watch_lock, bool has_gap)
+    : run_{run},
+      task_{std::move(task)},
+      watch_lock_{watch_lock},
+      state_{WatchState::of(task_, run.state.grace)},
+      triggers_{run.state, task_.is<Hold>() ? nullptr : &step} {
+  run_.waits_for_lock = false;
+  task_.visit(
+      [&](const Hold& hold) {
+        if (hold.sandbox) init_ = process::Pidfd::open(hold.sandbox->init);
+      },
+      [&](const HostCommand& command) {
+        caller_ = process::Pidfd::open(command.caller);
+        if (command.engine_service) service_ = process::Pidfd::open(*command.engine_service);
+        watch_workload(command, step, has_gap);
+      },
+      [&](const Container& container) { watch_workload(container, step, has_gap); }, [](const auto&) {});
+
+  schedule_.add(Duty::kRefresh, kNever, on_demand([this] { refresh(); }),
+                [this](sys::PollSet& set) { add_readable(set, watch_lock_.fd()); });
+  schedule_.add(
+      Duty::kCourse, {}, [this] { return follow_course(); },
+      [this](sys::PollSet& set) {
+        if (init_ && state_.phase == Phase::kRunning) add_readable(set, init_->fd());
+      });
+  schedule_.add(
+      Duty::kTriggers, {}, [this] { return check_triggers(); },
+      [this](sys::PollSet& set) {
+        triggers_.add_to(set);
+        if (caller_) add_readable(set, caller_->fd());
+      });
+  schedule_.add(Duty::kChanges, kNever, on_demand([this] { run_.make_changes(); }));
   // The shortest tasks are over before a leader could do anything for them. Whoever needs one asks for it.
-  next_try_to_lead_ = sys::now() + (has_gap || task_.placement().is_sampled() ? 0ms : 30ms);
-  const auto add_trigger = [&](std::optional<std::string> step, LevelState level) {
-    // One in another pid namespace is for the watchers there.
-    if (level.owner && !level.owner->is_local()) level.owner.reset();
-    triggers_.push_back(
-        {std::move(step), level, level.owner ? process::Process::open(*level.owner) : std::nullopt});
-  };
-  add_trigger(std::nullopt, run_.state);
-  if (const auto* hold = task_.as<Hold>()) {
-    if (hold->sandbox) init_ = process::Process::open(hold->sandbox->init);
-    return;
-  }
-  add_trigger(task_.step, run_.step_of(task_));
-  if (task_.as<Workload>()->launch &&
-      launcher::is_scheduler_cgroup(cgroup::Path::of_process(::getpid()).memory()))
+  const bool needs_leader =
+      has_gap || task_.placement().is_sampled() || !run_.state.warnings.empty() || !step.warnings.empty();
+  schedule_.add(
+      Duty::kLead, sys::now() + (needs_leader ? 0ms : kSettlingTime), [this] { return lead(); },
+      [this](sys::PollSet& set) {
+        if (leader_) add_readable(set, leader_->fd());
+      });
+}
+
+void Watcher::watch_workload(const Workload& workload, const StepState& step, bool has_gap) {
+  if (workload.launch && launcher::is_scheduler_cgroup(cgroup::Path::of_process(::getpid()).memory()))
     take_schedulers_signals();
-  init_ = process::Process::open(task_.as<Workload>()->init);
-  if (const auto* command = task_.as<HostCommand>()) caller_ = process::Process::open(command->caller);
-  recorder_.emplace(run_, task_, has_gap);
-  if (const cgroup::Cgroup leaf = open_leaf(task_)) {
-    mirror_.emplace(run_, task_, leaf);
-    if (task_.is<Container>() && task_.placement().kind == Placement::Kind::kInJob)
-      weights_.emplace(task_, leaf);
-  }
+  init_ = process::Pidfd::open(workload.init);
+  if (!workload.adoptees.empty()) schedule_.add(Duty::kConfirmStart, {}, [this] { return confirm_start(); });
+
+  TaskRecorder& recorder = recorder_.emplace(run_, task_, has_gap);
+  schedule_.add(
+      Duty::kOomKills, has_gap ? sys::Instant{} : kNever, [&] { return recorder.note_oom_kills(); },
+      [&](sys::PollSet& set) { recorder.add_to(set); });
+  schedule_.add(Duty::kSample, recorder.first_sample(), [&] { return recorder.sample(); });
+  schedule_.add(Duty::kScan, recorder.first_sample(), [&] { return recorder.scan(); });
+
   const Placement& placement = task_.placement();
-  if (auto origin = placement.is_moved && placement.origin_inode ? open_origin(placement) : cgroup::Cgroup{})
-    left_cgroup_.emplace(task_, std::move(origin));
-  record::attempt([&] { keep_limits(); });  // Before the workload's first instruction.
+  if (const cgroup::Cgroup leaf = recorder.cgroups().leaf(task_)) {
+    mirror_.emplace(run_.state, step, task_, recorder.cgroups().level, leaf, has_gap);
+    if (task_.is<Container>() && placement.is<InJob>()) weights_.emplace(task_, leaf);
+    record::attempt([&] { keep_limits(); });  // Before the workload's first instruction.
+    schedule_.add(Duty::kLimits, weights_ ? recorder.first_sample() : next_wake_up(), [this] {
+      keep_limits();
+      if (weights_) weights_->keep(run_);
+      return next_wake_up();
+    });
+  }
+  if (placement.has_left_origin() && recorder.cgroups().origin) {
+    LeftCgroup& left = left_cgroup_.emplace(task_, recorder.cgroups());
+    record::attempt([&] { left.copy_limits(); });
+    schedule_.add(
+        Duty::kLeftCgroup, recorder.first_sample(), [&] { return left.bring_over(); },
+        [&](sys::PollSet& set) { add_readable(set, left.fd()); });
+  }
+}
+
+void Watcher::become_reaper(JoinBuildStep join) {
+  reaper_.emplace(task_.workload()->init.pid);
+  schedule_.add(
+      Duty::kReap, kNever, [this] { return reaper_->reap(recorder_->meter()) ? sys::now() : kNever; },
+      [this](sys::PollSet& set) { add_readable(set, reaper_->fd()); });
+  escapes_.emplace(run_, task_, std::move(join));
+  schedule_.add(
+      Duty::kEscapes, sys::now() + 20ms, [this] { return escapes_->scan(); },
+      [this](sys::PollSet& set) { escapes_->add_to(set); });
+}
+
+void Watcher::keep_limits() {
+  const auto written = recorder_->mirror().written;
+  mirror_->keep(run_, recorder_->mirror());
+  if (written == recorder_->mirror().written) return;
+  recorder_->refresh(task_);
+  // Otherwise a successor would take it for the engine's. The first is saved with the first sample.
+  if (written) recorder_->save();
 }
 
 // A scheduler signals every process in its cgroup, also just to warn them.
@@ -83,327 +150,283 @@ void Watcher::take_schedulers_signals() {
   ::sigemptyset(&signals);
   ::sigaddset(&signals, SIGTERM);
   schedulers_signals_ = sys::Fd{::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC)};
+  const auto note_termination = [this] {
+    if (!sys::drain(schedulers_signals_.get())) return;
+    const SignalSent sent{SIGTERM, sys::now()};
+    task_.workload()->signalled = sent;
+    run_.change_task(task_.id, [sent](Task& task) { task.workload()->signalled = sent; });
+  };
+  schedule_.add(Duty::kSchedulersSignal, kNever, on_demand(note_termination),
+                [this](sys::PollSet& set) { add_readable(set, schedulers_signals_.get()); });
 }
 
-void Watcher::note_termination() {
-  const sys::Lock lock = run_.lock();
-  reload_task();
-  task_.as<Workload>()->signalled = {SIGTERM, sys::now()};
-  if (run_.task(task_.id)) run_.save(task_);
-}
-
-// Ctrl-C reaches the command and `jobhook run` at once, and only the second can tell that it was one.
-void Watcher::await_interrupt() {
-  if (task_.stop || has_exited(caller_)) return;
-  sys::wait_until(sys::now() + 1s, [&] { return !process::is_pending(caller_->pid(), kInterrupts); });
-  const auto lock = run_.try_lock(1s);  // It has this while it takes the signal and notes it.
-}
-
-// Only the task's end shows whether the signal has stopped it, so this is not recorded until then.
-void Watcher::look_if_signalled() {
-  constexpr sys::Duration kTimeToTell = 100ms;
-  const auto sent = recorder_ ? task_.as<Workload>()->signalled : std::nullopt;
-  // A second Ctrl-C would find only those that are still cleaning up.
-  if (!sent || (signalled_at_ && sent->at <= *signalled_at_ + run_.state.grace)) return;
-  signalled_at_ = sent->at;
-  before_signal_ = recorder_->look_before_stop(sent->at - kTimeToTell);
-}
-
-void Watcher::become_reaper(JoinBuildStep join) {
-  reaper_.emplace(task_.as<Workload>()->init.pid);
-  escapes_.emplace(run_, task_, std::move(join));
-}
-
-sys::Instant Watcher::keep_limits() {
-  const auto written = mirror_ ? recorder_->mirror().written : std::nullopt;
-  const sys::Instant next = mirror_ ? mirror_->tick(run_, recorder_->mirror()) : kNever;
-  // Otherwise a successor would take it for the engine's. The first is saved with the first sample.
-  if (written && written != recorder_->mirror().written) recorder_->save();
-  return left_cgroup_ ? std::min(next, left_cgroup_->tick()) : next;
-}
-
+// It keeps what it knows and has yet to save.
 void Watcher::reload_task() {
-  const auto stop = task_.stop;
-  if (auto stored = run_.task(task_.id)) task_ = std::move(*stored);
-  if (!task_.stop) task_.stop = stop;
+  auto stored = run_.task(task_.id);
+  if (!stored) return;
+  if (task_.stop) stored->stop = task_.stop;
+  if (Workload* workload = stored->workload()) {
+    if (!workload->signalled) workload->signalled = task_.workload()->signalled;
+    workload->adoptees = task_.workload()->adoptees;
+  }
+  task_ = std::move(*stored);
 }
 
 void Watcher::refresh() {
+  sys::drain(watch_lock_.fd());
   run_.reload();
-  for (Trigger& trigger : triggers_) {
-    if (!trigger.step) trigger.level.deadline = run_.state.deadline;
-  }
   reload_task();
-  if (recorder_ && task_.placement().selector != recorder_->task().placement().selector) {
-    recorder_->hand_over();
-    recorder_.emplace(run_, task_, false);
+  triggers_.refresh(run_.state);
+  for (const Duty duty : {Duty::kCourse, Duty::kTriggers, Duty::kLeftCgroup}) schedule_.hasten(duty);
+  if (!leader_) schedule_.hasten(Duty::kLead);
+  if (recorder_) recorder_->refresh(task_);
+  if (mirror_) {
+    mirror_->refresh(run_.state, run_.step_of(task_));
+    record::attempt([&] { keep_limits(); });
   }
-  if (mirror_) mirror_->refresh(run_);
-  if (left_cgroup_) left_cgroup_->refresh();
-  record::attempt([&] { keep_limits(); });
-  record::attempt([&] { look_if_signalled(); });
+  if (left_cgroup_) record::attempt([&] { left_cgroup_->copy_limits(); });
+  record::attempt([&] { describe_if_signalled(); });
   run_.dir().remove(handover_file(task_.id));
   if (run_.state.trace && run_.state.trace->parent == task_.id) launch_tracer(run_);
-  next_try_to_lead_ = {};
 }
 
-// A command that had to wait for the containers has the whole grace time too.
-sys::Instant Watcher::kill_time() const {
-  const Stopping& stop = task_.stop.value();
-  const bool has_waited = task_.is<HostCommand>() && stop.follows_containers;
-  return job::kill_time(
-      run_.state,
-      {stop.reason, has_waited ? asked_to_stop_.value_or(stop.since + run_.state.grace / 2) : stop.since});
-}
-
-bool Watcher::is_done() const {
-  if (const auto* hold = task_.as<Hold>())
-    return task_.stop || !run_.exists() || (hold->sandbox && has_exited(init_));
-  return has_exited(init_) || (task_.stop && sys::now() >= kill_time());
+// Only the task's end shows whether the signal has stopped it, so this is not recorded until then.
+void Watcher::describe_if_signalled() {
+  constexpr sys::Duration kTimeToTell = 100ms;
+  const auto sent = recorder_ ? task_.workload()->signalled : std::nullopt;
+  // A second Ctrl-C would find only those that are still cleaning up.
+  if (!sent || (signalled_at_ && sent->at <= *signalled_at_ + run_.state.grace)) return;
+  signalled_at_ = sent->at;
+  before_signal_ = recorder_->describe_activity(sent->at - kTimeToTell);
 }
 
 sys::Instant Watcher::confirm_start() {
-  if (!init_ || !recorder_ || task_.as<Workload>()->adoptees.empty()) return kNever;
+  if (!init_ || task_.workload()->adoptees.empty()) return kNever;
   const auto stat = process::read_stat(init_->pid());
   if (!stat || stat->start_time != init_->stat().start_time || stat->has_not_executed())
     return due_in(std::max<sys::Duration>((sys::now() - task_.since) / 50, 1ms));
-  const sys::Lock lock = run_.lock();
-  reload_task();
-  task_.as<Workload>()->adoptees.clear();
-  run_.save(task_);
+  task_.workload()->adoptees.clear();
+  run_.change_task(task_.id, [](Task& task) { task.workload()->adoptees.clear(); });
   return kNever;
 }
 
-// The task stops even if nothing can be saved.
-void Watcher::stop_alone(record::StopReason reason) {
-  if (!task_.stop) task_.stop = {reason, sys::now()};
-  record::attempt([&] {
-    const sys::Lock lock = run_.lock();
-    reload_task();
-    run_.save(task_);
-  });
-}
-
-// Once the job is ending it gains none, so only the first call reads every task.
-bool Watcher::has_running_container() {
-  if (task_.stop && !task_.stop->follows_containers) return false;
-  if (!containers_) {
-    std::vector<std::string> ids;
-    for (const Task& task : run_.tasks()) {
-      if (task.is<Container>()) ids.push_back(task.id);
-    }
-    containers_ = std::move(ids);
-  }
-  while (!containers_->empty() && !run_.task(containers_->back())) containers_->pop_back();
-  return !containers_->empty();
-}
-
-// slurmstepd outlives a step's last task for as long as an engine's client, which may have left its cgroup,
-// has the step's output open. That client in turn waits for its container.
-bool Watcher::has_lost_owner(const Trigger& trigger) {
-  if (has_exited(trigger.owner)) return true;
-  if (!trigger.step || sys::now() < next_look_at_owner_) return false;
-  next_look_at_owner_ = next_wake_up();
-  return !process::may_have_children(trigger.owner->pid());
-}
-
 sys::Instant Watcher::check_triggers() {
-  sys::Instant next = kNever;
-  std::erase_if(triggers_, [&](const Trigger& trigger) {
-    const auto reason = due_stop(trigger.level, has_lost_owner(trigger), sys::now());
-    if (!reason) {
-      next = std::min(next, trigger.level.deadline.value_or(kNever));
-      return false;
-    }
-    const bool is_saved = record::attempt([&] {
-      request_stop(run_, trigger.step, *reason, task_.id);
-      refresh();
-    });
-    if (!is_saved) stop_alone(*reason);
-    return true;
-  });
+  for (const Triggers::Fired& fired : triggers_.take_due()) stop(fired);
   // A command goes with the `jobhook run` that stands for it, even in a job that is another's.
-  if (task_.is<HostCommand>() && !task_.stop && has_exited(caller_)) {
+  if (state_.is_command && has_exited(caller_)) {
     caller_.reset();
-    stop_alone(record::StopReason::kOwner);
-  }
-  return next;
-}
-
-// Only once the task has its signal, since the record may hang.
-void Watcher::record_look_before_stop() {
-  if (const auto seen = std::exchange(before_stop_, std::nullopt)) run_.record(*seen);
-}
-
-sys::Instant Watcher::carry_out_stop() {
-  if (!task_.stop || !recorder_) return kNever;
-  if (!std::exchange(has_looked_before_stop_, true) && task_.stop->reason != record::StopReason::kOutOfMemory)
-    record::attempt([&] { before_stop_ = recorder_->look_before_stop(); });
-  if (!asked_to_stop_) {
-    // An engine's client is a host process, and should live to see its container stop.
-    const bool waits_for_containers = task_.is<HostCommand>() && run_.state.is_ending &&
-                                      sys::now() < task_.stop->since + run_.state.grace / 2 &&
-                                      has_running_container();
-    if (waits_for_containers) return sys::now() + 20ms;
-    // An init with a signal of its own, such as systemd, stops the others in its own order.
-    const auto* container = task_.as<Container>();
-    if (container != nullptr && container->stop_signal && init_) {
-      init_->signal(*container->stop_signal);
-    } else {
-      signal_once(run_, recorder_->processes(), SIGTERM,
-                  [](const Task& task) { return task.stop.has_value(); });
+    if (!task_.stop) {
+      task_.stop = {record::StopReason::kOwner, sys::now()};
+      schedule_.hasten(Duty::kCourse);
+      run_.change_task(task_.id,
+                       [stop = task_.stop](Task& task) { task.stop = task.stop ? task.stop : stop; });
     }
-    asked_to_stop_ = sys::now();
-    if (escapes_) escapes_->signal_strays(SIGTERM);
-    recorder_->processes().resume();
   }
-  record_look_before_stop();
-  return kill_time();
+  return triggers_.next();
+}
+
+// The task stops even if that can't be saved, now or ever.
+void Watcher::stop(const Triggers::Fired& fired) {
+  fired_.push_back(fired);
+  record::attempt([&] { reload_task(); });
+  if (state_.phase == Phase::kRunning && is_stopped_by(task_, fired.step, fired.reason))
+    task_.stop = {fired.reason, sys::now()};
+  schedule_.hasten(Duty::kCourse);
+  record::attempt([&] { request_stop(run_, fired.step, fired.reason, task_); });
 }
 
 sys::Instant Watcher::lead() {
   // A new leader reads every task, and most that are stopped are gone at once.
-  if (!leader_ && task_.stop) next_try_to_lead_ = std::max(next_try_to_lead_, task_.stop->since + 500ms);
-  if (!leader_ && sys::now() >= next_try_to_lead_) {
-    next_try_to_lead_ = next_wake_up();
-    if (auto lock = sys::FifoLock::try_lock(run_.dir(), kLeaderLock)) leader_.emplace(run_, std::move(*lock));
+  if (!leader_ && task_.stop && sys::now() < task_.stop->since + 500ms) return task_.stop->since + 500ms;
+  if (!leader_) {
+    auto lock = sys::FifoLock::try_lock(run_.dir(), kLeaderLock);
+    if (!lock) return next_wake_up();
+    leader_.emplace(run_, std::move(*lock), schedule_);
   }
-  return leader_ ? leader_->tick() : next_try_to_lead_;
+  leader_->refresh();
+  return kNever;
 }
 
-sys::Instant Watcher::tick() {
-  sys::Instant next = kNever;
-  // One duty's failure must keep the watcher from none of the others, nor make it spin.
-  const auto perform = [&](auto duty) {
-    if (!record::attempt([&] { next = std::min(next, duty()); })) std::this_thread::sleep_for(100ms);
+sys::Instant Watcher::follow_course() {
+  if (const auto* hold = std::get_if<Hold>(&task_.role)) {
+    if (task_.stop || !run_.exists() || (hold->sandbox && has_exited(init_)))
+      state_.phase = Phase::kConcluding;
+    return next_wake_up();
+  }
+  const bool is_ending =
+      run_.state.is_ending ||
+      std::ranges::any_of(fired_, [](const Triggers::Fired& fired) { return !fired.step; });
+  const auto ask = [this](Awaited awaited) {
+    bool is_there = true;  // Every wait is bounded.
+    record::attempt([&] { is_there = remains(awaited); });
+    return is_there;
   };
-  perform([&] { return confirm_start(); });
-  perform([&] { return check_triggers(); });
-  perform([&] { return carry_out_stop(); });
-  perform([&] { return keep_limits(); });
-  if (weights_) perform([&] { return weights_->tick(run_); });
-  if (recorder_) perform([&] { return recorder_->tick(); });
-  if (escapes_) perform([&] { return escapes_->tick(); });
-  perform([&] { return lead(); });
-  return std::min(next, next_wake_up());
+  const bool init_has_exited = state_.phase != Phase::kRunning || has_exited(init_);
+  const auto [actions, next] = advance(state_, {sys::now(), init_has_exited, task_.stop, is_ending, ask});
+  for (const Action action : actions) {
+    // A signal is worth a second try.
+    if (!record::attempt([&] { perform(action); }) && action == Action::kTerminate)
+      state_.terminated_at.reset();
+  }
+  // Only once the task has its signal, since the record may hang.
+  if (before_stop_ && state_.terminated_at) run_.record(*std::exchange(before_stop_, std::nullopt));
+  return task_.stop && !state_.terminated_at ? std::min(next, sys::now() + 100ms) : next;
 }
 
-void Watcher::wait(sys::Instant until) {
-  sys::PollSet set{{.fd = watch_lock_.fd(), .events = POLLIN}};
-  const auto add = [&](const auto& source) {
-    if (source) set.push_back({.fd = source->fd(), .events = POLLIN});
-  };
-  if (!is_finishing_) add(init_);
-  if (!task_.stop) add(caller_);
-  add(reaper_);
-  add(escapes_);
-  add(left_cgroup_);
-  set.push_back({.fd = schedulers_signals_.get(), .events = POLLIN});
-  for (const Trigger& trigger : triggers_) add(trigger.owner);
-  if (recorder_) recorder_->oom_source().add_to(set);
-  if (leader_) leader_->add_to(set);
-  sys::poll_until(set, until);
-  record::attempt([&] {
-    if (schedulers_signals_ && sys::drain(schedulers_signals_.get())) note_termination();
-    confirm_start();
-    if (reaper_) reaper_->reap(recorder_->meter());
-  });
-  if (sys::drain(watch_lock_.fd())) record::attempt([&] { refresh(); });
+// Once the job is ending it gains none, so only the first call reads every task.
+bool Watcher::has_running(std::optional<std::vector<std::string>>& ids,
+                          const std::function<bool(const Task&)>& matches) {
+  if (!ids) {
+    std::vector<std::string> found;
+    for (const Task& task : run_.tasks()) {
+      if (matches(task)) found.push_back(task.id);
+    }
+    ids = std::move(found);
+  }
+  while (!ids->empty() && !run_.task(ids->back())) ids->pop_back();
+  return !ids->empty();
 }
 
-void Watcher::stop_engine_service() {
-  const auto& identity = task_.as<HostCommand>()->engine_service;
-  const auto service = identity ? process::Process::open(*identity) : std::nullopt;
-  if (!service || !service->signal(SIGTERM)) return;
-  const sys::Instant deadline = sys::now() + run_.state.grace + kEnginePatience;
-  while (!service->has_exited() && sys::now() < deadline) wait(std::min(tick(), sys::now() + 10ms));
-  service->signal(SIGKILL);
-}
-
-// Only then is it plain which of the command's processes were serving a container, and which are leftovers.
-void Watcher::end_containers_first() {
-  if (task_.as<HostCommand>()->ends_job)
-    request_stop(run_, std::nullopt, record::StopReason::kOwner, task_.id);
-  if (!run_.state.is_ending || !has_running_container()) return stop_engine_service();
-  const sys::Instant deadline = sys::now() + run_.state.grace + kEnginePatience;
-  while (has_running_container() && sys::now() < deadline) wait(std::min(tick(), sys::now() + 10ms));
-  stop_engine_service();
-  const auto is_busy = [](const process::Stat& stat) {
+bool Watcher::remains(Awaited awaited) {
+  const auto works_on = [](const process::Stat& stat) {
     return !stat.is_dead() && traits_of(stat).works_after_exit;
   };
-  while (sys::now() < deadline && std::ranges::any_of(process::own_descendants(), is_busy))
-    wait(std::min(tick(), sys::now() + 20ms));
+  switch (awaited) {
+    case Awaited::kContainers:
+      return (!task_.stop || task_.stop->follows_containers) &&
+             has_running(containers_, &Task::is<Container>);
+    case Awaited::kOtherTasks:
+      return run_.has_changes() || remains(Awaited::kContainers) ||
+             ((!reaper_ || Reaper::has_children()) && has_running(nested_, [&](const Task& task) {
+                return task.is<HostCommand>() && task.parent == task_.id;
+              }));
+    case Awaited::kInterrupt:
+      // It has the job's lock while it takes the signal and notes it.
+      if (!has_exited(caller_) && (process::is_pending(caller_->pid(), kInterrupts) || !run_.try_lock(0s)))
+        return true;
+      reload_task();
+      describe_if_signalled();
+      return false;
+    case Awaited::kService:
+      return !has_exited(service_);
+    case Awaited::kCleanup:
+      return std::ranges::any_of(process::own_descendants(), works_on);
+    case Awaited::kMembers:
+      return !std::ranges::all_of(recorder_->processes().list(), &process::Stat::is_dead);
+    case Awaited::kHandover:
+      return !run_.state.daemons.empty() && run_.has_changes();
+  }
+  return false;
 }
 
-// Init has exited. The others of a task that is being stopped have the rest of the grace time. A command's
-// have a moment in any case, since helpers such as Python's resource tracker clean up once their parent has
-// gone.
-void Watcher::let_processes_exit() {
-  constexpr sys::Duration kTimeToFollow = 500ms;
-  reload_task();
-  if (task_.dies_with_init() || (!task_.stop && !task_.is<HostCommand>())) return;
-  if (task_.stop && task_.is<Container>() && task_.as<Container>()->stop_signal)
-    recorder_->processes().signal(SIGTERM);
-  const sys::Instant began = sys::now();
-  while (sys::now() < (task_.stop ? kill_time() : began + kTimeToFollow)) {
-    if (!task_.stop && keep_daemons(run_, task_, recorder_->processes())) refresh();
-    if (std::ranges::all_of(recorder_->processes().list(), &process::Stat::is_dead)) return;
-    wait(std::min(tick(), sys::now() + std::clamp<sys::Duration>((sys::now() - began) / 4, 2ms, 50ms)));
+void Watcher::perform(Action action) {
+  switch (action) {
+    case Action::kDescribe:
+      before_stop_ = recorder_->describe_activity();
+      break;
+    case Action::kTerminate:
+      return terminate();
+    case Action::kNoteExit:
+      return note_exit();
+    case Action::kEndJob:
+      fired_.push_back({std::nullopt, record::StopReason::kOwner});
+      return request_stop(run_, std::nullopt, record::StopReason::kOwner, task_);
+    case Action::kTerminateService:
+    case Action::kKillService:
+      if (service_) service_->signal(action == Action::kKillService ? SIGKILL : SIGTERM);
+      break;
+    case Action::kTerminateRest:
+      return recorder_->processes().signal(SIGTERM);
+    case Action::kKeepDaemons:
+      if (run_.state.daemons.empty() || run_.has_changes()) break;
+      run_.change([this](Run& run) {
+        if (state_.phase == Phase::kConcluding || !keep_daemons(run, task_, recorder_->processes())) return;
+        schedule_.hasten(Duty::kRefresh);
+      });
+      break;
   }
 }
 
-void Watcher::finish() {
-  is_finishing_ = true;
+void Watcher::terminate() {
+  // An init with a signal of its own, such as systemd, stops the others in its own order.
+  if (state_.has_stop_signal && init_) {
+    init_->signal(*std::get<Container>(task_.role).stop_signal);
+  } else {
+    signal_once(run_, recorder_->processes(), SIGTERM, [&](const Task& task) {
+      return task.stop || std::ranges::any_of(fired_, [&](const Triggers::Fired& fired) {
+               return is_stopped_by(task, fired.step, fired.reason);
+             });
+    });
+  }
   record::attempt([&] {
-    if (init_ && recorder_ && !reaper_) recorder_->meter().note_exit_of_init();
+    if (escapes_) escapes_->signal_escaped(SIGTERM);
+    recorder_->processes().resume();
+  });
+}
+
+void Watcher::note_exit() {
+  record::attempt([&] {
+    if (init_ && !reaper_) recorder_->meter().note_exit_of_init(task_.workload()->init);
+    if (reaper_) schedule_.hasten(Duty::kOomKills, recorder_->note_oom_kills());
     if (reaper_) reaper_->reap(recorder_->meter());
   });
-  record::attempt([&] {
-    await_interrupt();
-    reload_task();
-    look_if_signalled();
-  });
-  if (task_.is<HostCommand>() && has_exited(init_)) record::attempt([&] { end_containers_first(); });
-  if (recorder_ && has_exited(init_)) record::attempt([&] { let_processes_exit(); });
-  if (!has_looked_before_stop_) before_stop_ = std::move(before_signal_);
-  record::attempt([&] { record_look_before_stop(); });
-  if (escapes_) record::attempt([&] { escapes_->kill_strays(); });
+  confirm_start();
+  reload_task();
+  describe_if_signalled();
+}
+
+void Watcher::conclude() {
+  record::attempt([&] { run_.make_changes(); });
+  if (!state_.is_described) before_stop_ = std::exchange(before_signal_, std::nullopt);
+  if (before_stop_) record::attempt([&] { run_.record(*std::exchange(before_stop_, std::nullopt)); });
+  if (escapes_) record::attempt([&] { escapes_->kill_escaped(); });
   if (mirror_) record::attempt([&] { mirror_->pass_on_hits(run_, recorder_->mirror()); });
   if (leader_) {
     record::attempt([&] { leader_->resign(); });
     leader_.reset();
     record::attempt([&] { run_.notify_leader(); });
   }
-  if (!run_.task(task_.id)) return finish_if_idle(run_);
+  if (!run_.has(task_)) {
+    run_.waits_for_lock = true;
+    return finish_if_idle(run_);
+  }
   if (!recorder_) return withdraw(run_, task_);
-  // What was asked just before init died may not have been heard yet.
+  // What was asked just before init died may not have been heard yet, and daemons must not die with the rest.
   record::attempt([&] { reload_task(); });
+  recorder_->refresh(task_);
   const auto wait_status = [&]() -> std::optional<int> {
     if (!init_ || !init_->wait_for_exit(sys::now() + 1s)) return std::nullopt;
-    return reaper_ ? reaper_->reap(recorder_->meter()) : init_->wait_status();
+    if (reaper_) reaper_->reap(recorder_->meter());
+    return reaper_ ? reaper_->status() : init_->wait_status();
   };
-  tear_down(run_, task_, *recorder_, wait_status, init_.has_value());
+  tear_down(run_, task_, *recorder_, init_, wait_status, init_.has_value());
 }
 
 std::optional<int> Watcher::watch() {
-  while (!is_done()) {
-    const sys::Instant next = tick();
-    if (!is_done()) wait(next);
+  const auto is_over = [this] { return state_.phase == Phase::kConcluding; };
+  for (sys::Duration pause = 1ms; !is_over();) {
+    schedule_.turn(is_over);
+    // A thousand watchers may want the lock at one deadline.
+    pause = run_.has_changes() ? std::min<sys::Duration>(pause * 3 / 2, 100ms) : 1ms;
+    if (run_.has_changes()) schedule_.hasten(Duty::kChanges, sys::now() + pause);
   }
   // Whatever made it fail may pass, and nobody else may come to finish the work.
-  for (int tries = 3; tries > 0 && !record::attempt([&] { finish(); }); --tries)
+  for (int tries = 3; tries > 0 && !record::attempt([&] { conclude(); }); --tries)
     std::this_thread::sleep_for(100ms);
-  return reaper_ ? reaper_->reap(recorder_->meter()) : std::nullopt;
+  if (reaper_ && !reaper_->status()) reaper_->reap(recorder_->meter());
+  return reaper_ ? reaper_->status() : std::nullopt;
 }
 
-void spawn_watcher(const Run& run, const std::string& task_id, const sys::FifoLock& watch_lock,
-                   bool has_gap) {
+void spawn_watcher(Run& run, const Task& task, const sys::FifoLock& watch_lock, bool has_gap) {
   sys::spawn_background("watch the task", [&](const sys::Ready& ready, int ready_fd) {
-    detach(run.user(), {watch_lock.fd(), ready_fd}, kWatcherName, {}, shares_schedulers_cgroup(run, task_id));
+    std::vector<int> keep = run.descriptors();
+    keep.insert(keep.end(), {watch_lock.fd(), ready_fd});
+    detach(run.user(), keep, kWatcherName, {}, shares_schedulers_cgroup(task));
     if (has_gap) process::disown_ancestors();
-    Watcher watcher{run.user(), {run.name(), task_id}, watch_lock, has_gap};
+    Watcher watcher{run, task, watch_lock, has_gap};
     ready();
     watcher.watch();
+    ::_exit(0);  // The kernel closes its many descriptors at once.
   });
 }
 

@@ -3,21 +3,25 @@
 #include <optional>
 #include <string>
 #include <vector>
-
+#include "lib/job/end/recorder.h"
+#include "lib/job/model/stopping.h"
 #include "lib/job/watch/escape_finder.h"
 #include "lib/job/watch/leader.h"
 #include "lib/job/watch/left_cgroup.h"
 #include "lib/job/watch/limit_mirror.h"
 #include "lib/job/watch/reaper.h"
+#include "lib/job/watch/schedule.h"
+#include "lib/job/watch/triggers.h"
 #include "lib/job/watch/weight_mirror.h"
 
 namespace jobhook::job {
 
-// Sees one container, command or hold through from its start to the end of its teardown.
+// Sees one container, command or hold through from its start to the end of its teardown. It is one loop over
+// a `Schedule`, in which it waits for no lock and no process.
 class Watcher {
  public:
   // `has_gap`: it replaces one that died.
-  Watcher(const sys::User& user, const TaskRef& ref, const sys::FifoLock& watch_lock, bool has_gap);
+  Watcher(Run& run, const Task& task, const sys::FifoLock& watch_lock, bool has_gap);
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
 
@@ -27,62 +31,55 @@ class Watcher {
   std::optional<int> watch();
 
  private:
-  // The job or the step, until its deadline or its owner's exit has stopped it.
-  struct Trigger {
-    std::optional<std::string> step;
-    LevelState level;
-    std::optional<process::Process> owner;
-  };
+  Watcher(Run& run, const StepState& step, Task task, const sys::FifoLock& watch_lock, bool has_gap);
+  void watch_workload(const Workload& workload, const StepState& step, bool has_gap);
+  void keep_limits();
   void take_schedulers_signals();
-  void note_termination();
-  void await_interrupt();
-  void look_if_signalled();
+
   void reload_task();
   void refresh();
-  [[nodiscard]] bool is_done() const;
-  sys::Instant tick();
+  void describe_if_signalled();
   sys::Instant confirm_start();
-  void stop_alone(record::StopReason reason);
-  [[nodiscard]] bool has_running_container();
-  [[nodiscard]] bool has_lost_owner(const Trigger& trigger);
   sys::Instant check_triggers();
-  void record_look_before_stop();
-  sys::Instant carry_out_stop();
+  void stop(const Triggers::Fired& fired);
   sys::Instant lead();
-  void wait(sys::Instant until);
-  void stop_engine_service();
-  void end_containers_first();
-  sys::Instant keep_limits();
-  void let_processes_exit();
-  [[nodiscard]] sys::Instant kill_time() const;
-  void finish();
 
-  Run run_;
+  sys::Instant follow_course();
+  bool remains(Awaited awaited);
+  bool has_running(std::optional<std::vector<std::string>>& ids,
+                   const std::function<bool(const Task&)>& matches);
+  void perform(Action action);
+  void terminate();
+  void note_exit();
+  void conclude();
+
+  Run& run_;
   Task task_;
   const sys::FifoLock& watch_lock_;
-  std::optional<process::Process> init_;
-  std::optional<process::Process> caller_;
+  Schedule schedule_;
+  WatchState state_;
+  Triggers triggers_;
+  std::optional<process::Pidfd> init_;
+  std::optional<process::Pidfd> caller_;
+  std::optional<process::Pidfd> service_;
   sys::Fd schedulers_signals_;
-  std::vector<Trigger> triggers_;
-  std::optional<Recorder> recorder_;
+  std::optional<TaskRecorder> recorder_;
   std::optional<LimitMirror> mirror_;
   std::optional<WeightMirror> weights_;
   std::optional<LeftCgroup> left_cgroup_;
   std::optional<Leader> leader_;
   std::optional<Reaper> reaper_;
   std::optional<EscapeFinder> escapes_;
-  sys::Instant next_try_to_lead_;
-  sys::Instant next_look_at_owner_;
-  std::optional<std::vector<std::string>> containers_;  // Those that have yet to stop.
-  std::optional<sys::Instant> asked_to_stop_;
-  bool has_looked_before_stop_ = false;
-  std::optional<record::BeforeStop> before_stop_;
+  std::vector<Triggers::Fired> fired_;  // The state may not show them yet.
+  // Those that have yet to stop.
+  std::optional<std::vector<std::string>> containers_;
+  std::optional<std::vector<std::string>> nested_;
   std::optional<sys::Instant> signalled_at_;
   std::optional<record::BeforeStop> before_signal_;
-  bool is_finishing_ = false;
+  std::optional<record::BeforeStop> before_stop_;
 };
 
 // Starts the process that watches a task, and returns once it is ready. It takes over the watch lock.
-void spawn_watcher(const Run& run, const std::string& task_id, const sys::FifoLock& watch_lock, bool has_gap);
+void spawn_watcher(Run& run, const Task& task, const sys::FifoLock& watch_lock, bool has_gap);
 
 }  // namespace jobhook::job

@@ -16,14 +16,12 @@ class WeightMirror {
  public:
   WeightMirror(const Task& task, cgroup::Cgroup leaf) : level_{task.level}, leaf_{std::move(leaf)} {}
 
-  // Returns when it must be called again, at the latest.
-  sys::Instant tick(const Run& run);
+  void keep(const Run& run);
 
  private:
   std::string level_;
   cgroup::Cgroup leaf_;
   std::optional<uint64_t> task_weight_;
-  sys::Instant next_look_ = sys::now() + 50ms;  // The shortest tasks are over by then.
 };
 
 }  // namespace jobhook::job

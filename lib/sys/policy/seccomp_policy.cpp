@@ -32,7 +32,7 @@ constexpr const char* kAllowed =
     // Processes.
     "wait4 waitid exit exit_group kill tgkill pidfd_open pidfd_send_signal setsid prctl getpid gettid "
     "getppid getuid geteuid getgid getegid setfsuid setfsgid setpriority sched_getaffinity sched_setaffinity "
-    "sched_getscheduler sched_setscheduler kcmp "
+    "kcmp "
     // Giving up root, to write to another user's job.
     "setgroups setresgid setresuid "
     // Shared memory.

@@ -33,14 +33,14 @@ def mounts():
 
 
 def processes():
-    names = "jobhook jobhook-watch jobhook-trace jobhook-write jobhook-socket jobhook-runtime signal-witness".split()
+    names = "jobhook jobhook-watch jobhook-trace jobhook-write jobhook-socket jobhook-join jobhook-runtime signal-witness".split()
     return (f"process {pid}" for pid in host.pids_named(*names))
 
 
 def live_state():
     for top in (*(user.state for user in host.USERS), *Path("/dev/shm").glob("jobhook*")):
         for directory, children, files in os.walk(top):
-            if directory == str(top):
+            if str(top) in (directory, os.path.dirname(directory)):
                 children[:] = set(children) - {"locks", "restarts"}
             yield from (f"state {directory}/{name}" for name in files)
 

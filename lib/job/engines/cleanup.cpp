@@ -1,0 +1,105 @@
+#include "lib/job/engines/cleanup.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <string>
+#include <thread>
+
+#include "lib/job/engines/api.h"
+#include "lib/job/engines/clients.h"
+#include "lib/job/engines/engine.h"
+#include "lib/record/log.h"
+#include "lib/sys/child.h"
+#include "lib/sys/text.h"
+
+namespace jobhook::job {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr sys::Duration kEnginePatience = 60s;
+
+// Returns what it printed.
+std::string podman(Words command, const Words& ids) {
+  if (ids.empty()) return "";
+  ::unsetenv(kContainerHost);  // It would lead to the job's socket.
+  command.insert(command.begin(), "podman");
+  command.insert(command.end(), ids.begin(), ids.end());
+  return sys::output_of(command, sys::now() + 2 * kEnginePatience);
+}
+
+void expect_done(const http::Response& response, const char* verb, const std::string& id) {
+  // 304 and 404 say that there was nothing to do, and 409 that the engine is doing it.
+  if (response.is_success() || sys::has(std::array{304, 404, 409}, response.status)) return;
+  record::warn("cannot {} {}: {}", verb, id,
+               response.status == 0 ? "its engine did not answer" : response.body);
+}
+
+// dockerd gives up on a container that its restart policy is starting just then.
+http::Response remove_by_force(const Engine& engine, const std::string& target) {
+  constexpr int kServerError = 500;
+  for (int tries_left = 10;; --tries_left) {
+    http::Response response =
+        engine.call("DELETE", target + "?force=true").wait(sys::now() + kEnginePatience);
+    if (response.status != kServerError || tries_left == 0) return response;
+    std::this_thread::sleep_for(200ms);
+  }
+}
+
+}  // namespace
+
+void stop_escaped(const std::vector<LedgerEntry>& entries, sys::Duration grace,
+                  const std::optional<sys::Account>& account) {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
+  std::vector<std::pair<std::string, http::Call>> calls;
+  Words local;
+  for (const LedgerEntry& entry : entries) {
+    if (entry.may_run_outside != true) continue;
+    if (entry.socket.empty()) {
+      local.push_back(entry.id);
+    } else {
+      const Engine engine{entry.socket, false, account};
+      calls.emplace_back(
+          entry.id,
+          engine.call("POST", fmt::format("{}/stop?t={}", container_target(entry.id, false), seconds)));
+    }
+  }
+  podman({"stop", "--ignore", fmt::format("--time={}", seconds)}, local);
+  const sys::Instant deadline = sys::now() + grace + kEnginePatience;
+  for (auto& [id, call] : calls) expect_done(call.wait(deadline), "stop", id);
+}
+
+void remove_own(const std::vector<LedgerEntry>& entries, const std::optional<sys::Account>& account) {
+  Words containers;
+  Words pods;
+  // A pod takes its containers with it, and its infra container can go in no other way.
+  for (const bool is_pods_turn : {true, false}) {
+    for (const LedgerEntry& entry : entries) {
+      if (entry.is_own != true || entry.ran_before || entry.is_pod != is_pods_turn) continue;
+      if (entry.socket.empty()) {
+        (entry.is_pod ? pods : containers).push_back(entry.id);
+        continue;
+      }
+      const std::string target = entry.is_pod ? pod_target(entry.id) : container_target(entry.id, false);
+      const Engine engine{entry.socket, false, account};
+      expect_done(remove_by_force(engine, target), "remove", entry.id);
+    }
+  }
+  const std::string infra =
+      podman({"container", "inspect", "--format={{if .IsInfra}}{{.Pod}}{{end}}"}, containers);
+  for (const std::string_view pod : sys::split(infra)) {
+    // The job may only have started a container in another's pod.
+    const std::string members =
+        podman({"ps", "--all", "--quiet", "--no-trunc"}, {fmt::format("--filter=pod={}", pod)});
+    const auto is_own = [&](std::string_view id) { return sys::has(containers, id); };
+    if (!members.empty() && std::ranges::all_of(sys::split(members), is_own)) pods.emplace_back(pod);
+  }
+  podman({"pod", "rm", "--force", "--ignore"}, pods);
+  podman({"rm", "--force", "--ignore"}, containers);
+}
+
+}  // namespace jobhook::job

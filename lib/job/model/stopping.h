@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+#include "lib/job/model/task.h"
+#include "lib/sys/clock.h"
+
+namespace jobhook::job {
+
+// The course of a task from its start until its teardown: who is signalled when, and what is waited for.
+
+enum class Phase {
+  kRunning,
+  // Init has exited. Each of these waits, for a bounded time, for the `Awaited` of the same name.
+  kInterrupt,
+  kOtherTasks,
+  kService,
+  kCleanup,
+  kMembers,
+  kConcluding,
+};
+
+enum class Awaited {
+  kContainers,  // The job's. An engine's client is a host process, and should live to see them stop.
+  kInterrupt,   // Ctrl-C reaches the command and `jobhook run` at once, and only the second can tell.
+  kOtherTasks,  // Only once they have gone is it plain which processes served them, and which are leftovers.
+  kService,     // The engine that was started for the command.
+  kCleanup,     // Engines' processes that have work to do after a container's exit.
+  kMembers,     // Helpers such as Python's resource tracker clean up once their parent has gone.
+  kHandover,    // Daemons that have yet to be saved in the extern step.
+};
+
+enum class Action {
+  kDescribe,  // Note what the processes are doing.
+  kTerminate,
+  kNoteExit,
+  kEndJob,
+  kTerminateService,
+  kKillService,
+  kTerminateRest,  // Those that an init with a stop signal of its own has left.
+  kKeepDaemons,
+};
+
+struct WatchState {
+  // What the task is.
+  bool is_command = false;
+  bool ends_job = false;
+  bool has_service = false;
+  bool has_stop_signal = false;
+  bool dies_with_init = false;
+  sys::Duration grace{};
+
+  Phase phase = Phase::kRunning;
+  sys::Instant entered_at;
+  sys::Instant deadline;  // Of the phase.
+  bool is_described = false;
+  bool had_containers = false;
+  std::optional<sys::Instant> terminated_at;
+
+  static WatchState of(const Task& task, sys::Duration grace);
+};
+
+struct Situation {
+  sys::Instant now;
+  bool init_has_exited = false;
+  std::optional<Stopping> stop;
+  bool job_is_ending = false;
+  std::function<bool(Awaited)> remains;  // Asked only for what matters now, since each costs a read.
+};
+
+struct Advance {
+  std::vector<Action> actions;
+  sys::Instant next = sys::Instant::max();  // When to advance again, if nothing happens before.
+};
+
+Advance advance(WatchState& state, const Situation& seen);
+
+}  // namespace jobhook::job
