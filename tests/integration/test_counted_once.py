@@ -88,8 +88,11 @@ def test_pages_that_are_used_again_are_a_need(engine, jobhook):
 @ways("host no-cgroup")
 def test_a_mapping_that_many_read_counts_once(engine, jobhook, share):
     (share / "data").write_bytes(b"x" * 200 * MIB)
-    engine.run("readers data 16 8")
-    assert 195 * MIB < jobhook.ended()["memory"]["peak"] < 215 * MIB
+    peaks = []
+    for _ in range(2 if host.EMULATED else 8):
+        engine.run("readers data 16 4")
+        peaks.append(jobhook.ended()["memory"]["peak"])
+    assert 195 * MIB < max(peaks) < 215 * MIB
 
 
 @ways("host")

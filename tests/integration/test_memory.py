@@ -289,7 +289,7 @@ def test_a_parent_that_exits_after_an_unseen_victim_is_not_named(engine, jobhook
 @ways("bare crun filter kernel")
 def test_a_victim_is_not_read_between_the_event_and_its_release(engine, jobhook, share, spawn):
     script = f"{until('go')}; for i in 1 2 3 4 5; do hog 200 600 & echo $! >>victims; wait; done; sleep 600"
-    engine.start(script, {"job.memory": "48M"})
+    engine.start(script, {"job.memory": "48M"}, pid_host=True)
     (watcher,) = host.watchers()
     calls = share / "calls"
     with watcher_stopped():

@@ -68,7 +68,7 @@ def test_a_builds_step_goes_on_whoever_dies_while_it_joins(jobhook, way, share, 
     with job_locks_held(way.user):
         (share / "go").touch()
         wait_for(
-            lambda: any(host.stat_fields(pid)[:1] == ["T"] for pid in host.pids_named("sleep", "sh")),
+            lambda: any(host.stat_fields(pid)[:1] == ["T"] for pid in os.listdir("/proc") if pid.isdigit()),
             "the step to be stopped",
         )
         os.kill(host.pids_named(victim)[0], signal.SIGKILL)

@@ -1,4 +1,4 @@
-// readers FILE COUNT ROUNDS: in each round, COUNT new processes map FILE and read all of it.
+// readers FILE COUNT ROUNDS: in each round, COUNT new processes map FILE, read all of it and unmap it.
 #include <err.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -6,13 +6,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_COUNT = 64, MAX_ROUNDS = 100, PAGE = 4096, PAUSE_MICROSECONDS = 200000 };
+enum { MAX_COUNT = 64, MAX_ROUNDS = 100, PAGE = 4096, PAUSE_MICROSECONDS = 100000 };
 
 static void read_all(int file) {
     off_t size = lseek(file, 0, SEEK_END);
     volatile char *memory = mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, file, 0);
     if (memory == MAP_FAILED) err(1, "mmap");
     for (off_t offset = 0; offset < size; offset += PAGE) (void)memory[offset];
+    usleep(PAUSE_MICROSECONDS);
+    munmap((void *)memory, (size_t)size);
     usleep(PAUSE_MICROSECONDS);
 }
 
