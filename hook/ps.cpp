@@ -103,6 +103,9 @@ Json describe_jobs(const job::Context& context) {
     const auto run =
         job::Run::open(job::StateDir::find(context.user), job::run_name({.job = live.job, .id = live.run}));
     if (run) jobs.push_back(describe_job(*run));
+    if (live.is_foreign)
+      print_warning(
+          fmt::format("job {} is running under another release of jobhook, and is left out", live.job));
   }
   return jobs;
 }

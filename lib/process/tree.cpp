@@ -32,8 +32,18 @@ std::optional<std::string> read_children(pid_t pid, const std::string& thread) {
 std::vector<Stat> ancestors(pid_t pid) {
   std::vector<Stat> line;
   for (auto stat = read_stat(pid); stat && stat->parent > 0 && line.size() < kDeepestAncestry;) {
-    stat = read_stat(stat->parent);
-    if (stat) line.push_back(*stat);
+    auto parent = read_stat(stat->parent);
+    if (parent) {
+      line.push_back(*parent);
+      stat = std::move(parent);
+      continue;
+    }
+    // The parent may have gone just then, and left its child to a reaper.
+    const auto again = read_stat(stat->pid);
+    if (again && again->parent == stat->parent) break;
+    if (!again && line.empty()) break;
+    if (!again) line.pop_back();
+    stat = again ? again : read_stat(line.empty() ? pid : line.back().pid);
   }
   return line;
 }

@@ -289,9 +289,13 @@ struct TaskEnd {
   // Where they were last seen: its engine's memory limit, and the tightest that its programs saw.
   std::optional<uint64_t> memory_limit;
   std::optional<uint64_t> visible_memory_limit;
+  // For a nested command: the CPU time and I/O that go up through its `jobhook run`, unless that has gone.
+  // They
+  // include all else that its watcher has reaped.
+  std::optional<Usage> handed_on;
 };
-JOBHOOK_JSON(TaskEnd, step, task, exit_code, stopped_by, lost, oom_kills_complete, leftovers_complete,
-             leftover_count, leftovers, unkillable, uncounted_memory, usage, memory_limit,
+JOBHOOK_JSON(TaskEnd, handed_on, step, task, exit_code, stopped_by, lost, oom_kills_complete,
+             leftovers_complete, leftover_count, leftovers, unkillable, uncounted_memory, usage, memory_limit,
              visible_memory_limit)
 
 // A count that the back end can't give is null.

@@ -226,10 +226,17 @@ void Fold::count_nested_tasks_once() {
   std::vector<std::pair<record::CountedIn, record::Usage>> parts;
   for (const Step& each : run_.steps) {
     for (const TaskRecord& nested : each.tasks) {
-      // What a command gains by reaping comes only at the end.
       const auto& link = nested.start.counted_in;
-      if (link && (nested.end || link->memory) && task_at_.contains({link->step, link->task}))
-        parts.emplace_back(*link, nested.usage);
+      if (!link || !task_at_.contains({link->step, link->task})) continue;
+      // What a command gains by reaping comes only at the end, and only if it is still there.
+      const auto command_ended_at = task(link->step, link->task).ended_at;
+      const bool was_reaped = nested.end && (nested.start.container || nested.end->handed_on) &&
+                              nested.ended_at <= command_ended_at.value_or(sys::WallTime::max());
+      record::Usage part = was_reaped || link->memory ? nested.usage : record::Usage{};
+      if (was_reaped && nested.end->handed_on)
+        record::raise(part, {.cpu = link->memory ? part.cpu : nested.end->handed_on->cpu,
+                             .io = nested.end->handed_on->io});
+      parts.emplace_back(*link, part);
     }
   }
   for (const auto& [link, part] : parts) {

@@ -106,3 +106,21 @@ def test_nested_commands_in_the_background_are_no_leftovers(engine, jobhook, sha
     report = jobhook.ended()
     assert (report["leftover_count"], report["outcome"]) == (0, "completed")
     assert [task["stopped_by"] for task in tasks(report)] == [None] + ["owner"] * count
+
+
+@ways("host")
+@pytest.mark.parametrize("then", [":", "kill -9 $!; sleep 1"])
+def test_a_nested_command_that_outlives_its_parent_counts_once(engine, jobhook, share, then):
+    (share / "inner").write_text(f"{COPY}; touch copied; exec sleep 600")
+    (share / "middle").write_text(f"{PROGRAM} run -- sh inner & {COPY}; {until('copied')}; {then}")
+    engine.run(f"{PROGRAM} run -- sh middle; sleep 1")
+    written = [round(task["io"]["written_chars"] / (100 * MIB), 1) for task in tasks(jobhook.ended())]
+    assert written == [0, 1, 1]
+
+
+@ways("host")
+def test_a_command_whose_parent_exits_as_it_starts_begins_no_job_of_its_own(engine, jobhook):
+    jobhook.expect_error("has ended|was stopped")
+    for _ in range(3 if host.EMULATED else 40):
+        engine.run(f"for i in 1 2 3; do {PROGRAM} run -- true & done")
+    assert {run["job"] for run in jobhook.json("list")} == {jobhook.job}

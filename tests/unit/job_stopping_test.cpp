@@ -103,7 +103,7 @@ TEST(Advance, EveryCourseKeepsThePromises) {
     if (!story.stop || coin()) story.exit = some_time();
     if (coin()) story.obeys_after = some_time() - kWatchBegan + 1ms;
     for (const Awaited awaited : {Awaited::kContainers, Awaited::kInterrupt, Awaited::kOtherTasks,
-                                  Awaited::kService, Awaited::kCleanup, Awaited::kMembers})
+                                  Awaited::kNested, Awaited::kService, Awaited::kCleanup, Awaited::kMembers})
       story.stays_until[awaited] = inputs.below(8) == 0 ? kNotEver : some_time();
     SCOPED_TRACE(round);
     const Told told = play(state, story);

@@ -92,7 +92,7 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
   for (const ForeignRun& foreign : foreign_runs(home->root())) {
     const std::string label = Run::label_in(foreign.name);
     if (!job || label == sys::label(*job))
-      live.push_back({label, foreign.name.substr(label.size() + 1), {.records = context.records}});
+      live.push_back({label, foreign.name.substr(label.size() + 1), {.records = context.records}, {}, true});
   }
   record::attempt([&] { remove_dangling_names(home); });
   return live;

@@ -15,6 +15,7 @@ struct LiveRun {
   std::string run;
   record::Location record;
   std::vector<Json> latest_usage;  // Usage events that are newer than the record's.
+  bool is_foreign = false;         // Another release has started it.
 };
 
 // Finishes what dead processes left undone, and waits for any teardown in progress. Returns the runs that

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include <unistd.h>
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/end/stop.h"
 #include "lib/job/engines/facts.h"
@@ -110,6 +111,17 @@ std::optional<Task> take_if_lapsed(Run& run, const std::string& id) {
   return task;
 }
 
+std::optional<record::Usage> handed_on(const Task& task) {
+  const auto* command = task.parent ? std::get_if<HostCommand>(&task.role) : nullptr;
+  if (command == nullptr || command->reaper != ::getpid() || !process::is_running(command->caller))
+    return std::nullopt;
+  const process::Stat self = process::read_stat(command->reaper).value_or(process::Stat{});
+  record::Usage usage{
+      .cpu = {process::seconds_of_ticks(self.user_ticks), process::seconds_of_ticks(self.system_ticks)}};
+  if (const auto io = process::read_io(command->reaper)) usage.io = {io->read_chars, io->written_chars};
+  return usage;
+}
+
 // A scheduler tells nobody why it ends a job, and kills the watchers that are in its cgroup too.
 void blame_scheduler(const Run& run, const Task& task, bool saw_exit, record::TaskEnd& end) {
   const auto& launch = task.workload()->launch;
@@ -164,6 +176,7 @@ void tear_down(Run& run, const Task& task, TaskRecorder& recorder, const std::op
           end.exit_code = await_exit_file(*container->exit_file, sys::now() + (saw_exit ? 2s : 100ms));
         }
         end.lost = !saw_exit && !end.exit_code;
+        record::attempt([&] { end.handed_on = handed_on(task); });
         may_have_failed = !task.stop && may_have_failed_to_start(end.exit_code);
         const auto& sent = task.workload()->signalled;
         if (!end.stopped_by && sent && was_ended_by(*sent, end.exit_code, run.state.grace, sys::now()))

@@ -53,7 +53,8 @@ bool must_wait(WatchState& state, const Situation& seen) {
     case Phase::kInterrupt:
       return has_time && state.is_command && !seen.stop && seen.remains(Awaited::kInterrupt);
     case Phase::kOtherTasks:
-      if (!state.is_command || !seen.job_is_ending) return false;
+      if (!state.is_command) return false;
+      if (!seen.job_is_ending) return has_time && !seen.stop && seen.remains(Awaited::kNested);
       state.had_containers = state.had_containers || seen.remains(Awaited::kContainers);
       return has_time && seen.remains(Awaited::kOtherTasks);
     case Phase::kService:
@@ -128,6 +129,10 @@ Advance advance(WatchState& state, const Situation& seen) {
   }
   if (state.phase == Phase::kConcluding) return result;
   carry_out_stop(state, seen, result);
+  const bool are_nested_late = state.phase == Phase::kOtherTasks && !seen.job_is_ending && !seen.stop &&
+                               seen.now >= state.entered_at + kTimeToFollow;
+  if (are_nested_late && !std::exchange(state.has_stopped_nested, true))
+    result.actions.push_back(Action::kStopNested);
   if (state.phase == Phase::kMembers && !seen.stop) result.actions.push_back(Action::kKeepDaemons);
   poll(result, state.entered_at, seen.now, state.deadline);
   return result;

@@ -25,6 +25,7 @@ enum class Awaited {
   kContainers,  // The job's. An engine's client is a host process, and should live to see them stop.
   kInterrupt,   // Ctrl-C reaches the command and `jobhook run` at once, and only the second can tell.
   kOtherTasks,  // Only once they have gone is it plain which processes served them, and which are leftovers.
+  kNested,      // Those of them that are commands beneath this one.
   kService,     // The engine that was started for the command.
   kCleanup,     // Engines' processes that have work to do after a container's exit.
   kMembers,     // Helpers such as Python's resource tracker clean up once their parent has gone.
@@ -36,6 +37,7 @@ enum class Action {
   kTerminate,
   kNoteExit,
   kEndJob,
+  kStopNested,  // The commands beneath it, in a job that goes on.
   kTerminateService,
   kKillService,
   kTerminateRest,  // Those that an init with a stop signal of its own has left.
@@ -56,6 +58,7 @@ struct WatchState {
   sys::Instant deadline;  // Of the phase.
   bool is_described = false;
   bool had_containers = false;
+  bool has_stopped_nested = false;
   std::optional<sys::Instant> terminated_at;
 
   static WatchState of(const Task& task, sys::Duration grace);

@@ -25,13 +25,9 @@ bool Reaper::reap_one(idtype_t type, pid_t which, Meter& meter) {
   siginfo_t exited{};
   if (::waitid(type, which, &exited, WEXITED | WNOHANG | WNOWAIT) != 0 || exited.si_pid == 0) return false;
   const bool is_command = exited.si_pid == command_ && !status_;
-  // What an engine's monitor has reaped is another task's alone. A nested command's figures come up with its
-  // watcher, also if its `jobhook run` has gone, and a report takes them out again.
+  // What an engine's monitor or another watcher has reaped belongs to another task.
   const auto zombie = process::read_stat(exited.si_pid);
-  const bool is_member =
-      zombie &&
-      (is_command || !is_infrastructure(*zombie, ::getpid()) ||
-       (traits_of(*zombie).is_watcher && zombie->user_ticks + zombie->system_ticks > zombie->own_ticks));
+  const bool is_member = zombie && (is_command || !is_infrastructure(*zombie, ::getpid()));
   const auto io_before = is_member ? io_of_children(::getpid()) : std::nullopt;
   int status = 0;
   rusage used{};

@@ -273,7 +273,7 @@ sys::Instant Watcher::follow_course() {
   return task_.stop && !state_.terminated_at ? std::min(next, sys::now() + 100ms) : next;
 }
 
-// Once the job is ending it gains none, so only the first call reads every task.
+// Once the job is ending, or the command has exited, it gains none. So only the first call reads every task.
 bool Watcher::has_running(std::optional<std::vector<std::string>>& ids,
                           const std::function<bool(const Task&)>& matches) {
   if (!ids) {
@@ -296,10 +296,11 @@ bool Watcher::remains(Awaited awaited) {
       return (!task_.stop || task_.stop->follows_containers) &&
              has_running(containers_, &Task::is<Container>);
     case Awaited::kOtherTasks:
-      return run_.has_changes() || remains(Awaited::kContainers) ||
-             ((!reaper_ || Reaper::has_children()) && has_running(nested_, [&](const Task& task) {
-                return task.is<HostCommand>() && task.parent == task_.id;
-              }));
+      return run_.has_changes() || remains(Awaited::kContainers) || remains(Awaited::kNested);
+    case Awaited::kNested:
+      return (!reaper_ || Reaper::has_children()) && has_running(nested_, [&](const Task& task) {
+               return task.is<HostCommand>() && task.parent == task_.id;
+             });
     case Awaited::kInterrupt:
       // It has the job's lock while it takes the signal and notes it.
       if (!has_exited(caller_) && (process::is_pending(caller_->pid(), kInterrupts) || !run_.try_lock(0s)))
@@ -331,6 +332,14 @@ void Watcher::perform(Action action) {
     case Action::kEndJob:
       fired_.push_back({std::nullopt, record::StopReason::kOwner});
       return request_stop(run_, std::nullopt, record::StopReason::kOwner, task_);
+    case Action::kStopNested:
+      for (const std::string& id : nested_.value_or(std::vector<std::string>{})) {
+        run_.change_task(id, [stop = Stopping{record::StopReason::kOwner, sys::now(), false}](Task& task) {
+          if (!task.stop) task.stop = stop;
+        });
+        run_.change([id](const Run& run) { run.notify_watcher(id); });
+      }
+      break;
     case Action::kTerminateService:
     case Action::kKillService:
       if (service_) service_->signal(action == Action::kKillService ? SIGKILL : SIGTERM);
