@@ -65,7 +65,7 @@ std::pair<int, std::string> conclude(const report::Verdict& verdict) {
                                 report::counted(verdict.runs, "run"))};
 }
 
-Action declare_check(CLI::App& app) {
+Handler declare_check(CLI::App& app) {
   const auto arguments = std::make_shared<CheckArguments>();
   app.add_option("job", arguments->job, "The job")->type_name("JOB")->required();
   app.add_option("--run", arguments->run, "Judge this run alone, not all that are kept")

@@ -73,7 +73,7 @@ const Command* find_command(std::string_view word) {
   return command;
 }
 
-int perform(const Action& action, const Options& options, std::string_view word) {
+int perform(const Handler& action, const Options& options, std::string_view word) {
   if (!options.user.empty()) sys::become_user(options.user);
   record::open_log(job::log_directory(sys::current_user()), std::string{word});
   return action(options);
@@ -87,7 +87,7 @@ int parse_and_run(std::span<char*> arguments, std::string_view word) {
   CLI::App app{"Gives containers the guarantees of a batch job.", "jobhook"};
   app.formatter_fn(help_text);
   Options options;
-  Action action;
+  Handler action;
   declare_options(app, options);
   app.set_version_flag("--version", "jobhook " JOBHOOK_VERSION);
   if (command != nullptr) {

@@ -25,7 +25,7 @@ struct Options {
 };
 
 // What a command does once its arguments are parsed. It returns the exit status.
-using Action = std::function<int(const Options&)>;
+using Handler = std::function<int(const Options&)>;
 
 // The headings of --help, in order.
 enum class Topic { kJobs, kRecords, kSetUp, kHooks };
@@ -34,7 +34,7 @@ enum class Topic { kJobs, kRecords, kSetUp, kHooks };
 class Command {
  public:
   // Declares the arguments. It is called only for the command being run: hooks can't afford the others.
-  using Declare = Action (*)(CLI::App& arguments);
+  using Declare = Handler (*)(CLI::App& arguments);
 
   // For a command with no arguments of its own.
   using Plain = int (*)(const Options& options);

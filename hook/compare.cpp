@@ -40,7 +40,7 @@ report::Comparison compare_runs(const job::Context& context, const CompareArgume
   return report::compare(earlier(), report::profile_of(runs.front()));
 }
 
-Action declare_compare(CLI::App& app) {
+Handler declare_compare(CLI::App& app) {
   const auto arguments = std::make_shared<CompareArguments>();
   app.add_option("job", arguments->job, "The job")->type_name("JOB")->required();
   app.add_option("--run", arguments->run, "Which run; by default, the latest")->type_name("ID|latest");

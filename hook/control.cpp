@@ -37,7 +37,7 @@ std::shared_ptr<ControlArguments> declare_job(CLI::App& arguments) {
   return given;
 }
 
-Action declare_adopt(CLI::App& arguments) {
+Handler declare_adopt(CLI::App& arguments) {
   const auto given = declare_job(arguments);
   arguments.add_option("PID", given->pids, "Processes that are to die with the job, with their descendants")
       ->required();
@@ -51,7 +51,7 @@ Action declare_adopt(CLI::App& arguments) {
   };
 }
 
-Action declare_update(CLI::App& arguments) {
+Handler declare_update(CLI::App& arguments) {
   const auto given = declare_job(arguments);
   arguments.add_option("--step", given->step, "Change this step's limit, not the job's")->type_name("STEP");
   arguments.add_option("--memory", given->value, "The new limit, such as 4G")->type_name("SIZE")->required();
@@ -63,7 +63,7 @@ Action declare_update(CLI::App& arguments) {
   };
 }
 
-Action declare_kill(CLI::App& arguments) {
+Handler declare_kill(CLI::App& arguments) {
   const auto given = declare_job(arguments);
   arguments.add_option("--step", given->step, "Signal only this step")->type_name("STEP");
   arguments.add_option("-s,--signal", given->value, "By default TERM, then KILL after the grace time")

@@ -35,7 +35,7 @@ int run_doctor(const DoctorArguments& given, const Options& options) {
   return diagnosis.findings.empty() ? kSuccess : kFindings;
 }
 
-Action declare_doctor(CLI::App& arguments) {
+Handler declare_doctor(CLI::App& arguments) {
   const auto given = std::make_shared<DoctorArguments>();
   arguments.add_flag("--json", given->json, "Print JSON, with the settings in force");
   arguments.add_option("--hooks-dir", given->hook_directories, "You run podman with this --hooks-dir")

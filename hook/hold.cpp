@@ -20,7 +20,7 @@ struct CreateArguments {
   std::optional<pid_t> owner;
 };
 
-Action declare_create(CLI::App& arguments) {
+Handler declare_create(CLI::App& arguments) {
   const auto given = std::make_shared<CreateArguments>();
   arguments.add_option("JOB", given->job, "The job's name")->required();
   arguments.add_option("--owner", given->owner, "End the job when this process exits")
@@ -48,7 +48,7 @@ std::optional<job::Run> running_or_ended(const job::Context& context, const std:
   return std::nullopt;
 }
 
-Action declare_end(CLI::App& arguments) {
+Handler declare_end(CLI::App& arguments) {
   const auto name = std::make_shared<std::string>();
   arguments.add_option("JOB", *name, "The job's name")->required();
   return [name](const Options& options) {
@@ -57,12 +57,14 @@ Action declare_end(CLI::App& arguments) {
   };
 }
 
-Action declare_wait(CLI::App& arguments) {
+Handler declare_wait(CLI::App& arguments) {
   const auto name = std::make_shared<std::string>();
   arguments.add_option("JOB", *name, "The job's name")->required();
   return [name](const Options& options) {
-    if (auto run = running_or_ended(options.context(), *name, "wait"))
+    if (auto run = running_or_ended(options.context(), *name, "wait")) {
       job::wait_for_end(*run, sys::Instant::max());
+      job::wait_for_engines(*run);
+    }
     return kSuccess;
   };
 }

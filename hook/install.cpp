@@ -152,7 +152,7 @@ int set_up_engine(InstallArguments given, const Options& options) {
   return kSuccess;
 }
 
-Action declare_setup(CLI::App& arguments, bool installs) {
+Handler declare_setup(CLI::App& arguments, bool installs) {
   const auto given = std::make_shared<InstallArguments>(InstallArguments{.installs = installs});
   const auto full_path = [](const std::string& path) {
     if (path.empty()) throw CLI::ValidationError{"the path is empty"};

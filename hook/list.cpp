@@ -131,7 +131,7 @@ int show_list(const Options& options, const ListArguments& arguments) {
   return kSuccess;
 }
 
-Action declare_list(CLI::App& app) {
+Handler declare_list(CLI::App& app) {
   const auto arguments = std::make_shared<ListArguments>();
   app.add_option("job", arguments->job, "Only this job's runs")->type_name("JOB");
   app.add_option("--state", arguments->states, "running or ended")

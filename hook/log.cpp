@@ -10,7 +10,7 @@
 namespace jobhook::hook {
 namespace {
 
-Action declare_log(CLI::App& app) {
+Handler declare_log(CLI::App& app) {
   const auto count = std::make_shared<std::optional<std::string>>();
   app.add_option("-n,--lines", *count, "Only the last N lines")->type_name("N");
   return [count](const Options&) {

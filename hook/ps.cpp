@@ -119,7 +119,7 @@ void print_jobs(const Json& jobs) {
   }
 }
 
-Action declare_ps(CLI::App& arguments) {
+Handler declare_ps(CLI::App& arguments) {
   const auto name = std::make_shared<std::optional<std::string>>();
   arguments.add_option_function<std::string>(
       "JOB", [name](const std::string& given) { *name = given; },

@@ -76,7 +76,7 @@ std::string rendered(const report::RunRecord& run, const ReportArguments& argume
   return report::report_text(run, wants_colour());
 }
 
-Action declare_report(CLI::App& app) {
+Handler declare_report(CLI::App& app) {
   const auto arguments = std::make_shared<ReportArguments>();
   app.add_option("job", arguments->job, "The job; by default, the one that started last")->type_name("JOB");
   app.add_option("--run", arguments->run, "Which run; by default, the latest")->type_name("ID|latest");

@@ -14,10 +14,12 @@
 
 #include "hook/records.h"
 #include "hook/request_flags.h"
+#include "lib/job/control/live.h"
 #include "lib/job/start/host_command.h"
 #include "lib/job/start/run_as.h"
 #include "lib/job/store/last_runs.h"
 #include "lib/process/process.h"
+#include "lib/record/log.h"
 #include "lib/record/masking.h"
 #include "lib/report/findings.h"
 #include "lib/report/fold.h"
@@ -70,6 +72,14 @@ void tell_what_happened(const Options& options, const job::CommandResult& result
   command += fmt::format(" {}{}", result.job.starts_with('-') ? "-- " : "", shell_word(result.job));
   fmt::print(stderr, "jobhook: {}\n",
              sys::printable(fmt::format("{}See `{}`.", has_told ? "" : findings.front() + " ", command)));
+}
+
+void tell_if_unrecorded(const job::Context& context, const record::Location& record) {
+  std::optional<record::LastRun> last;
+  record::attempt([&] { last = job::last_run(context, record.folder); });
+  if (!last || last->file != record.file || !last->is_unrecorded) return;
+  print_warning(fmt::format("cannot write the job's record in {}; name another folder with --records",
+                            sys::quote(record.records)));
 }
 
 job::EngineOptions engine_options(const RunArguments& given) {
@@ -134,6 +144,7 @@ int run_command(const Options& options, const RunArguments& given) {
   } catch (const sys::Error& error) {
     print_warning(fmt::format("{}; use `sudo jobhook report`", error.what()));
   }
+  tell_if_unrecorded(context, result.record);
   // Why a command failed is worth saying too.
   const CheckOutput output{
       .file = stderr, .is_quiet = given.quiet, .exit_code = process::exit_code(result.wait_status)};
@@ -146,7 +157,7 @@ int run_command(const Options& options, const RunArguments& given) {
   return result.wait_status == 0 ? checked.status : process::exit_code(result.wait_status);
 }
 
-Action declare_run(CLI::App& arguments) {
+Handler declare_run(CLI::App& arguments) {
   const auto given = std::make_shared<RunArguments>();
   given->flags.declare_for_task(arguments);
   given->flags.declare_for_job(arguments);

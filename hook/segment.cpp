@@ -44,7 +44,7 @@ void print_segments(const std::vector<shm::SegmentFile>& segments, bool as_json)
   fmt::print("{}", as_json ? sys::to_text(Json(segments), 2) + "\n" : report::table_text(table));
 }
 
-Action declare_segment(CLI::App& arguments) {
+Handler declare_segment(CLI::App& arguments) {
   const auto given = std::make_shared<SegmentArguments>();
   const auto declare = [&](const char* name, const char* summary) {
     CLI::App* action = arguments.add_subcommand(name, summary)->fallthrough();

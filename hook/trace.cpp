@@ -73,7 +73,7 @@ void print_session(const trace::Status& status) {
              status.active ? "recording" : "stopped", count(status.events_written), count(status.events_lost),
              report::size_text(status.bytes));
   if (status.problem) fmt::print("Problem: {}\n", sys::printable(*status.problem));
-  for (const trace::Snapshot& snapshot : status.snapshots)
+  for (const trace::SnapshotFile& snapshot : status.snapshots)
     fmt::print("Snapshot ({}): {}\n", snapshot.reason, sys::printable(snapshot.path));
   for (const trace::Channel& channel : status.channels) {
     fmt::print("\nChannel {}: {}, {}, {} for each CPU\n", channel.name,
@@ -118,7 +118,7 @@ void control(const job::Context& context, const TraceArguments& given, Operation
   if (operation == Operation::kFlush || operation == Operation::kStop) fmt::print("{}\n", status.path);
 }
 
-Action declare_trace(CLI::App& arguments) {
+Handler declare_trace(CLI::App& arguments) {
   const auto given = std::make_shared<TraceArguments>();
   const auto action = std::make_shared<std::function<void(const job::Context&, const TraceArguments&)>>();
   const auto declare = [&](const char* name, const char* summary, auto work) {

@@ -68,7 +68,7 @@ int show_usage(const Options& options, UsageArguments arguments) {
   return kSuccess;
 }
 
-Action declare_usage(CLI::App& app) {
+Handler declare_usage(CLI::App& app) {
   const auto arguments = std::make_shared<UsageArguments>();
   app.add_option("--by", arguments->by, "user, job or host; by default job")->type_name("KEY");
   arguments->span.declare(app);

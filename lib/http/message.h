@@ -28,9 +28,9 @@ struct Response {
 enum Status { kBadRequest = 400, kBodyTooLarge = 413, kHeadTooLarge = 431, kBadGateway = 502, kBusy = 503 };
 
 // Its message is for the client, as it is.
-class Error : public sys::Error {
+class StatusError : public sys::Error {
  public:
-  Error(Status its_status, const std::string& message) : sys::Error{message}, status{its_status} {}
+  StatusError(Status its_status, const std::string& message) : sys::Error{message}, status{its_status} {}
   Status status;
 };
 

@@ -65,10 +65,10 @@ Parser::Event Parser::parse(std::string_view& bytes) {
   bytes.remove_prefix(::http_parser_execute(&state_, &callbacks(), bytes.data(), bytes.size()));
   const auto error = static_cast<http_errno>(state_.http_errno);
   if (error == HPE_HEADER_OVERFLOW)
-    throw Error{kHeadTooLarge, fmt::format("jobhook: the headers are over {} MiB", kLargestHead >> 20)};
+    throw StatusError{kHeadTooLarge, fmt::format("jobhook: the headers are over {} MiB", kLargestHead >> 20)};
   if (error != HPE_OK && error != HPE_PAUSED) {
-    throw Error{type_ == HTTP_REQUEST ? kBadRequest : kBadGateway,
-                fmt::format("jobhook: malformed HTTP: {}", ::http_errno_description(error))};
+    throw StatusError{type_ == HTTP_REQUEST ? kBadRequest : kBadGateway,
+                      fmt::format("jobhook: malformed HTTP: {}", ::http_errno_description(error))};
   }
   ::http_parser_pause(&state_, 0);
   return std::exchange(event_, Event::kNone);

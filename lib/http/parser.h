@@ -16,7 +16,8 @@ class Parser {
 
   explicit Parser(http_parser_type type) : type_{type} { begin_message(); }
 
-  // Takes bytes off the front until the next event. Throws `Error` for a malformed or oversized message.
+  // Takes bytes off the front until the next event. Throws `StatusError` for a malformed or oversized
+  // message.
   Event parse(std::string_view& bytes);
   void begin_message();
 

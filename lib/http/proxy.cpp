@@ -108,7 +108,7 @@ class Connection {
 
   static void refuse_if_too_large(const Flow& flow, Status status) {
     if (flow.parser.body.size() > kLargestBody || flow.held.size() > kLargestHead + 2 * kLargestBody)
-      throw Error{status, fmt::format("jobhook: the body is over {} MiB", kLargestBody >> 20)};
+      throw StatusError{status, fmt::format("jobhook: the body is over {} MiB", kLargestBody >> 20)};
   }
 
   // Each returns whether it got any further.
@@ -219,7 +219,7 @@ void proxy(const sys::Fd& client, const ProxyHandlers& handlers) {
   Connection connection{client, handlers};
   try {
     connection.run();
-  } catch (const Error& error) {
+  } catch (const StatusError& error) {
     connection.answer(error.status, error.what());
   } catch (const sys::Refusal& refusal) {
     connection.answer(kBadRequest, fmt::format("jobhook: {}", refusal.what()));

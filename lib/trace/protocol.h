@@ -55,18 +55,18 @@ struct Counts {
   std::optional<std::string> problem;  // Why more may be missing than `events_lost` says.
 };
 
-struct Snapshot : Counts {
+struct SnapshotFile : Counts {
   std::string path;
   std::string reason;
   std::string time;
 };
-JOBHOOK_JSON(Snapshot, events_written, events_lost, bytes, problem, path, reason, time)
+JOBHOOK_JSON(SnapshotFile, events_written, events_lost, bytes, problem, path, reason, time)
 
 struct Status : Counts {
   std::string path;
   bool active = false;
   std::vector<Channel> channels;
-  std::vector<Snapshot> snapshots;
+  std::vector<SnapshotFile> snapshots;
 };
 JOBHOOK_JSON(Status, events_written, events_lost, bytes, problem, path, active, channels, snapshots)
 

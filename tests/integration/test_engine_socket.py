@@ -373,3 +373,20 @@ def test_a_server_that_is_stopped_or_killed_is_recovered(api, run, jobhook, harm
     run(f"{RUN} -d {IDLE}; pkill -{harm} -x jobhook-socket; {then}", "--remove", "--check")
     assert len(containers(jobhook.report())) == 1 + (then != "true")
     assert api.containers("--all") == []
+
+
+@pytest.mark.parametrize("harm", ["STOP", "KILL"])
+def test_a_server_is_recovered_after_its_command_has_exited(api, run, jobhook, harm):
+    jobhook("create", jobhook.job)
+    run(f"{RUN} -d {IDLE}", "--remove")
+    api.user.run("pkill", f"-{harm}", "-x", "jobhook-socket")
+    jobhook("end", jobhook.job)
+    assert api.containers("--all") == []
+
+
+def test_the_next_command_cleans_up_for_a_server_that_died_with_run(api, run, jobhook):
+    run(f"{RUN} -d {IDLE}; pkill -STOP -x jobhook; pkill -KILL -x 'jobhook(-socket)?'", "--remove", status=-9)
+    wait_for(lambda: not host.watchers())
+    assert len(api.containers("--all")) == 1
+    jobhook("list")
+    wait_for(lambda: api.containers("--all") == [])

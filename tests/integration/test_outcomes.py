@@ -108,13 +108,13 @@ def test_a_last_run_that_could_write_no_record_fails_the_check(jobhook, cleanup)
     folder = jobhook.record_files()[0].parent
     ROOT.run("mount", "--bind", "-o", "ro", folder, folder)
     try:
-        jobhook("run", "--job", jobhook.job, "--", "true")
+        assert "cannot write the job's record" in jobhook("run", "--job", jobhook.job, "--", "true").stderr
     finally:
         ROOT.run("umount", folder)
     for which in ["--run=latest"], []:
         assert "left no record" in jobhook("check", jobhook.job, *which, status=1).stdout
     assert "left no record" in jobhook("report", jobhook.job).stderr
-    jobhook("run", "--job", jobhook.job, "--", "true")
+    assert jobhook("run", "--job", jobhook.job, "--", "true").stderr == ""
     jobhook("check", jobhook.job, "--run=latest")
 
 

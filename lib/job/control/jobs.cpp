@@ -106,11 +106,12 @@ void hand_over_if_foreign(const Context& context, const std::string& job, const 
 
 void end_job(Run& run) {
   request_stop(run, std::nullopt, record::StopReason::kEnd);
-  if (wait_for_end(run, sys::now() + longest_stop(run.state) + kWatcherPatience)) return;
+  if (wait_for_end(run, sys::now() + longest_stop(run.state) + kWatcherPatience))
+    return wait_for_engines(run);
   kill_directly(run, run.started_tasks());
-  if (!wait_for_end(run, sys::now() + kEndPatience)) {
+  if (!wait_for_end(run, sys::now() + kEndPatience))
     sys::fail("job {0} has still not ended; `jobhook ps {0}` shows what is left", sys::quote(run.state.job));
-  }
+  wait_for_engines(run);
 }
 
 std::vector<Task> running_tasks(const Run& run, const std::optional<std::string>& step) {

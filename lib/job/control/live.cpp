@@ -77,7 +77,7 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
   const sys::Instant deadline = sys::now() + 30s;
   std::vector<LiveRun> live;
   const std::vector<std::string> names = home->runs().names();
-  if (!names.empty()) record::attempt(resume_stopped_helpers);
+  if (!names.empty() || !home->ledgers().names().empty()) record::attempt(resume_stopped_helpers);
   for (const std::string& name : names) {
     const bool is_wanted = !job || Run::label_in(name) == sys::label(*job);
     record::attempt([&] {
@@ -95,6 +95,7 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
       live.push_back({label, foreign.name.substr(label.size() + 1), {.records = context.records}, {}, true});
   }
   record::attempt([&] { remove_dangling_names(home); });
+  record::attempt([&] { recover_ledgers(*home); });
   return live;
 }
 

@@ -50,8 +50,6 @@ http::Response remove_by_force(const Engine& engine, const std::string& target) 
   }
 }
 
-}  // namespace
-
 void stop_escaped(const std::vector<LedgerEntry>& entries, sys::Duration grace,
                   const std::optional<sys::Account>& account) {
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
@@ -100,6 +98,16 @@ void remove_own(const std::vector<LedgerEntry>& entries, const std::optional<sys
   }
   podman({"pod", "rm", "--force", "--ignore"}, pods);
   podman({"rm", "--force", "--ignore"}, containers);
+}
+
+}  // namespace
+
+void clean_up_engines(const sys::User& user, const Ledger& ledger) {
+  const LedgerTerms& terms = ledger.terms();
+  const std::vector<LedgerEntry> entries = ledger.entries();
+  record::attempt([&] { stop_escaped(entries, terms.grace, terms.account); });
+  if (terms.removes) record::attempt([&] { remove_own(entries, terms.account); });
+  if (const auto home = StateDir::find(user)) ledger.close(*home);
 }
 
 }  // namespace jobhook::job

@@ -33,18 +33,18 @@ void Mediator::serve(const sys::Fd& client) {
 sys::Fd Mediator::connect() {
   sys::Fd server = engine_.connect();
   if (!server && engine_.is_in_job)
-    throw http::Error{http::kBadGateway,
-                      "jobhook: the job's podman service has exited; try `podman system service`"};
+    throw http::StatusError{http::kBadGateway,
+                            "jobhook: the job's podman service has exited; try `podman system service`"};
   // In the words that Docker's client has for it, since scripts wait on them.
   if (!server && (errno == ECONNREFUSED || errno == ENOENT)) {
-    throw http::Error{
+    throw http::StatusError{
         http::kBadGateway,
         fmt::format("Cannot connect to the Docker daemon at unix://{}. Is the docker daemon running?",
                     engine_.path)};
   }
   if (!server)
-    throw http::Error{http::kBadGateway,
-                      fmt::format("dial unix {}: connect: {}", engine_.path, std::strerror(errno))};
+    throw http::StatusError{http::kBadGateway,
+                            fmt::format("dial unix {}: connect: {}", engine_.path, std::strerror(errno))};
   is_other_users_ = sys::peer_uid(server) != ::geteuid();
   return server;
 }
@@ -163,7 +163,8 @@ void Mediator::start_played_pods(const http::Response& response, bool must_start
     const http::Response started = engine_.call("POST", pod_target(pod) + "/start").wait(sys::now() + 24h);
     confirm(started);
     if (!started.is_success())
-      throw http::Error{http::kBadGateway, fmt::format("starting pod {}: {}", pod, sys::trim(started.body))};
+      throw http::StatusError{http::kBadGateway,
+                              fmt::format("starting pod {}: {}", pod, sys::trim(started.body))};
   }
 }
 

@@ -31,12 +31,12 @@ class Server {
         run_{Run::open(StateDir::find(options.user), options.task.run)},
         ledger_{ledger} {}
 
-  void serve(int run_alive) {
-    sys::PollSet set{{.fd = run_alive, .events = POLLIN}};
+  void serve() {
+    sys::PollSet set{{.fd = ledger_.fd(), .events = POLLIN}};
     for (const Route& route : routes_) set.push_back({.fd = route.listener.get(), .events = POLLIN});
     while (run_ && run_->exists()) {
-      sys::poll_until(set, sys::now() + (set.front().fd < 0 ? 250ms : connections_ > 0 ? 1s : 60s));
-      if (set.front().revents != 0) set.front().fd = -1;
+      sys::poll_until(set, sys::now() + 1s);
+      if (set.front().revents != 0) sys::drain(ledger_.fd());
       reap();
       for (size_t i = 0; i < routes_.size(); ++i) {
         if (set[i + 1].revents != 0) accept(routes_[i]);
@@ -48,9 +48,7 @@ class Server {
     for (const Route& route : routes_) ::close(route.listener.get());
     // A client that was killed may have left a container half made.
     sys::wait_until(sys::now() + 5s, [&] { return reap() == 0; });
-    const std::vector<LedgerEntry> entries = ledger_.entries();
-    record::attempt([&] { stop_escaped(entries, options_.grace, options_.account); });
-    if (options_.removes) record::attempt([&] { remove_own(entries, options_.account); });
+    clean_up_engines(options_.user, ledger_);
   }
 
  private:
@@ -86,17 +84,17 @@ class Server {
 
   const std::vector<Route>& routes_;
   const ServerOptions& options_;
-  std::optional<Run> run_;  // None for one that has only to clean up for its predecessor.
+  std::optional<Run> run_;  // None if it has just ended.
   const Ledger& ledger_;
   int connections_ = 0;
 };
 
 }  // namespace
 
-pid_t spawn_server(const std::vector<Route>& routes, const ServerOptions& options, const Ledger& ledger,
-                   const sys::Fd& run_alive) {
+pid_t spawn_server(const std::vector<Route>& routes, const ServerOptions& options, const Ledger& ledger) {
   return sys::spawn_background("serve the job's engine socket", [&](const sys::Ready& ready, int ready_fd) {
-    std::vector<int> keep{ready_fd, run_alive.get(), ledger.fd()};
+    std::vector<int> keep = ledger.descriptors();
+    keep.push_back(ready_fd);
     for (const Route& route : routes) keep.push_back(route.listener.get());
     // Only its connections are confined, since it may have to run an engine's client.
     leave_caller(options.user, keep, kServerName);
@@ -106,7 +104,7 @@ pid_t spawn_server(const std::vector<Route>& routes, const ServerOptions& option
     ::sigprocmask(SIG_BLOCK, &termination, nullptr);
     Server server{routes, options, ledger};
     ready();
-    record::attempt([&] { server.serve(run_alive.get()); });
+    record::attempt([&] { server.serve(); });
     server.clean_up();
   });
 }

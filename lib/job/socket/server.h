@@ -20,14 +20,9 @@ struct Route {
 struct ServerOptions {
   sys::User user;
   TaskRef task;
-  bool removes = false;
-  sys::Duration grace{};
-  std::optional<sys::Account> account;
 };
 
 // Starts the process that serves the sockets until the run is over, and then has the engines clean up.
-// The run is known to go on for as long as the other end of `run_alive` is open.
-pid_t spawn_server(const std::vector<Route>& routes, const ServerOptions& options, const Ledger& ledger,
-                   const sys::Fd& run_alive);
+pid_t spawn_server(const std::vector<Route>& routes, const ServerOptions& options, const Ledger& ledger);
 
 }  // namespace jobhook::job

@@ -16,7 +16,6 @@
 #include "lib/job/engines/service.h"
 #include "lib/job/store/restarts.h"
 #include "lib/job/store/socket_files.h"
-#include "lib/job/watch/recovery.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -38,7 +37,7 @@ bool can_use_socket(const std::string& path) {
 }  // namespace
 
 EngineSockets::EngineSockets(const sys::User& user, const EngineOptions& options)
-    : options_{.user = user, .removes = options.removes, .account = options.account} {
+    : options_{.user = user}, terms_{.removes = options.removes, .account = options.account} {
   if (options.socket == EngineOptions::Socket::kService) {
     refuse_unless_service_can_start(options.account.has_value());
     Route& route = routes_.emplace_back(Route{.engine = {.is_in_job = true}});
@@ -68,21 +67,20 @@ void EngineSockets::add_route(const std::string& address, const char* variable) 
   // The job's socket must give nobody an engine that they could not have used.
   if (!can_use_socket(path)) return;
   if (routes_.empty() || routes_.back().engine.path != path)
-    routes_.push_back({.engine = {.path = path, .account = options_.account}});
+    routes_.push_back({.engine = {.path = path, .account = terms_.account}});
   routes_.back().variables.push_back(variable);
 }
 
 void EngineSockets::listen(const Run& run, const std::string& task_id) {
   options_.task = {run.name(), task_id};
-  options_.grace = run.state.grace;
+  terms_.grace = run.state.grace;
   for (Route& route : routes_) {
     if (route.engine.is_in_job) {
       route.engine.path = reserve_socket_file(run, "");
       service_listener_ = sys::listen_privately(route.engine.path, ::geteuid());
     }
     route.path = reserve_socket_file(run, route.engine.path);
-    route.listener =
-        sys::listen_privately(route.path, options_.account ? options_.account->uid : ::geteuid());
+    route.listener = sys::listen_privately(route.path, terms_.account ? terms_.account->uid : ::geteuid());
     for (const char* variable : route.variables)
       ::setenv(variable, fmt::format("{}{}", kUnixScheme, route.path).c_str(), 1);
   }
@@ -103,51 +101,41 @@ void EngineSockets::add_to(sys::PollSet& set) const {
 
 void EngineSockets::start_server() {
   constexpr int kMostServers = 20;
-  run_alive_ = sys::make_pipe();
+
   if (++servers_ <= kMostServers && ledger_)
-    record::attempt(
-        [&] { server_ = process::Pidfd::open(spawn_server(routes_, options_, *ledger_, run_alive_.read)); });
+    record::attempt([&] { server_ = process::Pidfd::open(spawn_server(routes_, options_, *ledger_)); });
   if (server_) return;
   // With no server, clients are refused rather than kept waiting.
   for (Route& route : routes_) route.listener = {};
 }
 
-// Returns whether it was killed before its work was done.
-bool EngineSockets::reap_server() {
-  int status = 0;
-  const bool was_killed = ::waitpid(server_->pid(), &status, WNOHANG) <= 0 || WIFSIGNALED(status);
-  if (was_killed) record::warn("the server of the job's engine socket has died; taking over");
-  server_.reset();
-  return was_killed;
-}
-
 void EngineSockets::serve(const Run& run) {
   if (server_ && server_->has_exited()) {
-    if (reap_server()) return start_server();
+    int status = 0;
+    const bool was_killed = ::waitpid(server_->pid(), &status, WNOHANG) <= 0 || WIFSIGNALED(status);
+    server_.reset();
+    if (was_killed) {
+      record::warn("the server of the job's engine socket has died; taking over");
+      return start_server();
+    }
     for (Route& route : routes_) route.listener = {};
   }
   if (servers_ > 0) return;
   sys::PollSet set;
   add_to(set);
-  if (!options_.removes && (set.empty() || !sys::poll_until(set, {}))) return;
+  if (!terms_.removes && (set.empty() || !sys::poll_until(set, {}))) return;
   record::attempt([&] {
-    ledger_.emplace(run);
-    for (const std::string& id : options_.removes ? containers_of(run) : std::vector<std::string>{})
+    ledger_ = Ledger::open(run, options_.task.task, terms_);
+    for (const std::string& id : terms_.removes ? containers_of(run) : std::vector<std::string>{})
       ledger_->add({.id = id, .is_own = true});
   });
   start_server();
 }
 
-void EngineSockets::finish(sys::Instant deadline) {
+void EngineSockets::close() {
   for (Route& route : routes_) route.listener = {};
-  while (server_ && sys::now() < deadline) {
-    run_alive_ = {};
-    if (!server_->wait_for_exit(sys::now() + 1s)) {
-      resume_stopped_helpers();
-    } else if (reap_server()) {
-      start_server();
-    }
-  }
+
+  ledger_.reset();
 }
 
 }  // namespace jobhook::job

@@ -7,7 +7,6 @@
 #include "lib/job/socket/server.h"
 #include "lib/job/store/run.h"
 #include "lib/process/process.h"
-#include "lib/sys/child.h"
 #include "lib/sys/poll.h"
 
 namespace jobhook::job {
@@ -41,21 +40,21 @@ class EngineSockets {
   void add_to(sys::PollSet& set) const;
   // Starts the server if it is needed, or another if it has died.
   void serve(const Run& run);
-  // For a run that is over: waits until the engines have cleaned up.
-  void finish(sys::Instant deadline);
+  // For a run that is over: leaves the rest to the server.
+  void close();
 
  private:
   void add_route(const std::string& address, const char* variable);
 
   void start_server();
-  bool reap_server();
 
   ServerOptions options_;
+  LedgerTerms terms_;
   std::vector<Route> routes_;
   std::vector<std::string> remote_;
   sys::Fd service_listener_;
-  sys::Pipe run_alive_;
-  std::optional<Ledger> ledger_;  // It outlives the run's directory, and any server.
+
+  std::optional<Ledger> ledger_;
   std::optional<process::Pidfd> server_;
   int servers_ = 0;
 };

@@ -267,8 +267,10 @@ CommandResult run_host_command(const Context& context, config::Request request, 
   if (!status && !command) sys::fail("the command was stopped before it could start");
   if (!status) status = outlive_watcher(run, ref.task, *command, handover);
   const bool ends_job = handover.command.ends_job;
-  if (ends_job && wait_for_end(run, sys::now() + longest_stop(run.state) + 45s))
-    sockets.finish(sys::now() + run.state.grace + 10min);
+  if (ends_job && wait_for_end(run, sys::now() + longest_stop(run.state) + 45s)) {
+    sockets.close();
+    wait_for_engines(run);
+  }
   return {*status, run.state.job, run.state.id, findings_in(findings, run.state, step, ends_job),
           run.state.record};
 }

@@ -2,18 +2,28 @@
 
 #include <fcntl.h>
 
+#include <unistd.h>
 #include <map>
+#include <utility>
 
+#include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
+
+namespace jobhook::sys {
+JOBHOOK_JSON(Account, uid, gid, name, home)
+}  // namespace jobhook::sys
 
 namespace jobhook::job {
 
 JOBHOOK_JSON(LedgerEntry, id, socket, is_pod, is_own, may_run_outside, ran_before)
+JOBHOOK_JSON(LedgerTerms, removes, grace, account)
 
 namespace {
 
 constexpr const char* kLedgerFile = "ledger";
+constexpr const char* kTermsFile = "terms";
+constexpr const char* kLedgerLock = "lock";
 
 void append_entry(const sys::Fd& file, const LedgerEntry& entry) {
   if (file) sys::write_all(file.get(), sys::to_text(Json(entry)) + "\n", kLedgerFile);
@@ -21,7 +31,48 @@ void append_entry(const sys::Fd& file, const LedgerEntry& entry) {
 
 }  // namespace
 
-Ledger::Ledger(const Run& run) : file_{run.dir().open_file(kLedgerFile, O_RDWR | O_APPEND | O_CREAT)} {}
+Ledger::Ledger(sys::Dir dir, sys::FifoLock lock)
+    : dir_{std::move(dir)},
+      lock_{std::move(lock)},
+      file_{dir_.open_file(kLedgerFile, O_RDWR | O_APPEND | O_CREAT)},
+      terms_{sys::state_in<LedgerTerms>(dir_.read(kTermsFile)).value_or(LedgerTerms{})} {}
+
+Ledger Ledger::open(const Run& run, const std::string& task_id, const LedgerTerms& terms) {
+  sys::Dir dir = run.home()->ledgers().make_new_child(run.name() + "~" + task_id);
+  sys::FifoLock::create(dir, kLedgerLock);
+  sys::FifoLock lock = sys::FifoLock::try_lock(dir, kLedgerLock).value();
+  dir.write(kTermsFile, sys::to_text(Json(terms)));
+  const sys::Fd shared = run.dir().open_file(kLedgerFile, O_WRONLY | O_CREAT);
+  if (::linkat(run.dir().fd(), kLedgerFile, dir.fd(), kLedgerFile, 0) != 0)
+    sys::fail_errno("create {}", dir.path(kLedgerFile));
+  return {std::move(dir), std::move(lock)};
+}
+
+std::vector<std::string> Ledger::outstanding(const StateDir& home, const std::optional<std::string>& run) {
+  std::vector<std::string> names = home.ledgers().names();
+  std::erase_if(names, [&](const std::string& name) {
+    const std::string its_run = name.substr(0, name.find('~'));
+    return its_run != run.value_or(its_run) || home.runs().has(its_run);
+  });
+  return names;
+}
+
+std::optional<Ledger> Ledger::take_over(const StateDir& home, const std::string& name) {
+  auto dir = home.ledgers().child(name);
+  auto lock = dir ? sys::FifoLock::try_lock(*dir, kLedgerLock) : std::nullopt;
+  if (lock) return Ledger{std::move(*dir), std::move(*lock)};
+  // Its maker died before it had made the lock, or its closer after removing that.
+  if (dir && !dir->has(kLedgerLock)) home.ledgers().remove_tree(name);
+  return std::nullopt;
+}
+
+bool Ledger::wait_until_free(const StateDir& home, const std::string& name, sys::Instant deadline) {
+  const auto dir = home.ledgers().child(name);
+  return !dir || !sys::FifoLock::notify(*dir, kLedgerLock) ||
+         sys::FifoLock::wait_until_free(*dir, kLedgerLock, deadline);
+}
+
+void Ledger::close(const StateDir& home) const { home.ledgers().remove_tree(sys::base_name(dir_.path())); }
 
 void Ledger::add(const LedgerEntry& entry) const { append_entry(file_, entry); }
 

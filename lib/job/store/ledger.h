@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "lib/job/store/run.h"
+#include "lib/sys/user.h"
 
 // The containers and pods that an engine must be asked to stop or remove once the run is over. They are lines
-// of one file, which whoever will do that keeps open.
+// of one file, which outlives the run's directory.
 namespace jobhook::job {
 
 struct LedgerEntry {
@@ -20,20 +21,44 @@ struct LedgerEntry {
   bool ran_before = false;  // The job has only restarted it, so it is not for the job to remove.
 };
 
+// What one `jobhook run` was asked to do with them.
+struct LedgerTerms {
+  bool removes = false;
+  sys::Duration grace{};
+  std::optional<sys::Account> account;  // The command's user, if that is not the job's.
+};
+
+// Whoever has one, or was forked with it, answers for it until it is closed. That holds its lock.
 class Ledger {
  public:
-  explicit Ledger(const Run& run);
+  static Ledger open(const Run& run, const std::string& task_id, const LedgerTerms& terms);
+  // The names of those that are still open, of runs that are over.
+  static std::vector<std::string> outstanding(const StateDir& home, const std::optional<std::string>& run);
+  // Nothing while another answers for it, and once it is closed.
+  static std::optional<Ledger> take_over(const StateDir& home, const std::string& name);
+  // Tells whoever answers for it that the run is over.
+  static bool wait_until_free(const StateDir& home, const std::string& name, sys::Instant deadline);
 
   void add(const LedgerEntry& entry) const;
   // Does nothing unless some process keeps a ledger of the run.
   static void add(const Run& run, const LedgerEntry& entry);
-  [[nodiscard]] int fd() const { return file_.get(); }
+  [[nodiscard]] std::vector<int> descriptors() const { return {dir_.fd(), lock_.fd(), file_.get()}; }
+  // Readable once someone waits for it.
+  [[nodiscard]] int fd() const { return lock_.fd(); }
+  [[nodiscard]] const LedgerTerms& terms() const { return terms_; }
 
   // One for each id.
   [[nodiscard]] std::vector<LedgerEntry> entries() const;
 
+  void close(const StateDir& home) const;
+
  private:
+  Ledger(sys::Dir dir, sys::FifoLock lock);
+
+  sys::Dir dir_;
+  sys::FifoLock lock_;
   sys::Fd file_;
+  LedgerTerms terms_;
 };
 
 }  // namespace jobhook::job

@@ -23,14 +23,14 @@ struct TaskRef {
 };
 
 // One user's live state on this host:
-//   locks/      a fixed set of lock files, and the table of last runs, which they guard; all releases share
-//   it
+//   locks/      a fixed set of lock files, and the table of last runs, which all releases share
 // and in a folder of this release's:
 //   runs/       a directory for each run
 //   current/    for each job, the name of its latest run
 //   index/      empty files, whose names lead from a container, command or gid to its task
 //   restarts/   what a container's next start needs to know
 //   outboxes/   events that have yet to reach their records
+//   ledgers/    what engines have yet to stop or remove for a run
 //   stuck/      the trees of runs that have ended, if they could not be removed
 class StateDir {
  public:
@@ -51,6 +51,7 @@ class StateDir {
   [[nodiscard]] const sys::Dir& current() const { return folder("current"); }
   [[nodiscard]] const sys::Dir& restarts() const { return folder("restarts"); }
   [[nodiscard]] const sys::Dir& outboxes() const { return folder("outboxes"); }
+  [[nodiscard]] const sys::Dir& ledgers() const { return folder("ledgers"); }
   [[nodiscard]] const sys::Dir& stuck() const { return folder("stuck"); }
   // Those that it has open, which a forked process must keep to go on using it.
   [[nodiscard]] std::vector<int> descriptors() const;

@@ -10,12 +10,15 @@
 #include <utility>
 #include <vector>
 
+#include "lib/job/cgroups/detach.h"
 #include "lib/job/end/stop.h"
 #include "lib/job/end/teardown.h"
+#include "lib/job/engines/cleanup.h"
 #include "lib/job/engines/programs.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/watch/watcher.h"
 #include "lib/record/log.h"
+#include "lib/sys/child.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::job {
@@ -127,6 +130,33 @@ bool wait_for_end(Run& run, sys::Instant deadline) {
   }
   recover(run, deadline);
   return !run.exists();
+}
+
+void recover_ledgers(const StateDir& home, const std::optional<std::string>& run) {
+  for (const std::string& name : Ledger::outstanding(home, run)) {
+    const auto ledger = Ledger::take_over(home, name);
+    if (!ledger) continue;
+    record::warn("the server of the job's engine socket has died; taking over");
+    sys::spawn_background("clean up after the job", [&](const sys::Ready& ready, int ready_fd) {
+      std::vector<int> keep = ledger->descriptors();
+      keep.push_back(ready_fd);
+      leave_caller(home.user(), keep, kServerName);
+      ready();
+      clean_up_engines(home.user(), *ledger);
+    });
+  }
+}
+
+void wait_for_engines(const Run& run) {
+  constexpr int kMostSuccessors = 20;
+  const StateDir& home = *run.home();
+  const sys::Instant deadline = sys::now() + run.state.grace + 10min;
+  for (const std::string& name : Ledger::outstanding(home, run.name())) {
+    for (int ended = 0; home.ledgers().has(name) && ended < kMostSuccessors && sys::now() < deadline;) {
+      record::attempt([&] { recover_ledgers(home, run.name()); });
+      Ledger::wait_until_free(home, name, sys::now() + 1s) ? void(++ended) : resume_stopped_helpers();
+    }
+  }
 }
 
 void finish_container(const sys::User& user, const std::string& id,

@@ -20,6 +20,11 @@ void recover_job(const sys::User& user, const std::string& job);
 // Returns whether the run ended before the deadline.
 bool wait_for_end(Run& run, sys::Instant deadline);
 
+// Replaces the servers that died before they had had the engines clean up. Not for a confined process.
+void recover_ledgers(const StateDir& home, const std::optional<std::string>& run = {});
+// The same for a run that is over, and waits for the engines.
+void wait_for_engines(const Run& run);
+
 // For poststop. With no bundle, for the wrapper's `delete`.
 void finish_container(const sys::User& user, const std::string& id, const std::optional<std::string>& bundle);
 
