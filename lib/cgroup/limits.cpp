@@ -18,15 +18,16 @@ namespace jobhook::cgroup {
 namespace {
 
 constexpr uint64_t kCpuPeriodMicroseconds = 100'000;
+constexpr uint64_t kNoLimit = uint64_t{1} << 62;  // v1 spells it as a number above this.
 constexpr const auto& kMemory = std::get<0>(kLimits);
 constexpr const auto& kSwap = std::get<1>(kLimits);
 
 const char* file_of(const auto& limit) { return is_v2() ? limit.v2_file : limit.v1_file; }
 
-// No limit is "max" or -1, or on v1 the largest number of pages.
+// No limit is also "max", or -1.
 std::optional<uint64_t> read_limit(const Cgroup& cgroup, const Limit<uint64_t>& limit) {
   const auto value = cgroup.read_number(file_of(limit));
-  return value && *value < uint64_t{1} << 62 ? value : std::nullopt;
+  return value && *value < kNoLimit ? value : std::nullopt;
 }
 
 // v2 has the quota and its period in one file.
@@ -60,6 +61,8 @@ void write_v1_memory(const Cgroup& cgroup, uint64_t memory, std::optional<uint64
     // This kernel does not count swap, so keeping out of it is all that can be asked.
     write_limit(cgroup, kMemory, memory);
     if (swap == 0) cgroup.write("memory.swappiness", "0");
+  } else if (!swap && *old_both >= kNoLimit) {
+    write_limit(cgroup, kMemory, memory);
   } else if (memory > *old_both) {  // The memory limit may never exceed the other.
     cgroup.write(kSwap.v1_file, both);
     write_limit(cgroup, kMemory, memory);
@@ -144,7 +147,7 @@ Limits supported_part(const Cgroup& cgroup, Limits limits) {
 void copy_memory_settings(const Cgroup& from, const Cgroup& to) {
   write_limits(to, read_limits(from).memory_part());
   for (const char* setting : {"memory.swappiness", "memory.soft_limit_in_bytes"}) {
-    if (const auto value = from.read(setting); value && sys::to_number<uint64_t>(*value) < uint64_t{1} << 62)
+    if (const auto value = from.read(setting); value && sys::to_number<uint64_t>(*value) < kNoLimit)
       to.try_write("memory", setting, *value);
   }
 }

@@ -269,7 +269,7 @@ void TaskRecorder::conclude(bool init_is_dead, const std::optional<record::StopR
   lines.push_back(record::to_line(end));
   run_.record_lines(lines);
   if (end.leftover_count > 0 || !end.unkillable.empty()) {
-    record::warn("job {}: step {} left {} processes behind; {} could not be killed",
+    record::warn("job {}: step {} left processes behind ({} in all, of which {} could not be killed)",
                  sys::quote(run_.state.job), sys::quote(task_.step), end.leftover_count,
                  end.unkillable.size());
   }
