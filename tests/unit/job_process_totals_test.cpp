@@ -56,9 +56,9 @@ class ReapedDuringASample : public testing::Test {
 
   sys::Pipe ready_ = sys::make_pipe();
   sys::Pipe child_lifeline_ = sys::make_pipe();
+  ProcessTotals totals_;
 
  private:
-  ProcessTotals totals_;
   uint64_t written_before_ = process::read_io(::getpid()).value().written_chars;
 };
 
@@ -82,6 +82,19 @@ TEST_F(ReapedDuringASample, AnOrphanWhoseParentWasNeverListedCountsOnce) {
   EXPECT_EQ(mebibytes_after(listed), 2);
   reap(orphan, orphan_lifeline);
   EXPECT_EQ(mebibytes_after(list({})), 2);
+}
+
+TEST_F(ReapedDuringASample, InitsLastFiguresReplaceThoseThatWereSeen) {
+  if (::fork() == 0) live(ready_, child_lifeline_);
+  const process::Stat init = process::read_stat(await_pid(ready_)).value();
+  totals_.await_exit(init.pid);
+  totals_.update({init});
+  reap(init.pid, child_lifeline_);
+  totals_.update({init});
+  totals_.update({});
+  EXPECT_TRUE(totals_.has(init.pid));
+  totals_.note_exit(init.pid, init.start_time, {.io = process::Io{0, 50 * kMebibyte}});
+  EXPECT_EQ(totals_.sum().io.value().written_chars, 50 * kMebibyte);
 }
 
 TEST(ProcessTree, KeepsAParentThatASignalEndedBeforeItsChild) {

@@ -35,7 +35,9 @@ Meter::Meter(const Task& task, const TaskCgroups& cgroups, Progress& progress, P
       started_{task.since},
       last_sample_{sys::now()},
       last_peak_{progress.usage.memory.peak_without_cache.value_or(0)} {
-  if (task.is<Container>()) reaped_.emplace(task.workload()->init);
+  if (!task.is<Container>()) return;
+  reaped_.emplace(task.workload()->init);
+  totals_.await_exit(task.workload()->init.pid);
 }
 
 void Meter::read_processes(const Run& run, const Task& task, ProcessSet& processes) {
@@ -148,6 +150,7 @@ void Meter::note_exit_of_init(const process::Identity& init) {
   } else if (const auto gain = reaped_ && totals_.has(init.pid) ? reaped_->gain() : std::nullopt) {
     totals_.note_exit(init.pid, init.start_time, *gain);
   }
+  totals_.await_exit(std::nullopt);
 }
 
 void Meter::note_peak(uint64_t resident) {

@@ -62,6 +62,8 @@ void ProcessTotals::update(const std::vector<process::Stat>& processes,
   for (auto& [pid, seen] : now) {
     if (!has_rested(pid)) confirm(pid, seen);
   }
+  if (awaited_ && has(*awaited_) && (!now.contains(*awaited_) || now.at(*awaited_).is_reaped))
+    now.insert_or_assign(*awaited_, present_.at(*awaited_));
   // One that is gone passed its figures up the line of its parents, as far as one that is still counted.
   const auto is_counted = [&](pid_t pid) {
     for (size_t steps = 0; steps <= present_.size(); ++steps) {

@@ -28,6 +28,8 @@ class ProcessTotals {
   void update(
       const std::vector<process::Stat>& processes,
       const std::function<bool(pid_t)>& has_rested = [](pid_t) { return false; });
+  // Whoever reaps this one is outside the task, and may do so at any moment. It stays until `note_exit`.
+  void await_exit(std::optional<pid_t> pid) { awaited_ = pid; }
   // For a process that is reaped outside the task, with its last figures as far as they are known.
   void note_exit(pid_t pid, uint64_t start_time, Figures figures);
   [[nodiscard]] bool has(pid_t pid) const { return present_.contains(pid) && !present_.at(pid).is_reaped; }
@@ -45,6 +47,7 @@ class ProcessTotals {
   static void confirm(pid_t pid, Seen& seen);
 
   std::map<pid_t, Seen> present_;
+  std::optional<pid_t> awaited_;
 
   Figures departed_;
   std::map<pid_t, uint64_t> exited_;  // Zombies that are in `departed_` already, with their start times.
