@@ -95,6 +95,7 @@ def test_poststop_can_be_killed_while_it_does_a_dead_watcher_s_work(engine, jobh
     def scenario(strace, job):
         task = engine.start(keys=KEYS | {"job": job})
         host.kill_and_wait(*host.watchers(), task.pid)
+        wait_for(lambda: not host.stat_fields(task.pid), "init to be reaped, and its status to go with it")
         way.user.run(*strace, PROGRAM, "poststop", input=engine.state(task), status=None)
         assert jobhook.ended(job)["outcome"] == "lost"
         task.remove()
