@@ -121,6 +121,7 @@ std::vector<LevelTotal> SampledLimits::measure(const Run& run, Precision precisi
   }
   if (run.state.allocation) add_allocation(run, seen, used, in_allocation, around);
   allocation_ = around.allocation ? std::optional{around.allocation->certain} : std::nullopt;
+  tasks_used_ = used[run.name()].tasks;
   return level_totals(run.state, used[run.name()], around);
 }
 
@@ -149,8 +150,10 @@ uint64_t SampledLimits::largest_capped(const LevelTotal& total) const {
     if (total.step && followed.task.step != *total.step) continue;
     const cgroup::Cgroup cgroup = followed.processes->counters();
     const auto limit = cgroup::read_memory_limit(cgroup);
-    const auto use = limit && limit <= total.limits.memory ? cgroup::read_memory(cgroup) : std::nullopt;
-    if (use) largest = std::max(largest, use->without_cache());
+    // Not read again: after a kill by the kernel, the total would seem to be someone else's.
+    const auto used = tasks_used_.find(id);
+    if (limit && limit <= total.limits.memory && used != tasks_used_.end())
+      largest = std::max(largest, used->second.used);
   }
   return largest;
 }

@@ -43,7 +43,9 @@ class SampledLimits {
   sys::Instant peak_expires_;
   std::optional<sys::Instant> over_since_;
   uint64_t kills_ = 0;
-  std::optional<uint64_t> allocation_;  // As last measured.
+  // As last measured.
+  std::optional<uint64_t> allocation_;
+  std::map<std::string, Memory> tasks_used_;
 };
 
 }  // namespace jobhook::job
