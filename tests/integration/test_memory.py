@@ -288,8 +288,8 @@ def test_a_parent_that_exits_after_an_unseen_victim_is_not_named(engine, jobhook
 @pytest.mark.ci
 @ways("bare crun filter kernel")
 def test_a_victim_is_not_read_between_the_event_and_its_release(engine, jobhook, share, spawn):
-    script = f"{until('go')}; for i in 1 2 3 4 5; do hog 200 600 & echo $! >>victims; wait; done; sleep 600"
-    engine.start(script, {"job.memory": "48M"}, pid_host=True)
+    hogs = "for i in $(seq 200); do [ -e enough ] && break; hog 200 600 & echo $! >>victims; wait; sleep 0.2; done"
+    engine.start(f"{until('go')}; {hogs}; touch done; sleep 600", {"job.memory": "48M"}, pid_host=True)
     (watcher,) = host.watchers()
     calls = share / "calls"
     with watcher_stopped():
@@ -297,11 +297,21 @@ def test_a_victim_is_not_read_between_the_event_and_its_release(engine, jobhook,
         spawn("strace", "-q", "-y", "-o", calls, trace, "-p", watcher, user=host.ROOT)
         wait_for(lambda: "SIGSTOP" in host.read(calls), "strace to attach")
     engine.signal("go")
-    wait_for(lambda: len(jobhook.report()["oom_kills"]) == 5, "the kills")
-    # Its name is read when memory runs out, which does not hold its memory.
-    steps = re.findall(r'"/proc/(\d+)/(comm|stat|status|cmdline)"|(process_mrelease)', host.read(calls))
-    victims, unreleased = host.read(share / "victims").split(), set()
-    assert any(pid in victims and file == "comm" for pid, file, _ in steps)
+
+    def seen():
+        steps = re.findall(r'"/proc/(\d+)/(comm|stat|status|cmdline)"|(process_mrelease)', host.read(calls))
+        return steps, host.read(share / "victims").split()
+
+    # Its name is read when memory runs out, which does not hold its memory. A traced watcher can come too late.
+    def has_met_a_victim():
+        steps, victims = seen()
+        return len(victims) >= 5 and any(pid in victims and file == "comm" for pid, file, _ in steps)
+
+    wait_for(has_met_a_victim, "the watcher to meet a victim")
+    engine.signal("enough")
+    engine.wait_for_file("done")
+    wait_for(lambda: len(jobhook.report()["oom_kills"]) == len(seen()[1]), "the kills")
+    (steps, victims), unreleased = seen(), set()
     for pid, file, release in steps:
         assert file == "comm" or pid not in unreleased
         unreleased = set() if release else unreleased | {pid} & set(victims) if file == "comm" else unreleased
