@@ -41,8 +41,6 @@ class KernelLog {
  public:
   KernelLog();
 
-  [[nodiscard]] bool is_readable() const { return bool{fd_}; }
-
   // The kills logged since the last call whose victim was in or beneath the cgroup `path`.
   // Their paths are made relative to this cgroup namespace.
   std::vector<LoggedKill> kills_within(const std::string& path);

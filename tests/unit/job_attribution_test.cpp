@@ -132,6 +132,8 @@ TEST(ReadGate, OpensOnlyWhileNoKillCanBeNear) {
   EXPECT_FALSE(second_answer(40, 20));
   EXPECT_FALSE(second_answer(2, 9));
   EXPECT_FALSE(second_answer(10, 10, kEventTime + 5ms));
+  EXPECT_FALSE(second_answer(10, 10, kEventTime - 50ms));
+  EXPECT_FALSE(second_answer(1, 1));
 }
 
 TEST(ReadGate, OpensAfterASecondForAJobThatStaysAtItsLimit) {

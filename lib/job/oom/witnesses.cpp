@@ -48,8 +48,9 @@ std::unique_ptr<OomWitnesses> OomWitnesses::of(const Run& run, const Task& task,
                                             oom_levels(run.state, task, origin.path().memory()));
   const bool sums_kills = cgroup::features().sums_oom_kills;
   own->has_lost_counter_ = !sums_kills && !origin && task.is<Container>() && !placement.has_left_origin();
-  // The task's only cgroup is the runtime's, which goes as soon as it is empty.
-  if (placement.is<OwnCgroup>() && sums_kills && !own->log_->is_readable())
+  // The task's only cgroup is the runtime's, which goes as soon as it is empty. The log is no stand-in,
+  // since the kernel leaves out lines when there are many.
+  if (placement.is<OwnCgroup>() && sums_kills)
     own->monitor_.outlast(Cgroup::at(outermost_cgroup(cgroups.counters.path().memory())));
   return own;
 }

@@ -186,8 +186,7 @@ void ProcessTable::follow(Entry& entry, const process::Stat& stat) {
   // The new size may have pages that are not yet known to be given up.
   entry.peak = std::max(entry.peak, std::exchange(entry.resident, resident));
   entry.cpu_seconds = process::seconds_of_ticks(stat.own_ticks);
-  // One this large is past the point where a shell turns into the program that it runs.
-  constexpr uint64_t kSettledSize = uint64_t{8} << 20;
+
   entry.suspect = {.pid = stat.pid,
                    .parent = stat.parent,
                    .name = stat.name,

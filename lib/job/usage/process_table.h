@@ -68,6 +68,9 @@ class ProcessTable {
                                                             size_t most) const;
 
  private:
+  // One this large is past the point where a shell turns into the program that it runs.
+  static constexpr uint64_t kSettledSize = uint64_t{8} << 20;
+
   struct Member {
     process::Stat stat;
     std::chrono::nanoseconds cpu_time{};  // Just before `stat` was read.

@@ -89,7 +89,11 @@ bool ProcessTable::round_up(ProcessSet& processes) {
 
 Suspect::Fate ProcessTable::fate_of(Entry& entry) {
   using Fate = Suspect::Fate;
-  if (!process::release_memory_if_dying(entry.pidfd)) return Fate::kSpared;
+  if (!process::release_memory_if_dying(entry.pidfd)) {
+    // It lives on, and may yet run another program.
+    entry.suspect.is_name_sure = entry.suspect.size >= kSettledSize;
+    return Fate::kSpared;
+  }
   const auto stat = process::read_stat(entry.pid);
   if (stat && (entry.stat.pid == 0 || stat->start_time == entry.stat.start_time)) {
     entry.suspect.parent = stat->parent;
