@@ -173,13 +173,14 @@ def text_of(jobhook, job):
 def test_the_script_and_its_container_have_one_budget(own, jobhook):
     # In two processes, so that the container's is the largest, and so the victim.
     script = "for i in 1 2; do hog 50 600 ready$i & until [ -e ready$i ]; do sleep 1; done; done; "
-    script += line(own, "sleep 1; hog 180 20; exit 0")
+    # A victim is sure to be named only if it has lived half a second.
+    script += line(own, "grows 200; exit 0")
     job = "slurm-" + batch(own, script, "--mem=270M")
     until_over()
     jobhook = jobhook.as_user(own.user)
     report = jobhook.ended(job)
     assert report["outcome"] == "out-of-memory" and report["allocation_peak"] > 100 * MIB
-    assert [(kill["name"], kill["limit"]) for kill in report["oom_kills"]] == [("hog", 270 * MIB)]
+    assert [(kill["name"], kill["limit"]) for kill in report["oom_kills"]] == [("grows", 270 * MIB)]
     assert "try --mem=" in text_of(jobhook, job) and "job.memory" not in text_of(jobhook, job)
 
 
