@@ -315,7 +315,7 @@ bool Watcher::remains(Awaited awaited) {
     case Awaited::kMembers:
       return !std::ranges::all_of(recorder_->processes().list(), &process::Stat::is_dead);
     case Awaited::kHandover:
-      return !run_.state.daemons.empty() && run_.has_changes();
+      return is_handing_over_ && run_.has_changes();
   }
   return false;
 }
@@ -347,8 +347,10 @@ void Watcher::perform(Action action) {
     case Action::kTerminateRest:
       return recorder_->processes().signal(SIGTERM);
     case Action::kKeepDaemons:
-      if (run_.state.daemons.empty() || run_.has_changes()) break;
+      if (run_.state.daemons.empty() || remains(Awaited::kHandover)) break;
+      is_handing_over_ = true;
       run_.change([this](Run& run) {
+        is_handing_over_ = false;
         if (state_.phase == Phase::kConcluding || !keep_daemons(run, task_, recorder_->processes())) return;
         schedule_.hasten(Duty::kRefresh);
       });

@@ -74,6 +74,7 @@ class Watcher {
   // Those that have yet to stop.
   std::optional<std::vector<std::string>> containers_;
   std::optional<std::vector<std::string>> nested_;
+  bool is_handing_over_ = false;  // Its daemons are waiting for the job's lock.
   std::optional<sys::Instant> signalled_at_;
   std::optional<record::BeforeStop> before_signal_;
   std::optional<record::BeforeStop> before_stop_;
