@@ -50,7 +50,7 @@ def test_daemons_outlive_their_command_while_another_has_the_jobs_lock(engine, j
     with job_locks_held(way.user), pytest.raises(AssertionError, match="the daemon to die"):
         engine.signal("leave")
         wait_for(lambda: not alive(daemon), "the daemon to die", timeout=4)
-    task.wait()
+    task.remove()  # Waits for `run`, and so for the handover.
     assert [process["pid"] for process in jobhook.processes()] == [daemon]
     jobhook("end", jobhook.job)
 
