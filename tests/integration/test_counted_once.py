@@ -78,6 +78,14 @@ def test_pages_that_were_given_up_are_no_need(engine, jobhook):
     assert tasks(report)[0]["processes"][0]["peak"] < 130 * MIB
 
 
+@pytest.mark.sandbox
+@ways("host kernel")
+def test_nor_are_they_while_a_large_neighbour_makes_the_asking_rare(engine, jobhook):
+    engine.run(f"hog 1000 600 full & {until('full')}; frees 60 5; kill $!; wait")
+    peaks = {process["name"]: process["peak"] for process in tasks(jobhook.ended())[0]["processes"]}
+    assert 60 * MIB <= peaks["frees"] < 100 * MIB
+
+
 @ways("host")
 def test_pages_that_are_used_again_are_a_need(engine, jobhook):
     engine.run("frees 60 3 reuse")

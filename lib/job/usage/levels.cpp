@@ -31,20 +31,27 @@ uint64_t used_at_peak(uint64_t peak, const cgroup::MemoryUse& now, const LastSam
                   last.used + sys::minus(now.page_faults, last.page_faults) * most_bytes_per_fault());
 }
 
+// Keeps the shares of the last answer. It never shrinks them: the sizes that they are taken from may be
+// older.
+void grow_to(uint64_t total, std::map<pid_t, uint64_t>& freed) {
+  double sum = 0;
+  for (const auto& [pid, bytes] : freed) sum += static_cast<double>(bytes);
+  for (auto& [pid, bytes] : freed)
+    bytes =
+        std::max(bytes, static_cast<uint64_t>(static_cast<double>(bytes) / sum * static_cast<double>(total)));
+}
+
 // Asking the processes is costly, so in between it goes by their last answer.
 void count_freed_as_cache(const cgroup::Cgroup& cgroup, cgroup::MemoryUse& use, LastSample& last,
                           std::map<pid_t, uint64_t>* by_process) {
   constexpr int kRest = 200;
   if (const sys::Instant start = sys::now(); use.maybe_freed > 0 && start >= last.next_reuse_check) {
-    const std::map<pid_t, uint64_t> freed = read_freed(cgroup);
-    last.reused = use.maybe_freed;
-    for (const auto& [pid, bytes] : freed) last.reused = sys::minus(last.reused, bytes);
-    // One that has just exited can't say.
-    const uint64_t since =
-        sys::minus(use.maybe_freed, cgroup::read_memory(cgroup).value_or(cgroup::MemoryUse{}).maybe_freed);
-    last.reused = sys::minus(last.reused, since);
+    Freed freed = read_freed(cgroup, use);
+    last.reused = freed.reused;
     last.next_reuse_check = start + (sys::now() - start) * kRest;
-    if (by_process != nullptr) *by_process = freed;
+    if (by_process != nullptr) *by_process = std::move(freed.by_process);
+  } else if (by_process != nullptr) {
+    grow_to(sys::minus(use.maybe_freed, last.reused), *by_process);
   }
   use.cache += sys::minus(std::exchange(use.maybe_freed, 0), last.reused);
 }

@@ -10,8 +10,8 @@
 // The figures that a cgroup keeps. Those of a step or job can't be added up from its tasks'.
 namespace jobhook::job {
 
-// Brings `progress` up to date. Nothing if the cgroup is gone. If it has asked the processes what they have
-// given up, that is put in `freed`.
+// Brings `progress` up to date, and `freed`, which is what each process has given up. Nothing if the cgroup
+// is gone.
 std::optional<cgroup::MemoryUse> sample_cgroup(const cgroup::Cgroup& cgroup, Progress& progress,
                                                std::map<pid_t, uint64_t>* freed = nullptr);
 // The counters that lose nothing by being read only when they are to be recorded.

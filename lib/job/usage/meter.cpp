@@ -110,10 +110,9 @@ void Meter::sample(bool is_last) {
   // What has not run can't have changed, but for memory that the kernel has taken back.
   const bool has_run = std::exchange(sampled_cpu_, cpu) != cpu || !cpu || is_last;
   if (cgroup_ && (has_run || cgroup::read_memory_in_use(cgroup_) != memory_.used + memory_.cache)) {
-    std::map<pid_t, uint64_t> freed;
-    const auto use = sample_cgroup(cgroup_, progress_, &freed);
+    const auto use = sample_cgroup(cgroup_, progress_, &freed_);
     memory_ = use ? memory_of(*use) : Memory{};
-    if (!freed.empty()) table_.note_freed(freed);
+    if (!freed_.empty()) table_.note_freed(freed_);
   }
   // At the end the runtime may have removed it, and the processes may know better.
   if (cpu || is_last) cgroup_has_cpu_ = cpu.has_value();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 #include "lib/cgroup/counters.h"
@@ -60,6 +61,7 @@ class Meter {
   double noted_cpu_seconds_;
   Memory memory_;
   bool has_freed_ = false;
+  std::map<pid_t, uint64_t> freed_;  // By each member of the cgroup.
   sys::Instant started_;
   sys::Instant last_sample_;
   IdleClock idle_{sys::now()};

@@ -83,12 +83,18 @@ RunAccount measure(const Run& run) {
   return account(std::move(observer).finish())[run.name()];
 }
 
-std::map<pid_t, uint64_t> read_freed(const cgroup::Cgroup& cgroup) {
-  std::map<pid_t, uint64_t> freed;
+Freed read_freed(const cgroup::Cgroup& cgroup, const cgroup::MemoryUse& use) {
+  Freed freed{.reused = use.maybe_freed};
+  // A process that is exiting can't be asked, though its pages are still charged. It will write to none.
+  uint64_t unclaimed = sys::minus(use.without_cache(), use.shared);
   for (const pid_t pid : cgroup::members(cgroup)) {
-    if (const auto pages = process::read_proportional({.pid = pid}, {}); pages && pages->freed > 0)
-      freed[pid] = pages->freed;
+    const auto shares = process::read_proportional({.pid = pid}, {});
+    const process::Pages pages = shares ? *shares : process::Pages{process::read_resident({.pid = pid})};
+    if (pages.freed > 0) freed.by_process[pid] = pages.freed;
+    freed.reused = sys::minus(freed.reused, pages.freed);
+    unclaimed = sys::minus(unclaimed, pages.anonymous + pages.freed);
   }
+  freed.reused = sys::minus(freed.reused, unclaimed);
   return freed;
 }
 
@@ -103,9 +109,8 @@ Memory memory_of(const cgroup::MemoryUse& use) {
 std::optional<Memory> read_counters(const cgroup::Cgroup& cgroup, Precision precision) {
   auto use = cgroup::read_memory(cgroup);
   if (use && use->maybe_freed > 0 && precision == Precision::kExact) {
-    uint64_t freed = 0;
-    for (const auto& [pid, bytes] : read_freed(cgroup)) freed += bytes;
-    use->cache += std::min(freed, std::exchange(use->maybe_freed, 0));
+    const uint64_t reused = read_freed(cgroup, *use).reused;
+    use->cache += std::exchange(use->maybe_freed, 0) - reused;
   }
   return use ? std::optional{memory_of(*use)} : std::nullopt;
 }

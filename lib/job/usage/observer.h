@@ -34,8 +34,12 @@ class MemoryObserver {
 // What a run uses now.
 RunAccount measure(const Run& run);
 
-// How much each member of a cgroup has given up with MADV_FREE, at some 13 ms for each GiB that it has.
-std::map<pid_t, uint64_t> read_freed(const cgroup::Cgroup& cgroup);
+// What became of a cgroup's `maybe_freed`. Asking its members takes some 13 ms for each GiB that they have.
+struct Freed {
+  std::map<pid_t, uint64_t> by_process;
+  uint64_t reused = 0;
+};
+Freed read_freed(const cgroup::Cgroup& cgroup, const cgroup::MemoryUse& use);
 
 Memory memory_of(const cgroup::MemoryUse& use);
 // Nothing if the cgroup is gone.

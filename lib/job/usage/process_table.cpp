@@ -195,12 +195,16 @@ void ProcessTable::follow(Entry& entry, const process::Stat& stat) {
 }
 
 void ProcessTable::note_freed(const std::map<pid_t, uint64_t>& freed) {
+  const sys::Instant now = sys::now();
+  const auto before = freed.empty() ? freed_at_ : std::exchange(freed_at_, now);
   for (Entry& entry : entries_) {
     const auto found = freed.find(entry.pid);
     if (entry.missed_at || (found == freed.end() && entry.freed == 0)) continue;
     if (entry.freed == 0) entry.peak = 0;  // The kernel's includes such pages.
     entry.freed = found == freed.end() ? 1 : found->second;
-    entry.resident = sys::minus(resident_bytes(entry.stat), entry.mapped_files + entry.freed);
+    // A size goes with the answer that is nearest to it in time.
+    if (!before || entry.stat_time - *before > now - entry.stat_time)
+      entry.resident = sys::minus(resident_bytes(entry.stat), entry.mapped_files + entry.freed);
   }
 }
 

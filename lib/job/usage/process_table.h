@@ -118,6 +118,7 @@ class ProcessTable {
   std::set<pid_t> victims_;  // They may be listed for a while yet.
   uint64_t scans_ = 0;
   pid_t newest_pid_;  // At the last scan.
+  std::optional<sys::Instant> freed_at_;
   sys::WallTime last_seen_;
   uint64_t largest_growing_ = 0;
 };
