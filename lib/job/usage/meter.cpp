@@ -54,7 +54,7 @@ void Meter::read_processes(const Run& run, const Task& task, ProcessSet& process
       record::raise(usage.memory.virtual_peak, std::max(virtual_bytes, resident.virtual_peak));
     if (cgroup_ || resident.peak == 0) continue;
     record::raise(usage.memory.peak, resident.peak);
-    if (!has_freed_)
+    if (!table_.has_seen_freed())
       record::raise(usage.memory.peak_without_cache,
                     sys::minus(resident.peak, resident.file + resident.shared));
   }
@@ -93,7 +93,6 @@ void Meter::measure(const Run& run, const Task& task, ProcessSet& processes,
     if (reading.share && reading.share->freed > 0) freed[pid] = reading.share->freed;
   }
   table_.note_freed(freed);
-  has_freed_ |= !freed.empty();
   if (memory_.uncertain >= kLeastUncertain) record::raise(progress_.uncounted_memory, memory_.uncertain);
   progress_.last.used = memory_.used;
   if (resident == 0) return;

@@ -60,7 +60,6 @@ class Meter {
   std::optional<cgroup::CpuTime> scanned_cpu_;
   double noted_cpu_seconds_;
   Memory memory_;
-  bool has_freed_ = false;
   std::map<pid_t, uint64_t> freed_;  // By each member of the cgroup.
   sys::Instant started_;
   sys::Instant last_sample_;

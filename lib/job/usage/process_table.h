@@ -43,6 +43,7 @@ class ProcessTable {
   void note_no_change();
   // What each has given up with MADV_FREE.
   void note_freed(const std::map<pid_t, uint64_t>& freed);
+  [[nodiscard]] bool has_seen_freed() const { return freed_at_.has_value(); }
 
   // These are safe while the kernel is killing. With the descriptors, a watcher wakes at the exit of a likely
   // victim, and can tell whether memory had run out by then.
