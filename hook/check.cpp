@@ -7,7 +7,9 @@
 
 #include "hook/records.h"
 #include "lib/config/units.h"
+#include "lib/job/control/jobs.h"
 #include "lib/report/comparison.h"
+#include "lib/report/scope.h"
 #include "lib/report/verdict.h"
 #include "lib/report/words.h"
 #include "lib/sys/error.h"
@@ -101,7 +103,17 @@ CheckResult check_job(const job::Context& context, const std::string& job, const
     fmt::print(output.file, "Job {} fails the check: {}.\n", sys::printable(job), sys::printable(doubt->why));
     return {kFailure};
   }
-  const auto one = baseline || !run.empty() ? report::find_run(store, name, run_named(run)) : std::nullopt;
+  std::optional<report::RunRecord> one;
+  if (output.scope.reach != record::Scope::Reach::kJob) {
+    // Not merged with those of other hosts, or with the earlier runs of an allocation.
+    for (const report::Entry& entry : store.entries(sys::label(name))) {
+      if (auto own = entry.run == run ? store.read(entry) : std::nullopt)
+        one = report::narrowed(std::move(*own), output.scope);
+    }
+  } else if (baseline || !run.empty()) {
+    one = report::find_run(store, name,
+                           run_named(run) ? run_named(run) : job::run_among_several(context.user, name));
+  }
   if (run.empty()) {
     verdict = report::judge_every_run(store, name);
   } else if (one) {
@@ -122,7 +134,9 @@ CheckResult check_job(const job::Context& context, const std::string& job, const
   if (status == kSuccess && output.exit_code != 0)
     conclusion = fmt::format("had no OOM kill, timeout or leftover, but its command failed with status {}",
                              output.exit_code);
-  fmt::print(output.file, "Job {} {}.\n", sys::printable(job), conclusion);
+  fmt::print(output.file, "{} {} {}.\n",
+             output.scope.reach == record::Scope::Reach::kJob ? "Job" : "This part of job",
+             sys::printable(job), conclusion);
   for (const std::string& reason : verdict.reasons) fmt::print(output.file, "{}\n", sys::printable(reason));
   return {status, verdict.has_findings || verdict.has_escapes};
 }

@@ -19,12 +19,13 @@ namespace {
 
 struct ControlArguments {
   std::string job;
+  std::string run_id;
   std::optional<std::string> step;
   std::optional<std::string> value;
   std::vector<std::string> pids;
 
   [[nodiscard]] job::Run run(const job::Context& context) const {
-    return job::require_running_job(context, job_named(job).value());
+    return job::require_running_job(context, job_named(job).value(), run_named(run_id));
   }
   [[nodiscard]] std::optional<std::string> step_name() const {
     return step ? std::optional{config::parse_name(*step, "--step")} : std::nullopt;
@@ -34,6 +35,7 @@ struct ControlArguments {
 std::shared_ptr<ControlArguments> declare_job(CLI::App& arguments) {
   auto given = std::make_shared<ControlArguments>();
   arguments.add_option("JOB", given->job, "The job's name")->required();
+  declare_run_option(arguments, given->run_id);
   return given;
 }
 

@@ -1,4 +1,5 @@
 // create, end and wait.
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,33 +36,45 @@ Handler declare_create(CLI::App& arguments) {
   };
 }
 
+struct EndArguments {
+  std::string job;
+  std::string run;
+};
+
+std::shared_ptr<EndArguments> declare_job_and_run(CLI::App& arguments) {
+  auto given = std::make_shared<EndArguments>();
+  arguments.add_option("JOB", given->job, "The job's name")->required();
+  declare_run_option(arguments, given->run);
+  return given;
+}
+
 // A job that has already ended is what both commands are after, so only one that never ran is a mistake.
-std::optional<job::Run> running_or_ended(const job::Context& context, const std::string& argument,
+std::optional<job::Run> running_or_ended(const job::Context& context, const EndArguments& given,
                                          const char* command) {
-  const std::string name = job_named(argument).value();
+  const std::string name = job_named(given.job).value();
+  const auto id = run_named(given.run);
   job::hand_over_if_foreign(context, name, command);
-  auto run = job::find_running_job(context, name);
+  auto run = job::find_running_job(context, name, id);
   if (run) return run;
   const report::Store store = settled_store(context, name);
-  if (store.entries(sys::label(name)).empty())
-    sys::refuse("{}", no_record_text(context, store, name, std::nullopt));
+  const auto is_meant = [&](const report::Entry& entry) { return entry.run == id.value_or(entry.run); };
+  if (std::ranges::none_of(store.entries(sys::label(name)), is_meant))
+    sys::refuse("{}", no_record_text(context, store, name, id));
   return std::nullopt;
 }
 
 Handler declare_end(CLI::App& arguments) {
-  const auto name = std::make_shared<std::string>();
-  arguments.add_option("JOB", *name, "The job's name")->required();
-  return [name](const Options& options) {
-    if (auto run = running_or_ended(options.context(), *name, "end")) job::end_job(*run);
+  const auto given = declare_job_and_run(arguments);
+  return [given](const Options& options) {
+    if (auto run = running_or_ended(options.context(), *given, "end")) job::end_job(*run);
     return kSuccess;
   };
 }
 
 Handler declare_wait(CLI::App& arguments) {
-  const auto name = std::make_shared<std::string>();
-  arguments.add_option("JOB", *name, "The job's name")->required();
-  return [name](const Options& options) {
-    if (auto run = running_or_ended(options.context(), *name, "wait")) {
+  const auto given = declare_job_and_run(arguments);
+  return [given](const Options& options) {
+    if (auto run = running_or_ended(options.context(), *given, "wait")) {
       job::wait_for_end(*run, sys::Instant::max());
       job::wait_for_engines(*run);
     }

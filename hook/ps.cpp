@@ -113,8 +113,12 @@ Json describe_jobs(const job::Context& context) {
 void print_jobs(const Json& jobs) {
   if (jobs.empty()) fmt::print("No job is running.\n");
   for (const Json& job : jobs) {
-    fmt::print("{}Job {}\n", &job == &jobs.front() ? "" : "\n",
-               sys::printable(job["job"].get<std::string>()));
+    const bool is_one_of_several = std::count_if(jobs.begin(), jobs.end(), [&](const Json& other) {
+                                     return other["job"] == job["job"];
+                                   }) > 1;
+    fmt::print("{}Job {}{}\n", &job == &jobs.front() ? "" : "\n",
+               sys::printable(job["job"].get<std::string>()),
+               is_one_of_several ? ", run " + job["run"].get<std::string>() : "");
     print_steps(job["steps"]);
   }
 }
@@ -126,10 +130,14 @@ Handler declare_ps(CLI::App& arguments) {
       "The job's name; by default all of this user's");
   const auto as_json = std::make_shared<bool>();
   arguments.add_flag("--json", *as_json, "Print JSON");
-  return [name, as_json](const Options& options) {
+  const auto run = std::make_shared<std::string>();
+  declare_run_option(arguments, *run);
+  arguments.get_option("--run")->needs("JOB");
+  return [name, run, as_json](const Options& options) {
     const job::Context context = options.context();
-    const Json found = *name ? describe_job(job::require_running_job(context, job_named(*name).value()))
-                             : describe_jobs(context);
+    const Json found =
+        *name ? describe_job(job::require_running_job(context, job_named(*name).value(), run_named(*run)))
+              : describe_jobs(context);
     if (*as_json) {
       fmt::print("{}\n", sys::to_text(found, 2));
     } else {

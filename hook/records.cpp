@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "lib/job/control/jobs.h"
 #include "lib/job/control/live.h"
 #include "lib/report/terminal.h"
 #include "lib/sys/error.h"
@@ -42,6 +43,10 @@ std::optional<std::string> run_named(const std::string& argument) {
   return id;
 }
 
+void declare_run_option(CLI::App& arguments, std::string& run) {
+  arguments.add_option("--run", run, "Which run, if the job has several now")->type_name("ID");
+}
+
 std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
                            const std::optional<std::string>& run) {
   if (run && !store.entries(sys::label(job)).empty()) {
@@ -61,7 +66,8 @@ std::vector<report::RunRecord> require_runs(const job::Context& context, const r
                                             const std::string& job, const std::optional<std::string>& run,
                                             size_t count) {
   const std::string name = report::job_with_alias(store, job);
-  std::vector<report::RunRecord> runs = report::find_runs(store, name, run, count);
+  std::vector<report::RunRecord> runs =
+      report::find_runs(store, name, run ? run : job::run_among_several(context.user, name), count);
   if (runs.empty()) sys::refuse("{}", no_record_text(context, store, job, run));
   if (const auto doubt = run ? std::nullopt : store.doubt_about_latest(sys::label(name)))
     print_warning(fmt::format("this may not be the latest run of job {}: {}", sys::quote(job), doubt->why));

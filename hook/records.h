@@ -20,6 +20,9 @@ std::optional<std::string> job_named(const std::optional<std::string>& argument)
 // The id that --run names; nothing for "latest".
 std::optional<std::string> run_named(const std::string& argument);
 
+// For a command that acts on a running job.
+void declare_run_option(CLI::App& arguments, std::string& run);
+
 // Says that the job, or its run, has no record, and what to try.
 std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
                            const std::optional<std::string>& run);
@@ -38,6 +41,7 @@ struct CheckOutput {
   std::FILE* file = stdout;
   bool is_quiet = false;  // If the job passes.
   int exit_code = 0;      // Of the command that `run` ran.
+  record::Scope scope;
 };
 struct Baseline {
   report::Profile profile;

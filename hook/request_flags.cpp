@@ -70,7 +70,8 @@ void RequestFlags::declare_for_job(CLI::App& arguments) {
 
 void RequestFlags::declare_for_task(CLI::App& arguments) {
   declare(arguments, "job", "JOB", "The job to join or start; by default the enclosing one, or a new one");
-  declare(arguments, "step", "STEP", "The step; by default the next free number");
+  declare(arguments, "step", "STEP",
+          "The step; by default the enclosing one if it has a name or a limit, or a new one");
   declare(arguments, "step.warn", "SIGNAL@WHEN", "Warn before one of the step's limits");
   declare(arguments, "rank", "LABEL", "A label for the task");
   for_each_limit([&](const auto& limit) {

@@ -2,6 +2,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fmt/ranges.h>
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -23,6 +25,7 @@
 #include "lib/record/masking.h"
 #include "lib/report/findings.h"
 #include "lib/report/fold.h"
+#include "lib/report/scope.h"
 #include "lib/report/words.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -34,6 +37,7 @@ namespace {
 
 struct RunArguments {
   RequestFlags flags;
+  std::string run;
   bool check = false;
   bool quiet = false;
   std::string engine_socket = "auto";
@@ -58,20 +62,40 @@ void tell_of_thrashing(const job::ThrashingNotice& notice) {
              report::duration_text(sys::seconds(notice.duration)));
 }
 
+std::string report_command(const Options& options, const job::CommandResult& result) {
+  std::string command = "jobhook report";
+  for (const std::string& word : options.for_hooks())
+    command += " " + (word.starts_with("--") ? word : shell_word(word));
+  if (result.is_one_of_several) command += " --run " + result.run;
+  return fmt::format("{} {}{}", command, result.job.starts_with('-') ? "-- " : "", shell_word(result.job));
+}
+
 // `has_told`: the check has printed the findings already.
 void tell_what_happened(const Options& options, const job::CommandResult& result, bool has_told) {
   report::Fold fold{{}, "", false};
   for (const Json& event : result.findings) fold.add_event(event);
-  const report::RunRecord run = std::move(fold).finish(true);
+  const report::RunRecord run = report::narrowed(std::move(fold).finish(true), result.scope);
   report::Sentences findings = report::findings(run);
   if (findings.empty()) findings = report::escapes(run);
-  if (findings.empty()) return;
-  std::string command = "jobhook report";
-  for (const std::string& word : options.for_hooks())
-    command += " " + (word.starts_with("--") ? word : shell_word(word));
-  command += fmt::format(" {}{}", result.job.starts_with('-') ? "-- " : "", shell_word(result.job));
-  fmt::print(stderr, "jobhook: {}\n",
-             sys::printable(fmt::format("{}See `{}`.", has_told ? "" : findings.front() + " ", command)));
+  report::Sentences told;
+  if (!has_told && !findings.empty()) told.push_back(findings.front());
+  if (const auto reason = result.cut_short_by;
+      reason && (findings.empty() ||
+                 (reason != record::StopReason::kTimeout && reason != record::StopReason::kOutOfMemory)))
+    told.push_back(fmt::format("The command was stopped {}.", report::stop_text(*reason)));
+  if (!has_told) std::ranges::copy(report::leftovers(run), std::back_inserter(told));
+  std::ranges::copy(report::stops_beneath(run), std::back_inserter(told));
+  if (told.empty() && findings.empty()) return;
+  told = report::without_repeats(std::move(told));
+  told.push_back(fmt::format("See `{}`.", report_command(options, result)));
+  fmt::print(stderr, "jobhook: {}\n", sys::printable(fmt::format("{}", fmt::join(told, " "))));
+}
+
+// As timeout(1) and a shell would have it.
+int exit_code_of(const job::CommandResult& result) {
+  constexpr int kTimedOut = 124;
+  if (result.wait_status != 0 || !result.cut_short_by) return process::exit_code(result.wait_status);
+  return result.cut_short_by == record::StopReason::kTimeout ? kTimedOut : 128 + SIGTERM;
 }
 
 void tell_if_unrecorded(const job::Context& context, const record::Location& record) {
@@ -136,9 +160,9 @@ int run_command(const Options& options, const RunArguments& given) {
                               record::masked({address}).front()));
   }
   start.hand_over();
-  const job::CommandResult result =
-      job::run_host_command(context, std::move(request), *program, given.command, sockets, engines.account,
-                            given.quiet ? job::OnThrashing{} : tell_of_thrashing);
+  const job::CommandResult result = job::run_host_command(
+      context, {std::move(request), run_named(given.run), *program, given.command, engines.account}, sockets,
+      given.quiet ? job::OnThrashing{} : tell_of_thrashing);
   try {
     if (engines.account) job::copy_record_for(*engines.account, result.record);
   } catch (const sys::Error& error) {
@@ -147,23 +171,29 @@ int run_command(const Options& options, const RunArguments& given) {
   tell_if_unrecorded(context, result.record);
   // Why a command failed is worth saying too.
   const CheckOutput output{
-      .file = stderr, .is_quiet = given.quiet, .exit_code = process::exit_code(result.wait_status)};
-  const CheckResult checked =
-      given.check ? check_job(context, result.job, result.run, output) : CheckResult{};
-  if (!given.quiet) tell_what_happened(options, result, checked.has_told);
+      .file = stderr, .is_quiet = given.quiet, .exit_code = exit_code_of(result), .scope = result.scope};
+  CheckResult checked;
+  try {
+    if (given.check) checked = check_job(context, result.job, result.run, output);
+  } catch (const sys::Error& error) {
+    fmt::print(stderr, "jobhook: the job can't be checked: {}\n", sys::printable(error.what()));
+    checked.status = kFailure;
+  }
+  if (!given.quiet) record::attempt([&] { tell_what_happened(options, result, checked.has_told); });
   // A shell stops its script at Ctrl-C only if the command died of it.
   if (WIFSIGNALED(result.wait_status) && WTERMSIG(result.wait_status) == SIGINT)
     static_cast<void>(std::raise(SIGINT));
-  return result.wait_status == 0 ? checked.status : process::exit_code(result.wait_status);
+  return output.exit_code == 0 ? checked.status : output.exit_code;
 }
 
 Handler declare_run(CLI::App& arguments) {
   const auto given = std::make_shared<RunArguments>();
   given->flags.declare_for_task(arguments);
+  declare_run_option(arguments, given->run);
   given->flags.declare_for_job(arguments);
   arguments.add_flag("--check", given->check, "If the command succeeds, exit as `jobhook check` does");
   arguments.add_flag("--quiet", given->quiet,
-                     "Say nothing of a lack of memory, a timeout or a check that passes");
+                     "Say nothing of what was killed or stopped, or of a check that passes");
   arguments
       .add_option("--engine-socket", given->engine_socket,
                   "auto to hold a local daemon's containers, podman to serve a private API, or off")

@@ -18,6 +18,7 @@ namespace {
 
 struct SegmentArguments {
   std::string job;
+  std::string run;
   std::string name;
   std::string size;
   std::string backend;
@@ -49,6 +50,7 @@ Handler declare_segment(CLI::App& arguments) {
   const auto declare = [&](const char* name, const char* summary) {
     CLI::App* action = arguments.add_subcommand(name, summary)->fallthrough();
     action->add_option("JOB", given->job, "The job's name")->required();
+    declare_run_option(*action, given->run);
     return action;
   };
   CLI::App* create = declare("create", "Make a segment, charged to the job");
@@ -65,7 +67,7 @@ Handler declare_segment(CLI::App& arguments) {
   return [given, create, list](const Options& options) {
     const auto wanted = create->parsed() ? std::optional{segment_to_create(*given)} : std::nullopt;
     const job::Context context = options.context();
-    job::Run run = job::require_running_job(context, job_named(given->job).value());
+    job::Run run = job::require_running_job(context, job_named(given->job).value(), run_named(given->run));
     if (wanted) {
       job::create_segment(context, run, *wanted);
     } else if (list->parsed()) {

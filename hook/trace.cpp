@@ -27,6 +27,7 @@ using trace::Operation;
 struct TraceArguments {
   std::optional<std::string> job;
   std::optional<std::string> channel;
+  std::string run_id;
   std::vector<std::string> words;
   std::optional<std::string> buffer;
   std::string mode = "discard";
@@ -43,7 +44,7 @@ struct TraceArguments {
   [[nodiscard]] trace::Status send(const job::Context& context, const trace::ModuleRequest& request) const {
     if (!context.user.is_root())
       job::ask_trace_backend(context, request);  // Its failure says more than "no such job".
-    job::Run run = job::require_running_job(context, job_named(job).value());
+    job::Run run = job::require_running_job(context, job_named(job).value(), run_named(run_id));
     return job::control_trace(context, run, request);
   }
 };
@@ -90,7 +91,9 @@ void show_status(job::Context context, const TraceArguments& given) {
   const auto status =
       given.job ? std::optional{given.send(context, {.operation = Operation::kCount})} : std::nullopt;
   // The setting may have changed since the job's trace began.
-  if (const auto run = status ? job::find_running_job(context, job_named(given.job).value()) : std::nullopt)
+  if (const auto run =
+          status ? job::find_running_job(context, job_named(given.job).value(), run_named(given.run_id))
+                 : std::nullopt)
     context.settings.trace_backend = job::trace_backend_of(context, *run);
   auto versions = job::ask_trace_backend(context, {.operation = Operation::kCheck}).versions;
   versions["jobhook"] = JOBHOOK_VERSION;
@@ -130,6 +133,7 @@ Handler declare_trace(CLI::App& arguments) {
     CLI::App* own =
         declare(name, summary, [operation](auto& context, auto& all) { control(context, all, operation); });
     own->add_option("JOB", given->job, "The job's name")->required();
+    declare_run_option(*own, given->run_id);
     return own;
   };
   const auto with_events = [&](CLI::App* own) {
@@ -158,8 +162,10 @@ Handler declare_trace(CLI::App& arguments) {
   on_job("stop", "Stop recording, and print the trace's directory", Operation::kStop);
   on_job("flush", "Write out the events so far, and print the trace's directory", Operation::kFlush);
   on_job("snapshot", "Save the overwrite channels, and print where", Operation::kSnapshot);
-  with_json(declare("status", "Show versions, and a job's channels and counts", show_status))
-      ->add_option("JOB", given->job, "The job's name");
+  CLI::App* status =
+      with_json(declare("status", "Show versions, and a job's channels and counts", show_status));
+  status->add_option("JOB", given->job, "The job's name");
+  declare_run_option(*status, given->run_id);
   with_json(declare("calibrate", "Measure what an event costs here", calibrate));
   arguments.require_subcommand(1);
   return [given, action](const Options& options) {

@@ -122,7 +122,7 @@ class TrialJob {
 
  private:
   [[nodiscard]] bool is_running() const {
-    return job::Run::current(job::StateDir::find(context_.user), name_).has_value();
+    return !job::Run::all_of(job::StateDir::find(context_.user), name_).empty();
   }
 
   job::Context context_;

@@ -34,7 +34,9 @@ Output run_self_as_job(job::Context context, const Scratch& scratch, const confi
     record::open_log(context.records, "doctor");
     job::EngineSockets none{context.user, {.socket = job::EngineOptions::Socket::kOff}};
     const int status =
-        job::run_host_command(context, request, sys::own_executable(), arguments, none, {}).wait_status;
+        job::run_host_command(
+            context, {.request = request, .program = sys::own_executable(), .arguments = arguments}, none)
+            .wait_status;
     if (status != 0) fmt::print(stderr, "its task ended with status {}", process::exit_code(status));
     return status == 0;
   });

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "lib/job/model/placement.h"
+#include "lib/job/start/submission.h"
 #include "lib/job/store/run.h"
 #include "lib/sys/child.h"
 #include "lib/sys/clock.h"
@@ -83,9 +84,8 @@ void exceed_limit() {
 }
 
 Observations misbehave() {
-  const char* name = std::getenv("JOBHOOK_JOB");
-  const auto home = job::StateDir::find(sys::current_user());
-  const auto run = name != nullptr && home ? job::Run::current(home, name) : std::nullopt;
+  const auto name = job::enclosing_run(sys::current_user());
+  const auto run = name ? job::Run::open(job::StateDir::find(sys::current_user()), *name) : std::nullopt;
   if (!run || !run->state.shm_dir || run->state.memory != kTrialLimit)
     sys::refuse("{} is for doctor's own trial job; leave it out", kWorkloadOption);
 

@@ -141,6 +141,13 @@ std::optional<uint64_t> Spec::memory_limit() const {
   return limit.is_number_unsigned() && limit != 0 ? std::optional{limit.get<uint64_t>()} : std::nullopt;
 }
 
+int Spec::oom_score_adj() const {
+  const Json& score = at({"process", "oomScoreAdj"});
+  return score.is_number_integer() ? score.get<int>() : 0;
+}
+
+void Spec::set_oom_score_adj(int score) { json_["process"]["oomScoreAdj"] = score; }
+
 void Spec::annotate(const std::string& key, const std::string& value) {
   json_["annotations"][key] = value;
   annotations_[key] = value;

@@ -35,9 +35,11 @@ class Spec {
   [[nodiscard]] std::vector<std::string> arguments() const;
   [[nodiscard]] std::string working_directory() const;
   [[nodiscard]] std::optional<uint64_t> memory_limit() const;
+  [[nodiscard]] int oom_score_adj() const;  // 0 if it has none.
 
   void annotate(const std::string& key, const std::string& value);
   void set_cgroups_path(const std::string& path);
+  void set_oom_score_adj(int score);
   void add_gid(gid_t gid);
   // The container must have a namespace of this type.
   void join_namespace(std::string_view type, const std::string& path);

@@ -17,6 +17,7 @@
 #include <ctime>
 #include <utility>
 
+#include "lib/process/descriptors.h"
 #include "lib/process/namespace.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -119,12 +120,9 @@ void SharedMemoryFinder::find_mounts(pid_t init) {
 }
 
 void SharedMemoryFinder::find_open_files(const Stat& member) {
-  const std::string folder = live_path(member, "fd/");
-  for (const auto& entry : sys::list_directory(folder)) {
-    const std::string path = folder + entry.name;
+  for (const auto& [path, target] : descriptors_of(member)) {
     // The standard streams are the caller's.
-    if (sys::to_number<int>(entry.name) <= STDERR_FILENO && !container_) continue;
-    const std::string target = sys::read_link(path);
+    if (sys::to_number<int>(sys::base_name(path)) <= STDERR_FILENO && !container_) continue;
     // Any other could be on a server that hangs.
     const bool may_be_memory =
         target.starts_with("/memfd:") || target.starts_with("/dev/shm/") || target.starts_with("/tmp/");

@@ -73,6 +73,7 @@ std::optional<Stat> parse_stat(std::string_view text) {
               .name = std::string{text.substr(open + 1, close - open - 1)},
               .state = fields.front().front(),
               .parent = integer(4),
+              .session = integer(6),
               .flags = number(9),
               .user_ticks = number(14) + number(16),
               .system_ticks = number(15) + number(17),

@@ -18,6 +18,7 @@ struct Stat {
   std::string name;
   char state = '?';
   pid_t parent = 0;
+  pid_t session = 0;
   uint64_t flags = 0;
   // In clock ticks, with those of the children that it has reaped.
   uint64_t user_ticks = 0;

@@ -100,6 +100,25 @@ struct TaskNames {
   std::optional<std::vector<std::string>> argv;
 };
 
+struct TaskName {
+  std::string step;
+  int task = 0;
+
+  auto operator<=>(const TaskName&) const = default;
+};
+JOBHOOK_JSON(TaskName, step, task)
+
+// The part of a run that one command answers for.
+struct Scope {
+  enum class Reach {
+    kBeneath,              // The command, and the tasks that were started beneath it.
+    kBeneathAndUnclaimed,  // Also those that have no parent, and are no owners.
+    kJob,
+  };
+  TaskName command;
+  Reach reach = Reach::kJob;
+};
+
 // The command whose figures include a task's, because it has the task's processes in its cgroup or reaps
 // them.
 struct CountedIn {
@@ -123,13 +142,14 @@ struct TaskStart : TaskNames {
   std::map<std::string, std::string> enforcement;
   // Any of "cgroup", "pid-namespace", "mount-namespace", "gid" and "process-tree".
   std::vector<std::string> tracking;
-  std::optional<bool> is_owner;          // Its end is the job's.
+  std::optional<TaskName> parent;        // The command that it was started beneath.
+  std::optional<bool> is_owner;          // The job goes on for as long as any such task does.
   std::optional<bool> is_nested;         // It is a command beneath another of the job's.
   std::optional<uint64_t> memory_limit;  // What its engine has given it.
   std::optional<CountedIn> counted_in;
 };
-JOBHOOK_JSON(TaskStart, counted_in, step, task, container, command, rank, pid, enforcement, tracking, name,
-             image, pod, argv, is_owner, is_nested, memory_limit)
+JOBHOOK_JSON(TaskStart, parent, counted_in, step, task, container, command, rank, pid, enforcement, tracking,
+             name, image, pod, argv, is_owner, is_nested, memory_limit)
 
 struct Adopt {
   static constexpr const char* kName = "adopt";
@@ -249,9 +269,10 @@ JOBHOOK_JSON(WarningSent, step, signal, cause)
 struct Escape {
   static constexpr const char* kName = "escape";
   std::string what;
-  std::string why;  // With the remedy.
+  std::string why;               // With the remedy.
+  std::optional<TaskName> from;  // The command that started it.
 };
-JOBHOOK_JSON(Escape, what, why)
+JOBHOOK_JSON(Escape, what, why, from)
 
 // Why jobhook stops a job or a step, or that a signal to `jobhook run` has ended its command.
 enum class StopReason { kEnd, kKill, kOwner, kTimeout, kOutOfMemory, kSignal };
@@ -269,6 +290,12 @@ struct Stop {
   StopReason reason = StopReason::kEnd;
 };
 JOBHOOK_JSON(Stop, step, reason)
+
+struct LeftFile {
+  std::string name;
+  uint64_t size = 0;
+};
+JOBHOOK_JSON(LeftFile, name, size)
 
 // Also ends the extern step, with no task and no exit code.
 struct TaskEnd {
@@ -290,11 +317,12 @@ struct TaskEnd {
   std::optional<uint64_t> memory_limit;
   std::optional<uint64_t> visible_memory_limit;
   // For a nested command: the CPU time and I/O that go up through its `jobhook run`, unless that has gone.
-  // They
-  // include all else that its watcher has reaped.
+  // They include all else that its watcher has reaped.
   std::optional<Usage> handed_on;
+  std::vector<LeftFile>
+      left_in_shm;  // The largest that a command is known to have left in the host's /dev/shm.
 };
-JOBHOOK_JSON(TaskEnd, handed_on, step, task, exit_code, stopped_by, lost, oom_kills_complete,
+JOBHOOK_JSON(TaskEnd, left_in_shm, handed_on, step, task, exit_code, stopped_by, lost, oom_kills_complete,
              leftovers_complete, leftover_count, leftovers, unkillable, uncounted_memory, usage, memory_limit,
              visible_memory_limit)
 

@@ -28,6 +28,7 @@ Json task_json(const TaskRecord& task) {
   json.update(task.start);
   json.erase("counted_in");  // The figures here count everything once.
   json.erase("step");
+  json.erase("parent");  // Its number may be another once runs are merged.
   json.erase("memory_limit");
   if (task.start.pid == 0) json["pid"] = nullptr;
   json["host"] = task.host;
@@ -40,6 +41,7 @@ Json task_json(const TaskRecord& task) {
   json["leftover_count"] = task.end ? Json(end.leftover_count) : Json();
   json["leftovers_complete"] = task.end ? Json(end.leftovers_complete) : Json();
   json["unkillable"] = end.unkillable;
+  json["left_in_shm"] = end.left_in_shm;
   json["processes"] = task.processes;
   json["stopped_processes"] = task.before_stop ? Json(task.before_stop->processes) : Json();
   json["idle_seconds"] = task.before_stop ? Json(task.before_stop->idle_seconds) : Json();
@@ -97,6 +99,7 @@ Json document(const RunRecord& run) {
   json["allocated_cpus"] = run.allocated_cpus;
   json["cpu_efficiency"] = run.cpu_efficiency();
   json["escaped"] = run.notes_escapes || !run.escapes.empty() ? Json(run.escapes) : Json();
+  for (Json& escape : json["escaped"]) escape.erase("from");
   json["warnings"] = run.warnings;
   for (const SentWarning& warning : run.sent_warnings)
     json["warnings"].emplace_back(static_cast<const record::WarningSent&>(warning))["time"] =

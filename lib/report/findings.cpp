@@ -125,24 +125,6 @@ void tell_kills(const RunRecord& run, Sentences& all) {
   }
 }
 
-std::string_view stop_text(record::StopReason reason) {
-  switch (reason) {
-    case record::StopReason::kEnd:
-      return "by jobhook end";
-    case record::StopReason::kKill:
-      return "by jobhook kill";
-    case record::StopReason::kOwner:
-      return "because its owner exited";
-    case record::StopReason::kTimeout:
-      return "at a time limit";
-    case record::StopReason::kOutOfMemory:
-      return "after an OOM kill, as job.on-oom asks";
-    case record::StopReason::kSignal:
-      return "by a signal to jobhook run";
-  }
-  return {};
-}
-
 void tell_stops(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
   each_task(run, [&](const TaskRecord& task, const std::string& subject) {
@@ -181,6 +163,18 @@ void tell_leftovers(const RunRecord& run, Sentences& all, bool with_cancelled) {
                           counted(end.unkillable.size(), "process"),
                           process_list(end.unkillable, end.unkillable.size())));
     }
+  });
+}
+
+void tell_left_files(const RunRecord& run, Sentences& all) {
+  Few few{all, "such task"};
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
+    if (!task.end || task.end->left_in_shm.empty()) return;
+    const std::vector<record::LeftFile>& left = task.end->left_in_shm;
+    std::vector<std::string> files;
+    for (const record::LeftFile& file : std::span{left}.first(std::min(left.size(), kMostOfAKind)))
+      files.push_back(fmt::format("/dev/shm/{} ({})", file.name, size_text(file.size)));
+    few.add(fmt::format("{} left {} in the host's memory.", subject, listed(files, left.size())));
   });
 }
 
@@ -292,6 +286,51 @@ void tell_state(const RunRecord& run, Sentences& all) {
 
 }  // namespace
 
+std::string_view stop_text(record::StopReason reason) {
+  switch (reason) {
+    case record::StopReason::kEnd:
+      return "by jobhook end";
+    case record::StopReason::kKill:
+      return "by jobhook kill";
+    case record::StopReason::kOwner:
+      return "because its owner exited";
+    case record::StopReason::kTimeout:
+      return "at a time limit";
+    case record::StopReason::kOutOfMemory:
+      return "after an OOM kill, as job.on-oom asks";
+    case record::StopReason::kSignal:
+      return "by a signal to jobhook run";
+  }
+  return {};
+}
+
+Sentences leftovers(const RunRecord& run) {
+  Sentences all;
+  tell_leftovers(run, all, /*with_cancelled=*/true);
+  return all;
+}
+
+Sentences stops_beneath(const RunRecord& run) {
+  std::map<record::StopReason, std::vector<std::string>> stopped;
+  each_task(run, [&](const TaskRecord& task, std::string subject) {
+    const auto reason = task.end ? task.end->stopped_by : std::nullopt;
+    if (!reason || (task.start.command && task.start.is_nested != true) ||
+        reason == record::StopReason::kSignal || reason == record::StopReason::kTimeout)
+      return;
+    if (!stopped[*reason].empty()) subject = sys::lower(subject.substr(0, 1)) + subject.substr(1);
+    stopped[*reason].push_back(std::move(subject));
+  });
+  Sentences all;
+  for (auto& [reason, subjects] : stopped) {
+    const size_t count = subjects.size();
+    subjects.resize(std::min(count, kMostOfAKind));
+    all.push_back(
+        fmt::format("{} {} stopped {}.", listed(subjects, count), count == 1 ? "was" : "were",
+                    reason == record::StopReason::kOwner ? "when the command had ended" : stop_text(reason)));
+  }
+  return all;
+}
+
 Sentences failures(const RunRecord& run) {
   Sentences all;
   tell_failures(run, all);
@@ -352,6 +391,7 @@ Sentences explanation(const RunRecord& run) {
   tell_failures(run, all);
   tell_state(run, all);
   tell_leftovers(run, all, /*with_cancelled=*/true);
+  tell_left_files(run, all);
   if (!is_lost) tell_gaps(run, all);
   tell_sampled(run, all);
   tell_later_pods(run, all);

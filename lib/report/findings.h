@@ -12,6 +12,12 @@ using Sentences = std::vector<std::string>;
 // What makes `check` fail: timeouts, OOM kills and leftovers.
 Sentences findings(const RunRecord& run);
 
+// What jobhook has stopped or killed that is not among the first of those. `jobhook run` speaks for its own
+// command.
+Sentences leftovers(const RunRecord& run);
+Sentences stops_beneath(const RunRecord& run);
+std::string_view stop_text(record::StopReason reason);
+
 // The work that the job started and could not hold.
 Sentences escapes(const RunRecord& run);
 

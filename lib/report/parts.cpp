@@ -26,6 +26,7 @@ bool overlap(const TaskRecord& one, const TaskRecord& other) {
 
 // A command at the top answers for the containers and the commands that run while it does.
 bool is_top_command(const TaskRecord& task) { return task.start.command && task.start.is_nested != true; }
+bool is_owner_command(const TaskRecord& task) { return task.start.command && task.start.is_owner == true; }
 bool can_be_beneath_command(const TaskRecord& task) {
   return task.start.container || task.start.is_nested == true;
 }
@@ -49,7 +50,7 @@ bool was_stopped_after(const TaskRecord& task, const TaskRecord& command) {
 
 // A command is the work, unless it is plainly not.
 bool looks_like_service(const TaskRecord& task) {
-  if (task.start.command) return task.start.is_owner != true && was_only_serving(task);
+  if (task.start.command) return was_only_serving(task);
   return !task.was_cancelled() || !was_unfinished(task);
 }
 
@@ -66,8 +67,10 @@ bool is_service(const TaskRecord& task, const Tasks& finished) {
   if (!task.was_cancelled() && !has_code_of_a_stop(task)) return false;
   const bool may_serve = looks_like_service(task);
   return std::ranges::any_of(finished, [&](const TaskRecord* work) {
-    const bool is_its_command =
-        work->start.is_owner == true || (is_top_command(*work) && can_be_beneath_command(task));
+    // A command that the job's end would wait for can only serve another such.
+    if (is_owner_command(task) && !is_top_command(*work)) return false;
+    const bool is_its_command = (is_owner_command(*work) && task.start.is_owner != true) ||
+                                (is_top_command(*work) && can_be_beneath_command(task));
     return is_its_command && task.was_cancelled() ? overlap(task, *work) && was_stopped_after(task, *work)
                                                   : may_serve && has_outlasted(task, *work);
   });

@@ -13,16 +13,15 @@ Submission asking(config::Keys keys) {
 }
 
 std::string why_refused(const Submission& submission, const RunState& run) {
-  return refusal([&] { return joins(submission, &run); });
+  return refusal([&] { refuse_unless_it_joins(submission, run); });
 }
 
 TEST(Admission, ALaterTaskMayNameTheSameLimitsOrNone) {
   const config::Keys keys{
       {"job.memory", "64M"}, {"job.time", "1m"}, {"job.pids", "9"}, {"job.cpus", "1.5"}, {"job.shm", "1M"}};
   const RunState run = new_run({}, asking(keys));
-  EXPECT_TRUE(joins(asking(keys), &run));
-  EXPECT_TRUE(joins(asking({{"job.swap", "0"}}), &run));
-  EXPECT_FALSE(joins(asking(keys), nullptr));
+  EXPECT_EQ(why_refused(asking(keys), run), "");
+  EXPECT_EQ(why_refused(asking({{"job.swap", "0"}}), run), "");
   for (const auto& [key, value] : keys)
     EXPECT_THAT(why_refused(asking({{key, "2" + value}}), run), HasSubstr("is running with " + key));
 }
@@ -33,15 +32,6 @@ TEST(Admission, AfterAnUpdateBothLimitsWillDo) {
   EXPECT_EQ(why_refused(asking({{"job.memory", "64M"}}), run), "");
   EXPECT_EQ(why_refused(asking({{"job.memory", "128M"}}), run), "");
   EXPECT_THAT(why_refused(asking({{"job.memory", "96M"}}), run), HasSubstr("128 MiB"));
-}
-
-TEST(Admission, ATaskBeneathAnEndedRunBeginsNoOther) {
-  RunState run = new_run({}, asking({}));
-  run.id = "new";
-  Submission submission = asking({});
-  submission.only_run = "ci.old";
-  EXPECT_THAT(why_refused(submission, run), HasSubstr("has ended"));
-  EXPECT_THAT(refusal([&] { return joins(submission, nullptr); }), HasSubstr("has ended"));
 }
 
 TEST(Admission, ALimitComesFromTheTaskThenTheDefaultsThenTheScheduler) {

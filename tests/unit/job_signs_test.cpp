@@ -48,7 +48,8 @@ TEST(Thrashing, ItTakesBothAFullLimitAndMuchRereading) {
 
 TEST(Interrupts, OneEndsACommandUnlessThatCarriesOn) {
   const auto ends = [](int signal, int exit_code, sys::Duration after) {
-    return job::was_ended_by({signal, {}, true}, exit_code, 10s, sys::Instant{after});
+    return job::was_ended_by({signal, {}, job::SignalSent::Sender::kCaller}, exit_code, 10s,
+                             sys::Instant{after});
   };
   EXPECT_TRUE(ends(SIGTERM, 0, 1s));
   EXPECT_TRUE(ends(SIGINT, 2, 5min));

@@ -37,7 +37,7 @@ Told play(WatchState state, Story story) {
   sys::Instant now = kWatchBegan;
   for (int turns = 0; turns < 100'000; ++turns) {
     const auto stop = story.stop && now >= story.stop->since ? story.stop : std::nullopt;
-    const bool is_ending = stop || !told.times_of(Action::kEndJob).empty();
+    const bool is_ending = stop || !told.times_of(Action::kLeaveJob).empty();
     const auto [actions, next] =
         advance(state, {now, now >= story.exit, stop, is_ending,
                         [&](Awaited awaited) { return now < story.stays_until[awaited]; }});
@@ -84,6 +84,26 @@ TEST(Advance, DaemonsThatCannotBeSavedYetAreNotKilled) {
   EXPECT_GE(told.concluded, kWatchBegan + 9s);
 }
 
+TEST(Advance, FiltersFinishBeforeTheJobEndsAndShareOneGraceTimeWithWriters) {
+  const Told told = play({.is_command = true, .is_owner = true, .grace = 10s},
+                         {.exit = kWatchBegan,
+                          .stays_until = {{Awaited::kFilters, kWatchBegan + 3s},
+                                          {Awaited::kMembers, kNotEver},
+                                          {Awaited::kWriters, kNotEver}}});
+  EXPECT_GE(told.times_of(Action::kLeaveJob).at(0), kWatchBegan + 3s);
+  EXPECT_EQ(told.concluded, kWatchBegan + 10s);
+}
+
+TEST(Advance, AFileServerIsSignalledOnceTheWorkHasGone) {
+  const Told told =
+      play({.is_command = true, .grace = 10s},
+           {.stop = Stopping{record::StopReason::kTimeout, kWatchBegan},
+            .obeys_after = 1s,
+            .stays_until = {{Awaited::kMembers, kWatchBegan + 4s}, {Awaited::kServers, kNotEver}}});
+  EXPECT_GE(told.times_of(Action::kTerminateServers).at(0), kWatchBegan + 4s);
+  EXPECT_EQ(told.concluded, kWatchBegan + 10s);
+}
+
 TEST(Advance, EveryCourseKeepsThePromises) {
   test::Inputs inputs;
   const auto coin = [&] { return inputs.below(2) == 0; };
@@ -92,7 +112,7 @@ TEST(Advance, EveryCourseKeepsThePromises) {
   };
   for (int round = 0; round < 1500; ++round) {
     WatchState state{.is_command = coin(), .grace = std::chrono::milliseconds{inputs.below(3) * 500}};
-    std::tie(state.ends_job, state.has_service) =
+    std::tie(state.is_owner, state.has_service) =
         std::pair{state.is_command && coin(), state.is_command && coin()};
     std::tie(state.has_stop_signal, state.dies_with_init) =
         std::pair{!state.is_command && coin(), !state.is_command && coin()};
@@ -103,7 +123,8 @@ TEST(Advance, EveryCourseKeepsThePromises) {
     if (!story.stop || coin()) story.exit = some_time();
     if (coin()) story.obeys_after = some_time() - kWatchBegan + 1ms;
     for (const Awaited awaited : {Awaited::kContainers, Awaited::kInterrupt, Awaited::kOtherTasks,
-                                  Awaited::kNested, Awaited::kService, Awaited::kCleanup, Awaited::kMembers})
+                                  Awaited::kNested, Awaited::kService, Awaited::kCleanup, Awaited::kMembers,
+                                  Awaited::kFilters, Awaited::kWriters, Awaited::kServers})
       story.stays_until[awaited] = inputs.below(8) == 0 ? kNotEver : some_time();
     SCOPED_TRACE(round);
     const Told told = play(state, story);
@@ -115,14 +136,14 @@ TEST(Advance, EveryCourseKeepsThePromises) {
     ASSERT_TRUE(terminated.empty() || told.times_of(Action::kDescribe).at(0) <= terminated[0]);
     ASSERT_LE(told.concluded,
               std::min(told.exit, story.stop ? story.stop->since + state.grace * 3 / 2 : kNotEver) +
-                  3 * (state.grace + 5s) + 4s);
+                  3 * (state.grace + 5s) + state.grace + 4s);
     if (told.concluded < told.exit) {
       // Init is killed, which only a stop allows, and only on time.
       const bool is_orderly = story.stop.value().reason != record::StopReason::kOutOfMemory;
       ASSERT_TRUE(!is_orderly || told.concluded == terminated.at(0) + state.grace);
       ASSERT_LE(told.concluded, story.stop->since + state.grace * 3 / 2);
     } else if (!told.times_of(Action::kNoteExit).empty()) {
-      ASSERT_EQ(told.times_of(Action::kEndJob).size(), state.ends_job ? 1 : 0);
+      ASSERT_EQ(told.times_of(Action::kLeaveJob).size(), state.is_owner ? 1 : 0);
       ASSERT_EQ(told.times_of(Action::kKillService).size(), state.has_service ? 1 : 0);
     }
   }

@@ -133,7 +133,7 @@ TEST_F(Advice, ItIsSpelledAsTheLimitWas) {
 TEST_F(Advice, AContainersOwnLimitIsTheOneToChange) {
   begin()
       .add(record::TaskStart{
-          {.name = "app", .pod = "p"}, "0", 0, "id", {}, {}, 7, {}, {}, false, false, 1024 * kMiB})
+          {.name = "app", .pod = "p"}, "0", 0, "id", {}, {}, 7, {}, {}, {}, false, false, 1024 * kMiB})
       .add(record::TaskEnd{.step = "0", .task = 0, .exit_code = 0, .usage = holding(100)})
       .end();
   EXPECT_EQ(advice(),

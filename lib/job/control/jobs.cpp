@@ -50,7 +50,7 @@ void signal_tasks(Run& run, std::vector<Task>& tasks, int signal) {
       stored->workload()->signalled = {signal, sys::now()};
       run.save(*stored);
     }
-    signal_once(run, *process_set_for(run, task), signal,
+    signal_work(run, task, *process_set_for(run, task), signal,
                 [&](const Task& other) { return std::ranges::count(tasks, other.id, &Task::id) > 0; });
   }
 }
@@ -62,7 +62,7 @@ std::string create_job(const Context& context, config::Request request, std::opt
   const auto owner_identity = owner ? std::optional{owner_with_pid(*owner)} : std::nullopt;
   Submission submission = submission_of_command(context, std::move(request));
   submission.only_run.reset();
-  submission.must_begin = true;
+  submission.kind = Founder::kHold;
   Admission admission{context, submission};
   Run& run = admission.run();
   run.state.owner = owner_identity;
@@ -78,15 +78,38 @@ std::string create_job(const Context& context, config::Request request, std::opt
   return run.state.id;
 }
 
-std::optional<Run> find_running_job(const Context& context, const std::string& job) {
+std::optional<std::string> run_among_several(const sys::User& user, const std::string& job) {
+  const std::vector<Run> runs = Run::all_of(StateDir::find(user), job);
+  if (runs.size() < 2) return std::nullopt;
+  const auto enclosing = enclosing_run(user);
+  std::vector<RunState> open;
+  for (const Run& run : runs) {
+    if (run.name() == enclosing) return run.state.id;
+    if (run.is_open()) open.push_back(run.state);
+  }
+  if (open.size() > 1) refuse_to_guess(open, "choose one with --run ID");
+  return open.empty() ? std::nullopt : std::optional{open.front().id};
+}
+
+std::optional<Run> find_running_job(const Context& context, const std::string& job,
+                                    const std::optional<std::string>& id) {
   running_runs(context, job);
   const auto home = StateDir::find(context.user);
   if (const auto foreign = home ? foreign_run_of(home->root(), job) : std::nullopt) foreign->refuse();
-  return Run::current(home, job);
+  const auto wanted = id ? id : run_among_several(context.user, job);
+  std::optional<Run> found;
+  for (Run& run : Run::all_of(home, job)) {
+    if (run.state.id == wanted.value_or(run.state.id)) found = std::move(run);
+  }
+  return found;
 }
 
-Run require_running_job(const Context& context, const std::string& job) {
-  if (auto run = find_running_job(context, job)) return std::move(*run);
+Run require_running_job(const Context& context, const std::string& job,
+                        const std::optional<std::string>& id) {
+  if (auto run = find_running_job(context, job, id)) return std::move(*run);
+  if (id)
+    sys::refuse("job {} has no run {} now; `jobhook ps` shows those that are running", sys::quote(job),
+                sys::quote(*id));
   std::vector<std::string> names;
   for (const LiveRun& live : running_runs(context, std::nullopt)) names.push_back(live.job);
   sys::refuse("job {} is not running{}", sys::quote(job),

@@ -13,9 +13,13 @@ namespace jobhook::job {
 // Starts a job that is held until it is ended or its owner exits. Returns the run's id.
 std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner);
 
-// Once dead processes' work is finished. Nothing if the job is not running.
-std::optional<Run> find_running_job(const Context& context, const std::string& job);
-Run require_running_job(const Context& context, const std::string& job);
+// Once dead processes' work is finished. Nothing if the job, or its run with that id, is not running. Of
+// several runs with no id, it is the one that encloses this process, and else they are refused.
+std::optional<Run> find_running_job(const Context& context, const std::string& job,
+                                    const std::optional<std::string>& id);
+Run require_running_job(const Context& context, const std::string& job, const std::optional<std::string>& id);
+// The same choice for a reader of records. Nothing unless the job has several runs now.
+std::optional<std::string> run_among_several(const sys::User& user, const std::string& job);
 
 // If another release has started the job, this process becomes that release's `jobhook COMMAND JOB`.
 void hand_over_if_foreign(const Context& context, const std::string& job, const char* command);

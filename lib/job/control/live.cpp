@@ -51,18 +51,7 @@ void remove_if_stateless(const StateDir::Handle& home, const std::string& name) 
   if (!Run::open(home, name)) home->runs().remove_tree(name);
 }
 
-void remove_dangling_names(const StateDir::Handle& home) {
-  const sys::Dir& current = home->current();
-  const auto dangles = [&](const std::string& label) {
-    return !home->runs().has(current.read(label).value_or(""));
-  };
-  for (const auto& entry : sys::list_directory(current.fd(), ".")) {
-    // A name that starts with a dot is a draft.
-    const std::string label = entry.name.substr(entry.name.starts_with('.') ? 1 : 0);
-    if (label == entry.name && !dangles(label)) continue;
-    const sys::Lock lock = home->lock_job(label);
-    if (label != entry.name || dangles(label)) current.remove(entry.name);
-  }
+void prune_index(const StateDir::Handle& home) {
   home->prune_index([&](const TaskRef& ref) {
     const auto run = Run::open(home, ref.run);
     return !run || !run->task(ref.task);
@@ -94,7 +83,7 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
     if (!job || label == sys::label(*job))
       live.push_back({label, foreign.name.substr(label.size() + 1), {.records = context.records}, {}, true});
   }
-  record::attempt([&] { remove_dangling_names(home); });
+  record::attempt([&] { prune_index(home); });
   record::attempt([&] { recover_ledgers(*home); });
   return live;
 }

@@ -53,6 +53,7 @@ TaskRecorder::TaskRecorder(Run& run, Task task, bool has_gap)
       table_{run.state, task_, progress_.processes},
       witnesses_{OomWitnesses::of(run, task_, cgroups_, progress_.oom_kills)},
       meter_{task_, cgroups_, progress_, table_} {
+  if (task_.is<HostCommand>()) shm_files_.emplace(task_.since);
   // A kill is counted here first and recorded second, so the last recorder may have died between the two.
   progress_.may_have_missed |= has_gap && progress_.oom_kills > 0;
   if (!progress_.samples.points.empty()) run_.record_lines(take_lines());
@@ -95,7 +96,12 @@ sys::Instant TaskRecorder::note_oom_kills(bool is_last) {
   return witnesses_->state().expects_kill(sys::now()) ? sys::now() + 2ms : sys::Instant::max();
 }
 
+void TaskRecorder::note_shm_users() {
+  if (shm_files_) record::attempt([&] { shm_files_->note_users([&] { return processes_->list(); }); });
+}
+
 void TaskRecorder::read_processes() {
+  note_shm_users();
   meter_.read_processes(run_, task_, *processes_);
   if (cgroups_.counters) return;
   progress_.members.clear();
@@ -167,7 +173,8 @@ sys::Instant TaskRecorder::sample() {
   return due_in(sample_interval(age));
 }
 
-record::BeforeStop TaskRecorder::describe_activity(std::optional<sys::Instant> since) const {
+record::BeforeStop TaskRecorder::describe_activity(std::optional<sys::Instant> since) {
+  note_shm_users();
   return {task_.step, task_.number, table_.tree_of(processes_->list(), since, kMostStopped),
           sys::seconds(meter_.idle().idle_time(sys::now())),
           sys::seconds(meter_.idle().quiet_time(sys::now()))};
@@ -259,6 +266,7 @@ void TaskRecorder::conclude(bool init_is_dead, const std::optional<record::StopR
   // No kill can come once all have died with init.
   if (!has_ended_whole) progress_.may_have_missed |= !record::attempt([&] { note_oom_kills(true); });
   record::attempt([&] { meter_.read_totals(); });
+  if (shm_files_) record::attempt([&] { end.left_in_shm = shm_files_->left(cgroups_.counters); });
   end.usage = progress_.usage;
   end.uncounted_memory = progress_.uncounted_memory;
   end.memory_limit = progress_.mirror.own.memory;

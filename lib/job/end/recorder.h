@@ -8,6 +8,7 @@
 #include "lib/job/oom/witnesses.h"
 #include "lib/job/usage/meter.h"
 #include "lib/job/usage/process_table.h"
+#include "lib/job/usage/shm_files.h"
 
 namespace jobhook::job {
 
@@ -35,7 +36,7 @@ class TaskRecorder {
   void hand_over();
   void save();
   // What its processes are doing now, with those that a signal `since` may have ended.
-  [[nodiscard]] record::BeforeStop describe_activity(std::optional<sys::Instant> since = {}) const;
+  [[nodiscard]] record::BeforeStop describe_activity(std::optional<sys::Instant> since = {});
 
   [[nodiscard]] const Task& task() const { return task_; }
   [[nodiscard]] const TaskCgroups& cgroups() const { return cgroups_; }
@@ -49,6 +50,7 @@ class TaskRecorder {
                 const std::function<void(record::TaskEnd&)>& add_exit);
 
  private:
+  void note_shm_users();
   void read_processes();
   void take_last_sample();
   void checkpoint();
@@ -64,6 +66,7 @@ class TaskRecorder {
   ProcessTable table_;
   std::unique_ptr<OomWitnesses> witnesses_;
   Meter meter_;
+  std::optional<ShmFiles> shm_files_;
   ReadGate gate_;
   bool knows_limits_ = false;
   bool is_scan_owed_ = true;  // It has run since the last scan,

@@ -61,15 +61,22 @@ void request_stop(Run& run, const std::optional<std::string>& step, record::Stop
   run.change([=](Run& locked) { save_stop(locked, step, reason, asker); });
 }
 
+void leave_job(Run& run, const Task& owner) {
+  run.change([owner](Run& locked) {
+    if (!locked.keeper()) save_stop(locked, std::nullopt, record::StopReason::kOwner, owner);
+  });
+}
+
 void stop_extern_step(const Run& run, sys::Instant kill_time) {
   const auto adopted = run.task(kExternId);
   if (!adopted) return;
   const auto processes = process_set_for(run, *adopted);
   if (sys::now() < kill_time) {
-    processes->signal(SIGTERM);
+    const auto servers = signal_work(run, *adopted, *processes, SIGTERM, [](const Task&) { return true; });
     processes->resume();
-    sys::wait_until(kill_time,
-                    [&] { return std::ranges::all_of(processes->list(), &process::Stat::is_dead); });
+    sys::wait_until(kill_time, [&] { return !processes->has_any_but(servers); });
+    if (!servers.empty() && sys::now() < kill_time) processes->signal(SIGTERM);
+    sys::wait_until(kill_time, [&] { return !processes->has_any_but({}); });
   }
   processes->kill_all(sys::now() + 10s);
 }

@@ -15,6 +15,9 @@ namespace jobhook::job {
 void request_stop(Run& run, const std::optional<std::string>& step, record::StopReason reason,
                   const std::optional<Task>& asker = {});
 
+// Stops the job, unless another task keeps it open. It is a `Run::change`.
+void leave_job(Run& run, const Task& owner);
+
 // The extern step has no watcher, so the caller does this itself: SIGTERM, and SIGKILL at `kill_time`.
 void stop_extern_step(const Run& run, sys::Instant kill_time);
 

@@ -113,12 +113,12 @@ std::optional<Task> take_if_lapsed(Run& run, const std::string& id) {
 
 std::optional<record::Usage> handed_on(const Task& task) {
   const auto* command = task.parent ? std::get_if<HostCommand>(&task.role) : nullptr;
-  if (command == nullptr || command->reaper != ::getpid() || !process::is_running(command->caller))
+  if (command == nullptr || command->reaper.pid != ::getpid() || !process::is_running(command->caller))
     return std::nullopt;
-  const process::Stat self = process::read_stat(command->reaper).value_or(process::Stat{});
+  const process::Stat self = process::read_stat(::getpid()).value_or(process::Stat{});
   record::Usage usage{
       .cpu = {process::seconds_of_ticks(self.user_ticks), process::seconds_of_ticks(self.system_ticks)}};
-  if (const auto io = process::read_io(command->reaper)) usage.io = {io->read_chars, io->written_chars};
+  if (const auto io = process::read_io(::getpid())) usage.io = {io->read_chars, io->written_chars};
   return usage;
 }
 
@@ -180,7 +180,8 @@ void tear_down(Run& run, const Task& task, TaskRecorder& recorder, const std::op
         may_have_failed = !task.stop && may_have_failed_to_start(end.exit_code);
         const auto& sent = task.workload()->signalled;
         if (!end.stopped_by && sent && was_ended_by(*sent, end.exit_code, run.state.grace, sys::now()))
-          end.stopped_by = sent->is_interrupt ? record::StopReason::kSignal : record::StopReason::kKill;
+          end.stopped_by = sent->sender == SignalSent::Sender::kCaller ? record::StopReason::kSignal
+                                                                       : record::StopReason::kKill;
         blame_scheduler(run, task, saw_exit, end);
       });
   run.waits_for_lock = true;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <ctime>
 #include <string_view>
 
 #include "lib/oci/spec.h"
@@ -29,6 +30,24 @@ Json field_of(const Json& object, std::string_view key) {
 std::string text_in(const Json& object, std::string_view key) {
   const Json value = field_of(object, key);
   return value.is_string() ? value.get<std::string>() : "";
+}
+
+// As Go writes it: RFC 3339, with any number of decimals, and the year 1 for none.
+std::optional<sys::WallTime> time_in(const Json& object, std::string_view key) {
+  constexpr int kYear1970 = 70;
+  constexpr int kYear2200 = 300;
+  const std::string text = text_in(object, key);
+  std::tm fields{};
+  const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &fields);
+  if (rest == nullptr || fields.tm_year < kYear1970 || fields.tm_year > kYear2200) return std::nullopt;
+  std::chrono::nanoseconds fraction{};
+  if (*rest == '.') {
+    for (std::chrono::nanoseconds unit = 100ms; sys::is_digit(*++rest); unit /= 10)
+      fraction += (*rest - '0') * unit;
+  }
+  std::tm zone{};
+  if (::strptime(rest, "%z", &zone) == nullptr) return std::nullopt;
+  return sys::WallTime{std::chrono::seconds{::timegm(&fields) - zone.tm_gmtoff} + fraction};
 }
 
 oci::Annotations labels_in(const Json& object) {
@@ -100,8 +119,9 @@ ContainerInfo parse_container_info(std::string_view body) {
           .image = text_in(config, "Image"),
           .pod = id_in(info, "Pod"),
           .labels = labels_in(config),
-          .is_running = field_of(state, "Running") == true,
-          .started_at = text_in(state, "StartedAt")};
+          .created_at = time_in(info, "Created"),
+          .last = {field_of(state, "Running") == true, time_in(state, "StartedAt"),
+                   time_in(state, "FinishedAt")}};
 }
 
 oci::Annotations labels_to_create(std::string_view body) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/http/message.h"
+#include "lib/job/model/belonging.h"
 #include "lib/job/model/run.h"
 #include "lib/oci/document.h"
 
@@ -39,8 +40,8 @@ struct ContainerInfo {
   std::string image;
   std::string pod;
   oci::Annotations labels;
-  bool is_running = false;
-  std::string started_at;
+  std::optional<sys::WallTime> created_at;
+  LastStart last;
 };
 std::string container_target(const std::string& name, bool is_libpod);
 ContainerInfo parse_container_info(std::string_view body);

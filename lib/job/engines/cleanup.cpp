@@ -12,6 +12,7 @@
 #include "lib/job/engines/api.h"
 #include "lib/job/engines/clients.h"
 #include "lib/job/engines/engine.h"
+#include "lib/job/store/restarts.h"
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
 #include "lib/sys/text.h"
@@ -32,11 +33,12 @@ std::string podman(Words command, const Words& ids) {
   return sys::output_of(command, sys::now() + 2 * kEnginePatience);
 }
 
-void expect_done(const http::Response& response, const char* verb, const std::string& id) {
+bool expect_done(const http::Response& response, const char* verb, const std::string& id) {
   // 304 and 404 say that there was nothing to do, and 409 that the engine is doing it.
-  if (response.is_success() || sys::has(std::array{304, 404, 409}, response.status)) return;
+  if (response.is_success() || sys::has(std::array{304, 404, 409}, response.status)) return true;
   record::warn("cannot {} {}: {}", verb, id,
                response.status == 0 ? "its engine did not answer" : response.body);
+  return false;
 }
 
 // dockerd gives up on a container that its restart policy is starting just then.
@@ -50,43 +52,64 @@ http::Response remove_by_force(const Engine& engine, const std::string& target) 
   }
 }
 
-void stop_escaped(const std::vector<LedgerEntry>& entries, sys::Duration grace,
-                  const std::optional<sys::Account>& account) {
-  const auto seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
+// A daemon's restart policy is refused for as long as a container's note binds it to the run. That can end
+// once the daemon has been told to stop the container.
+void stop_and_release(const StateDir::Handle& home, const Ledger& ledger,
+                      const std::vector<LedgerEntry>& entries) {
+  const LedgerTerms& terms = ledger.terms();
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(terms.grace).count();
   std::vector<std::pair<std::string, http::Call>> calls;
   Words local;
   for (const LedgerEntry& entry : entries) {
-    if (entry.may_run_outside != true) continue;
+    const auto note = home ? find_restart_note(*home, entry.id) : std::nullopt;
+    const bool is_bound = note && note->run == ledger.run() && !note->expected_by && !note->is_released;
     if (entry.socket.empty()) {
-      local.push_back(entry.id);
-    } else {
-      const Engine engine{entry.socket, false, account};
+      if (entry.may_run_outside == true) local.push_back(entry.id);
+    } else if (entry.may_run_outside == true || is_bound) {
+      const Engine engine{entry.socket, false, terms.account};
       calls.emplace_back(
           entry.id,
           engine.call("POST", fmt::format("{}/stop?t={}", container_target(entry.id, false), seconds)));
     }
   }
   podman({"stop", "--ignore", fmt::format("--time={}", seconds)}, local);
-  const sys::Instant deadline = sys::now() + grace + kEnginePatience;
-  for (auto& [id, call] : calls) expect_done(call.wait(deadline), "stop", id);
+  const sys::Instant deadline = sys::now() + terms.grace + kEnginePatience;
+  for (auto& [id, call] : calls) {
+    if (expect_done(call.wait(deadline), "stop", id) && home) release_container(*home, ledger.run(), id);
+  }
 }
 
-void remove_own(const std::vector<LedgerEntry>& entries, const std::optional<sys::Account>& account) {
+// Those of podman's containers that were made since then.
+Words made_since(sys::WallTime time, const Words& ids) {
+  const std::string found = podman({"container", "inspect", "--format={{.ID}} {{.Created.UnixNano}}"}, ids);
+  Words made;
+  for (const std::string_view line : sys::split(found, "\n")) {
+    const auto words = sys::split(line);
+    if (words.size() == 2 && sys::to_number<int64_t>(words[1]) >= time.time_since_epoch() / 1ns)
+      made.emplace_back(words[0]);
+  }
+  return made;
+}
+
+void remove_own(const std::vector<LedgerEntry>& entries, const LedgerTerms& terms) {
+  const sys::WallTime began{terms.began_at};
   Words containers;
   Words pods;
   // A pod takes its containers with it, and its infra container can go in no other way.
   for (const bool is_pods_turn : {true, false}) {
     for (const LedgerEntry& entry : entries) {
-      if (entry.is_own != true || entry.ran_before || entry.is_pod != is_pods_turn) continue;
+      if (entry.is_own != true || entry.is_pod != is_pods_turn) continue;
       if (entry.socket.empty()) {
         (entry.is_pod ? pods : containers).push_back(entry.id);
         continue;
       }
       const std::string target = entry.is_pod ? pod_target(entry.id) : container_target(entry.id, false);
-      const Engine engine{entry.socket, false, account};
-      expect_done(remove_by_force(engine, target), "remove", entry.id);
+      const Engine engine{entry.socket, false, terms.account};
+      if (entry.is_new || parse_container_info(engine.get(target + "/json")).created_at >= began)
+        expect_done(remove_by_force(engine, target), "remove", entry.id);
     }
   }
+  containers = made_since(began, containers);
   const std::string infra =
       podman({"container", "inspect", "--format={{if .IsInfra}}{{.Pod}}{{end}}"}, containers);
   for (const std::string_view pod : sys::split(infra)) {
@@ -105,9 +128,10 @@ void remove_own(const std::vector<LedgerEntry>& entries, const std::optional<sys
 void clean_up_engines(const sys::User& user, const Ledger& ledger) {
   const LedgerTerms& terms = ledger.terms();
   const std::vector<LedgerEntry> entries = ledger.entries();
-  record::attempt([&] { stop_escaped(entries, terms.grace, terms.account); });
-  if (terms.removes) record::attempt([&] { remove_own(entries, terms.account); });
-  if (const auto home = StateDir::find(user)) ledger.close(*home);
+  const auto home = StateDir::find(user);
+  record::attempt([&] { stop_and_release(home, ledger, entries); });
+  if (terms.removes) record::attempt([&] { remove_own(entries, terms); });
+  if (home) ledger.close(*home);
 }
 
 }  // namespace jobhook::job

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <sys/stat.h>
 #include <algorithm>
 #include <array>
 #include <iterator>
@@ -10,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/job/engines/programs.h"
+#include "lib/process/meter.h"
 #include "lib/process/tree.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -17,6 +20,22 @@
 namespace jobhook::job {
 
 using oci::first_of;
+
+namespace {
+
+// It is STORE/DRIVER-containers/ID/userdata. The mounts show it, or else the root file system shows the
+// store.
+std::optional<std::string> podmans_bundle(const std::string& id, const oci::Spec& spec) {
+  for (const std::string& source : spec.mount_sources()) {
+    if (source.ends_with("/userdata/shm"))  // In a pod it is another container's.
+      return sys::parent_of(sys::parent_of(sys::parent_of(source))) + "/" + id + "/userdata";
+  }
+  // STORE/overlay/LAYER/merged, or STORE/vfs/dir/LAYER.
+  const std::string layers = sys::parent_of(sys::parent_of(spec.rootfs("")));
+  return layers.empty() ? std::nullopt : std::optional{layers + "-containers/" + id + "/userdata"};
+}
+
+}  // namespace
 
 Callers Callers::of_this_hook() {
   const auto& line = process::own_ancestors();
@@ -62,6 +81,34 @@ std::optional<std::string> container_id_in(const oci::Spec& spec) {
       return id;
   }
   return std::nullopt;
+}
+
+// podman restarts a container from the command that cleans up after it. That is the filter's parent, and no
+// ancestor of the other hooks.
+Starter starter_of(const std::string& id, const oci::Annotations& annotations) {
+  if (first_of(annotations, {"io.container.manager"}) != "libpod") return Starter::kUnknown;
+  const auto cleans_up = [&](const std::optional<process::Stat>& stat) {
+    return stat && traits_of(*stat).is_cleanup && sys::has(process::read_arguments(stat->pid), id);
+  };
+  const auto parent = process::read_stat(::getppid());
+  const bool is_policy = parent && parent->name.starts_with("podman")
+                             ? cleans_up(parent)
+                             : std::ranges::any_of(process::all_pids(), cleans_up, process::read_stat);
+  return is_policy ? Starter::kRestartPolicy : Starter::kUser;
+}
+
+// podman writes config.json into the bundle at each start, and takes conmon's files out after each exit.
+LastStart last_start_of(const std::string& id, const oci::Spec& spec) {
+  const auto changed_at = [](const std::string& path) -> std::optional<sys::WallTime> {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0) return std::nullopt;
+    return sys::WallTime{status.st_mtim.tv_sec * 1s + status.st_mtim.tv_nsec * 1ns};
+  };
+  const auto bundle = podmans_bundle(id, spec);
+  const auto started_at = bundle ? changed_at(*bundle + "/config.json") : std::nullopt;
+  // After a crash of the machine, those files go only now.
+  if (!started_at || started_at < process::start_of({})) return {};
+  return {false, started_at, changed_at(*bundle)};
 }
 
 bool is_default_parent(const std::string& cgroup) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/job/model/belonging.h"
 #include "lib/job/model/placement.h"
 #include "lib/oci/spec.h"
 
@@ -38,6 +39,10 @@ bool has_volume_at_dev_shm(const oci::Spec& spec);
 
 // A configuration has no id, but an engine's mount sources can show it.
 std::optional<std::string> container_id_in(const oci::Spec& spec);
+
+Starter starter_of(const std::string& id, const oci::Annotations& annotations);
+// As far as the files of an engine with no daemon show it.
+LastStart last_start_of(const std::string& id, const oci::Spec& spec);
 
 // Whether engines put containers there when nobody has asked for a parent.
 bool is_default_parent(const std::string& cgroup);

@@ -65,7 +65,7 @@ http::Observer Mediator::prepare(http::Request& request) {
       // Here a mistake leaves no container behind.
       config::parse_request(config::own_keys(labels_to_create(request.body)));
       return [this, call](const http::Response& response) {
-        note({.id = created_id(response.body), .is_pod = call.is_pod, .is_own = true});
+        note({.id = created_id(response.body), .is_pod = call.is_pod, .is_own = true, .is_new = true});
       };
     case Kind::kStart:
     case Kind::kRestart:
@@ -86,12 +86,12 @@ http::Observer Mediator::prepare(http::Request& request) {
       break;
     case Kind::kBuildKit:
       record_escape(
-          run_, "BuildKit",
+          run_, task_id_, "BuildKit",
           {"a BuildKit build",
            "the daemon runs it outside the budget; build before `jobhook run`, or set DOCKER_BUILDKIT=0"});
       break;
     case Kind::kService:
-      record_escape(run_, "service",
+      record_escape(run_, task_id_, "service",
                     {"a swarm service", "the daemon starts its containers; use compose instead"});
       break;
   }
@@ -119,44 +119,47 @@ std::vector<ContainerInfo> Mediator::containers_started_by(const ApiCall& call) 
 http::Observer Mediator::prepare_start(const ApiCall& call) const {
   std::vector<ContainerInfo> containers = containers_started_by(call);
   const bool is_known = !containers.empty() && std::ranges::count(containers, "", &ContainerInfo::id) == 0;
-  // One that runs already is not this job's doing.
   std::erase_if(containers, [&](const ContainerInfo& container) {
+    if (container.id.empty()) return true;
+    if (!has_run_in(run_, container.id) &&
+        (has_run_outside(container.last, run_.state) || is_left_outside(run_, container.id))) {
+      leave_outside(run_, container.id);
+      return true;
+    }
     const bool is_restarted =
         call.kind == ApiCall::Kind::kRestart && (call.is_pod || &container == containers.data());
-    return container.id.empty() || (container.is_running && !is_restarted);
+    return container.last.is_running && !is_restarted;
   });
   for (const ContainerInfo& container : containers) {
-    note({.id = container.id,
-          .may_run_outside = true,
-          .ran_before = container.is_running && !has_run_in(run_, container.id)});
+    note({.id = container.id, .may_run_outside = true});
     expect_container(run_, task_id_, container.id, config::own_keys(container.labels));
   }
   return [this, call, containers, is_known](const http::Response& response) {
     for (const ContainerInfo& container : containers) confirm_start(container, call, response.is_success());
     if (!is_known && response.is_success())
-      record_escape(run_, call.name,
+      record_escape(run_, task_id_, call.name,
                     {"container " + call.name, "its engine did not say which container that is"});
   };
 }
 
 void Mediator::confirm_start(const ContainerInfo& before, const ApiCall& call, bool has_succeeded) const {
   const std::string& id = before.id;
-  if (is_in_other_job(run_, id)) return note({.id = id, .is_own = false, .may_run_outside = false});
+  if (is_left_outside(run_, id)) return note({.id = id, .is_own = false, .may_run_outside = false});
   if (has_run_in(run_, id)) return note({.id = id, .is_own = true, .may_run_outside = false});
   // It may have run and been removed by now.
   const ContainerInfo after = inspect(id, call.is_libpod);
-  if (after.id.empty() ? !has_succeeded : after.started_at == before.started_at) {
+  if (after.id.empty() ? !has_succeeded : after.last.started_at == before.last.started_at) {
     // After an attach, the start may already be on its way.
     if (call.kind != ApiCall::Kind::kAttach) forget_expected(run_, id);
     return note({.id = id, .may_run_outside = false});
   }
   note({.id = id, .is_own = true});
-  record_escape(run_, id, unheld_container(title_of(before), is_other_users_));
+  record_escape(run_, task_id_, id, unheld_container(title_of(before), is_other_users_));
 }
 
 void Mediator::start_played_pods(const http::Response& response, bool must_start) const {
   const std::vector<std::string> pods = played_pods(response.body);
-  for (const std::string& pod : pods) note({.id = pod, .is_pod = true, .is_own = true});
+  for (const std::string& pod : pods) note({.id = pod, .is_pod = true, .is_own = true, .is_new = true});
   for (const std::string& pod : must_start ? pods : std::vector<std::string>{}) {
     const http::Observer confirm = prepare_start({ApiCall::Kind::kStart, true, true, pod});
     // Init containers run to their end meanwhile.
@@ -170,8 +173,8 @@ void Mediator::start_played_pods(const http::Response& response, bool must_start
 
 void Mediator::check_exec(const ApiCall& call) const {
   const ContainerInfo container = inspect(call.name, call.is_libpod);
-  if (!container.is_running || has_run_in(run_, container.id)) return;
-  record_escape(run_, container.id,
+  if (!container.last.is_running || has_run_in(run_, container.id)) return;
+  record_escape(run_, task_id_, container.id,
                 {"a command in container " + title_of(container),
                  "that container is not the job's; start it in the job"});
 }
@@ -179,7 +182,7 @@ void Mediator::check_exec(const ApiCall& call) const {
 // Puts the containers of a build's RUN instructions beneath the cgroup of the command's own task.
 void Mediator::place_build(http::Request& request) const {
   if (engine_.is_in_job) return;  // They descend from the command's watcher, which finds them.
-  const auto escape = [&](const char* why) { record_escape(run_, why, {"an image build", why}); };
+  const auto escape = [&](const char* why) { record_escape(run_, task_id_, why, {"an image build", why}); };
   if (is_other_users_)
     return escape(
         "it ran outside the budget, since its engine is another user's; use `sudo jobhook run --run-as "

@@ -67,7 +67,7 @@ Traits traits_of(const process::Stat& stat) {
     const auto arguments = process::read_arguments(stat.pid);
     constexpr std::array kCleanup{"container", "cleanup"};
     if (std::search(arguments.begin(), arguments.end(), kCleanup.begin(), kCleanup.end()) != arguments.end())
-      return {.is_infrastructure = true, .works_after_exit = true};
+      return {.is_infrastructure = true, .works_after_exit = true, .is_cleanup = true};
   }
   return {.works_after_exit = name == "podman",
           .relays_signals = name == "podman",

@@ -16,6 +16,7 @@ struct Traits {
   bool is_watcher = false;
   bool is_daemon = false;         // Its environment is that of whoever happened to start it.
   bool works_after_exit = false;  // It has work to do once its container has stopped.
+  bool is_cleanup = false;        // It does that work, and restarts the container if its policy says so.
   bool relays_signals = false;    // To the container that it is attached to.
   bool reaps_only_init = false;
   bool waits_for_hooks = false;  // For all that they leave running.

@@ -22,7 +22,7 @@ CgroupSet::CgroupSet(sys::User user, const Task& task, TaskCgroups cgroups)
       origin_{task.placement().origin.path},
       is_on_host_{task.is<HostCommand>() || task.is<ExternStep>()} {
   if (const auto* command = std::get_if<HostCommand>(&task.role)) {
-    reaper_ = command->reaper;
+    reaper_ = command->reaper.pid;
     command_ = command->init.pid;
   }
 }

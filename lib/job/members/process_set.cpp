@@ -12,6 +12,7 @@
 #include "lib/job/engines/programs.h"
 #include "lib/job/members/cgroup_set.h"
 #include "lib/job/members/tracked_set.h"
+#include "lib/process/descriptors.h"
 #include "lib/process/meter.h"
 #include "lib/record/log.h"
 #include "lib/sys/numbers.h"
@@ -30,8 +31,8 @@ void ProcessSet::signal(int number) {
   }
 }
 
-void signal_once(const Run& run, ProcessSet& processes, int signal,
-                 const std::function<bool(const Task&)>& gets_it_too) {
+std::vector<process::Stat> signal_work(const Run& run, const Task& own, ProcessSet& processes, int signal,
+                                       const std::function<bool(const Task&)>& gets_it_too) {
   const auto stands_for_another = [&](const process::Stat& stat) {
     // A client must still be asked to stop, and its container has stopped by then.
     if (signal != SIGTERM && traits_of(stat).relays_signals)
@@ -45,10 +46,25 @@ void signal_once(const Run& run, ProcessSet& processes, int signal,
                                });
   };
   const bool can_be_relayed = signal != SIGKILL && signal != SIGSTOP && signal != SIGCONT;
-  for (const process::Stat& stat : processes.list()) {
-    if (const auto process = can_be_relayed && stands_for_another(stat) ? std::nullopt : processes.open(stat))
-      process->signal(signal);
+  const pid_t init = own.workload() != nullptr ? own.workload()->init.pid : 0;
+  std::vector<process::Stat> work;
+  std::vector<process::Stat> servers;
+  for (process::Stat& stat : processes.list()) {
+    if (can_be_relayed && stands_for_another(stat)) continue;
+    const bool is_server = can_be_relayed && stat.pid != init && process::serves_files(stat);
+    (is_server ? servers : work).push_back(std::move(stat));
   }
+  if (work.empty()) std::swap(work, servers);
+  for (const process::Stat& stat : work) {
+    if (const auto process = processes.open(stat)) process->signal(signal);
+  }
+  return servers;
+}
+
+bool ProcessSet::has_any_but(const std::vector<process::Stat>& others) {
+  return std::ranges::any_of(list(), [&](const process::Stat& stat) {
+    return !stat.is_dead() && std::ranges::count(others, stat.pid, &process::Stat::pid) == 0;
+  });
 }
 
 void ProcessSet::resume() {

@@ -48,6 +48,8 @@ class ProcessSet {
   // Nothing if the process has gone, or is no longer a member.
   virtual std::optional<process::Pidfd> open(const process::Stat& stat) = 0;
   void signal(int number);
+  // The dead do not count.
+  bool has_any_but(const std::vector<process::Stat>& others);
   // Lets those run that are stopped, or that the engine has paused, so that they can act on a signal.
   void resume();
 
@@ -74,9 +76,10 @@ std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task, co
 inline std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task) {
   return process_set_for(run, task, TaskCgroups{task});
 }
-// For a signal that other tasks of the job get too. A `jobhook run` or an engine's client in this one would
-// pass it on to such a task, which would then have it twice.
-void signal_once(const Run& run, ProcessSet& processes, int signal,
-                 const std::function<bool(const Task&)>& gets_it_too);
+// Sends a signal that other tasks of the job may get too. A `jobhook run` or an engine's client in this one
+// would pass it on to such a task, which would then have it twice. The servers of file systems are spared as
+// well, since the others may need their files to act on it. Returns those.
+std::vector<process::Stat> signal_work(const Run& run, const Task& own, ProcessSet& processes, int signal,
+                                       const std::function<bool(const Task&)>& gets_it_too);
 
 }  // namespace jobhook::job

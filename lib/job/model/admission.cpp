@@ -122,33 +122,23 @@ void refuse_above_caps(const Limits& asked, const Limits& caps, std::string_view
   });
 }
 
-std::string run_name(const RunState& run) { return sys::label(run.job) + "." + run.id; }
-
-bool joins(const Submission& submission, const RunState* open_run) {
+void refuse_unless_it_joins(const Submission& submission, const RunState& run) {
   const config::Request& request = submission.request;
   const std::string job = sys::quote(request.job.value());
-  if (submission.only_run && (open_run == nullptr || run_name(*open_run) != *submission.only_run))
-    sys::refuse(
-        "job {} has ended, so nothing more can start or restart in it; start this from a new `jobhook run`",
-        job);
-  if (open_run == nullptr) return false;
-  if (submission.must_begin)
-    sys::refuse("job {} is already running; end it first, or choose another name", job);
   if (!submission.may_join)
     sys::refuse(
         "job {} is already running, and annotations may not join it; add \"join\" to the `allow` setting",
         job);
-  refuse_other_limits("job", open_run->job, *open_run, request.job_limits);
+  refuse_other_limits("job", run.job, run, request.job_limits);
   refuse_if_differs("job " + job, "job.on-oom", request.on_oom,
-                    {open_run->on_oom.value_or(config::OnOom::kContinue)});
-  refuse_other_warnings("job", open_run->job, *open_run, request.job_warnings);
+                    {run.on_oom.value_or(config::OnOom::kContinue)});
+  refuse_other_warnings("job", run.job, run, request.job_warnings);
   const auto names = [](const std::vector<std::string>& daemons) {
     return unless_empty(fmt::format("{}", fmt::join(daemons, " ")));
   };
-  refuse_if_differs("job " + job, "job.daemons", names(request.daemons), names(open_run->daemons));
-  if (request.shares_ipc && !open_run->shares_ipc)
+  refuse_if_differs("job " + job, "job.daemons", names(request.daemons), names(run.daemons));
+  if (request.shares_ipc && !run.shares_ipc)
     sys::refuse("job {} is running with job.ipc unset, and this task asks for shared; leave it out", job);
-  return true;
 }
 
 void refuse_unless_it_joins(const Submission& submission, const std::string& name, const StepState& step) {
@@ -167,6 +157,7 @@ RunState new_run(const config::Settings& settings, const Submission& submission)
   const config::Request& request = submission.request;
   const config::Request defaults = config::parse_request(settings.defaults);
   RunState run{.job = request.job.value(),
+               .founder = submission.kind,
                .syslog = settings.syslog,
                .command_detail = settings.command_detail(),
                .on_oom = request.on_oom ? request.on_oom : defaults.on_oom,
@@ -255,16 +246,17 @@ record::TaskStart start_event(const RunState& run, const Task& task, std::option
   event.rank = std::move(rank);
   event.pid = task.workload()->init.pid;
   const Placement& placement = task.placement();
-  event.is_owner = event.is_nested = false;
+  event.is_nested = false;
   task.visit(
       [&](const Container& container) {
         event.container = container.id;
+        event.is_owner = !task.is_dependent && run.founder != Founder::kHold;
         if (!placement.is<Tracked>())
           event.memory_limit = container.memory_limit;  // Else nothing enforces it.
       },
       [&](const HostCommand& command) {
         event.command = command.program;
-        event.is_owner = command.ends_job;
+        event.is_owner = command.is_owner;
         event.is_nested = task.parent.has_value();
       },
       [](const auto&) {});

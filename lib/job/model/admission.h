@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "lib/config/settings.h"
+#include "lib/job/model/belonging.h"
 #include "lib/job/model/run.h"
 #include "lib/job/model/task.h"
 
@@ -13,24 +14,7 @@
 // the same ones, or none.
 namespace jobhook::job {
 
-// A request, with the job that it turned out to belong to.
-struct Submission {
-  config::Request request;
-  std::optional<Launch> launch;
-  bool is_inherited = false;
-  bool may_join = true;
-  bool must_begin = false;
-  // The run that encloses the caller. If it is over, a new one would outlive its owner.
-  std::optional<std::string> only_run;
-  std::optional<std::string> parent;  // The id of the command that encloses it there.
-  // The limit of the caller's own step, which a new one beneath it must not loosen.
-  std::optional<uint64_t> step_ceiling;
-};
-
-std::string run_name(const RunState& run);
-
-// Whether the submission joins `open_run`, which may be null, or begins a new run. Refuses it otherwise.
-bool joins(const Submission& submission, const RunState* open_run);
+void refuse_unless_it_joins(const Submission& submission, const RunState& run);
 void refuse_unless_it_joins(const Submission& submission, const std::string& name, const StepState& step);
 
 // The run has yet to get its ids and its record.

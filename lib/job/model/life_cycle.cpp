@@ -37,6 +37,12 @@ bool is_live(const Task& task, sys::Instant now, const IsRunning& is_running) {
       });
 }
 
+bool keeps_run_open(const Task& task, sys::Instant now, const IsRunning& is_running) {
+  const auto* command = std::get_if<HostCommand>(&task.role);
+  return !task.is_dependent && is_live(task, now, is_running) &&
+         (command == nullptr || is_running(command->caller));
+}
+
 bool close_for(StopReason reason, RunState& run, StepState* step, sys::Instant now) {
   if (reason == StopReason::kKill) return false;
   // An OOM kill ends what the step is running; only its time and its owner can't come back.
@@ -60,13 +66,22 @@ std::optional<StopReason> due_stop(const LevelState& level, bool owner_has_exite
 bool was_ended_by(const SignalSent& sent, std::optional<int> exit_code, sys::Duration grace,
                   sys::Instant now) {
   if (exit_code == 128 + sent.signal) return true;
-  if (!sent.is_interrupt)
+  if (sent.sender != SignalSent::Sender::kCaller)
     return (sys::has(kInterrupts, sent.signal) || sent.signal == SIGKILL) && now < sent.at + grace;
   // Its containers are stopped before its end is known, and it may take any time to clean up and fail. A
   // server reloads at SIGHUP, and Java prints its threads at SIGQUIT.
   const bool is_soon = now < sent.at + 3 * grace;
   const bool has_failed = exit_code != 0;
   return sent.signal == SIGINT || sent.signal == SIGTERM ? is_soon || has_failed : is_soon && has_failed;
+}
+
+std::optional<StopReason> cut_short_by(const Task& task, std::optional<int> exit_code, sys::Duration grace,
+                                       sys::Instant now) {
+  if (task.stop) return task.stop->reason;
+  const auto& sent = task.workload()->signalled;
+  const bool was_killed =
+      sent && sent->sender == SignalSent::Sender::kKill && was_ended_by(*sent, exit_code, grace, now);
+  return was_killed ? std::optional{StopReason::kKill} : std::nullopt;
 }
 
 std::optional<StopReason> schedulers_reason(const Launch& launch, const record::TaskEnd& end,

@@ -25,8 +25,9 @@ inline bool is_hold_id(std::string_view id) {
 
 using IsRunning = std::function<bool(const process::Identity&)>;
 
-// Whether the task keeps its run open to others.
 bool is_live(const Task& task, sys::Instant now, const IsRunning& is_running);
+// Others can join a run, and its dependent tasks go on, for as long as some task does this.
+bool keeps_run_open(const Task& task, sys::Instant now, const IsRunning& is_running);
 
 // Closes the step, or with none the run, to new tasks, unless the reason leaves it open.
 // Returns whether it was closed already.
@@ -44,6 +45,10 @@ inline constexpr std::array kInterrupts{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 // A signal may only mean to tell the task something.
 bool was_ended_by(const SignalSent& sent, std::optional<int> exit_code, sys::Duration grace,
                   sys::Instant now);
+
+// Why jobhook has stopped a command, if it has. A signal that would have come without jobhook is no reason.
+std::optional<record::StopReason> cut_short_by(const Task& task, std::optional<int> exit_code,
+                                               sys::Duration grace, sys::Instant now);
 
 // Why the task's scheduler has ended it, if it has. `last_seen` is when the task was last known to run.
 std::optional<record::StopReason> schedulers_reason(const Launch& launch, const record::TaskEnd& end,

@@ -66,9 +66,15 @@ struct Allocation {
   bool operator==(const Allocation&) const = default;
 };
 
+// What began a run.
+enum class Founder { kContainer, kCommand, kHold };
+
 struct RunState : LevelState {
   std::string job;
   std::string id;
+  Founder founder = Founder::kContainer;
+  std::string first_task;
+  sys::Duration began_at{};  // By the wall clock, to set against an engine's times.
   std::string boot_id;
   record::Location record;
   bool syslog = false;
@@ -88,6 +94,10 @@ struct RunState : LevelState {
   std::vector<record::SegmentMade> unrecorded_segments;
   std::optional<Tracing> trace;
   int next_step = 0;
+  std::optional<int> oom_score_adj;  // What its tasks have, once one is under a memory limit.
+  // How often its state has been deleted and restored, and when each watcher will have put its task back.
+  int restorations = 0;
+  sys::Instant restored_at;
 
   bool is_ending = false;
   std::optional<sys::Instant> kill_time;  // Set when it is stopped with time to spare.
@@ -96,6 +106,7 @@ struct RunState : LevelState {
 struct StepState : LevelState {
   std::string name;
   int next_task = 0;
+  bool is_numbered = false;  // Nobody has named it.
   bool is_stopped = false;
 };
 

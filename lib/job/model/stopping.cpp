@@ -34,8 +34,7 @@ void carry_out_stop(WatchState& state, const Situation& seen, Advance& result) {
   const bool is_orderly = seen.stop->reason != record::StopReason::kOutOfMemory;
   if (is_orderly && !std::exchange(state.is_described, true)) result.actions.push_back(Action::kDescribe);
   const sys::Instant latest = seen.stop->since + state.grace / 2;
-  if (follows_containers(state, *seen.stop) && seen.job_is_ending && seen.now < latest &&
-      seen.remains(Awaited::kContainers))
+  if (follows_containers(state, *seen.stop) && seen.now < latest && seen.remains(Awaited::kContainers))
     return poll(result, seen.stop->since, seen.now, latest);
   state.terminated_at = seen.now;
   if (is_orderly) result.actions.push_back(Action::kTerminate);
@@ -52,9 +51,12 @@ bool must_wait(WatchState& state, const Situation& seen) {
   switch (state.phase) {
     case Phase::kInterrupt:
       return has_time && state.is_command && !seen.stop && seen.remains(Awaited::kInterrupt);
+    case Phase::kFilters:
+      return has_time && state.is_command && !seen.stop && seen.remains(Awaited::kFilters);
     case Phase::kOtherTasks:
       if (!state.is_command) return false;
-      if (!seen.job_is_ending) return has_time && !seen.stop && seen.remains(Awaited::kNested);
+      if (!seen.job_is_ending)
+        return has_time && seen.remains(seen.stop ? Awaited::kContainers : Awaited::kNested);
       state.had_containers = state.had_containers || seen.remains(Awaited::kContainers);
       return has_time && seen.remains(Awaited::kOtherTasks);
     case Phase::kService:
@@ -68,7 +70,12 @@ bool must_wait(WatchState& state, const Situation& seen) {
       else if (!has_time && seen.now < state.entered_at + kLongestHandover &&
                seen.remains(Awaited::kHandover))
         state.deadline = seen.now + 20ms;
+      else if (const sys::Instant latest = state.entered_at + state.grace - state.filters_took;
+               !has_time && seen.now < latest && seen.remains(Awaited::kWriters))
+        state.deadline = std::min(latest, seen.now + kTimeToFollow);
       return seen.now < state.deadline && seen.remains(Awaited::kMembers);
+    case Phase::kServers:
+      return has_time && seen.remains(Awaited::kServers);
     case Phase::kRunning:
     case Phase::kConcluding:
       break;
@@ -82,7 +89,10 @@ void leave_phase(WatchState& state, const Situation& seen, std::vector<Action>& 
       actions.push_back(Action::kNoteExit);
       return enter(state, Phase::kInterrupt, seen.now, kTimeToTell);
     case Phase::kInterrupt:
-      if (state.ends_job) actions.push_back(Action::kEndJob);
+      return enter(state, Phase::kFilters, seen.now, state.grace);
+    case Phase::kFilters:
+      state.filters_took = seen.now - state.entered_at;
+      if (state.is_owner) actions.push_back(Action::kLeaveJob);
       return enter(state, Phase::kOtherTasks, seen.now, state.grace + kEnginePatience);
     case Phase::kOtherTasks:
       if (state.has_service) actions.push_back(Action::kTerminateService);
@@ -95,6 +105,11 @@ void leave_phase(WatchState& state, const Situation& seen, std::vector<Action>& 
         actions.push_back(Action::kTerminateRest);
       return enter(state, Phase::kMembers, seen.now, kTimeToFollow);
     case Phase::kMembers:
+      if (!seen.stop || seen.now >= state.deadline || !seen.remains(Awaited::kServers))
+        return enter(state, Phase::kConcluding, seen.now);
+      actions.push_back(Action::kTerminateServers);
+      return enter(state, Phase::kServers, seen.now, state.deadline - seen.now);
+    case Phase::kServers:
     case Phase::kConcluding:
       return enter(state, Phase::kConcluding, seen.now);
   }
@@ -107,7 +122,7 @@ WatchState WatchState::of(const Task& task, sys::Duration grace) {
   task.visit([&](const Container& container) { state.has_stop_signal = container.stop_signal.has_value(); },
              [&](const HostCommand& command) {
                state.is_command = true;
-               state.ends_job = command.ends_job;
+               state.is_owner = command.is_owner;
                state.has_service = command.engine_service.has_value();
              },
              [](const auto&) {});

@@ -14,21 +14,27 @@ enum class Phase {
   kRunning,
   // Init has exited. Each of these waits, for a bounded time, for the `Awaited` of the same name.
   kInterrupt,
+  kFilters,
   kOtherTasks,
   kService,
   kCleanup,
   kMembers,
+  kServers,
   kConcluding,
 };
 
 enum class Awaited {
-  kContainers,  // The job's. An engine's client is a host process, and should live to see them stop.
+  kContainers,  // Those that are being stopped with it. An engine's client is a host process, and should live
+                // to see them stop.
   kInterrupt,   // Ctrl-C reaches the command and `jobhook run` at once, and only the second can tell.
+  kFilters,     // Processes that have yet to digest what the command has piped to them.
   kOtherTasks,  // Only once they have gone is it plain which processes served them, and which are leftovers.
   kNested,      // Those of them that are commands beneath this one.
   kService,     // The engine that was started for the command.
   kCleanup,     // Engines' processes that have work to do after a container's exit.
   kMembers,     // Helpers such as Python's resource tracker clean up once their parent has gone.
+  kWriters,     // Those of them that have not detached, and are writing a file.
+  kServers,     // Of the others' files. They have been spared the signal, and are not among the members.
   kHandover,    // Daemons that have yet to be saved in the extern step.
 };
 
@@ -36,18 +42,19 @@ enum class Action {
   kDescribe,  // Note what the processes are doing.
   kTerminate,
   kNoteExit,
-  kEndJob,
+  kLeaveJob,    // It is stopped, unless it has another owner.
   kStopNested,  // The commands beneath it, in a job that goes on.
   kTerminateService,
   kKillService,
   kTerminateRest,  // Those that an init with a stop signal of its own has left.
+  kTerminateServers,
   kKeepDaemons,
 };
 
 struct WatchState {
   // What the task is.
   bool is_command = false;
-  bool ends_job = false;
+  bool is_owner = false;
   bool has_service = false;
   bool has_stop_signal = false;
   bool dies_with_init = false;
@@ -56,6 +63,7 @@ struct WatchState {
   Phase phase = Phase::kRunning;
   sys::Instant entered_at;
   sys::Instant deadline;  // Of the phase.
+  sys::Duration filters_took{};
   bool is_described = false;
   bool had_containers = false;
   bool has_stopped_nested = false;

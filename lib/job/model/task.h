@@ -95,9 +95,15 @@ struct Reservation {
 };
 
 struct SignalSent {
+  enum class Sender {
+    kKill,    // `jobhook kill`.
+    kCaller,  // Of `jobhook run`.
+    kScheduler,
+  };
+
   int signal = 0;
   sys::Instant at;
-  bool is_interrupt = false;  // It was sent to `jobhook run`, and not by `jobhook kill` or a scheduler.
+  Sender sender = Sender::kKill;
 };
 
 struct Adoptee {
@@ -131,8 +137,8 @@ struct Container : Workload {
 struct HostCommand : Workload {
   std::string program;
   process::Identity caller;  // The `jobhook run` that stands for it.
-  pid_t reaper = 0;          // Its first watcher. What is beneath any other watcher is another task's.
-  bool ends_job = false;
+  process::Identity reaper;  // Its first watcher. What is beneath any other watcher is another task's.
+  bool is_owner = false;     // When the last owner exits, the job is stopped.
 
   std::optional<process::Identity> engine_service;  // It is in the task, and is no leftover.
   Limits carried;                                   // What it has brought along from its caller's cgroups.
@@ -168,6 +174,7 @@ struct Task {
   sys::Instant since;
   std::string level;                  // Its cgroup in the job's tree, if one was made.
   std::optional<std::string> parent;  // The id of the command that it was started beneath.
+  bool is_dependent = false;          // It does not keep its run open, and is stopped once no task does.
   std::optional<Stopping> stop;
   Role role;
 

@@ -34,7 +34,7 @@ class Server {
   void serve() {
     sys::PollSet set{{.fd = ledger_.fd(), .events = POLLIN}};
     for (const Route& route : routes_) set.push_back({.fd = route.listener.get(), .events = POLLIN});
-    while (run_ && run_->exists()) {
+    while (run_ && run_->follow()) {
       sys::poll_until(set, sys::now() + 1s);
       if (set.front().revents != 0) sys::drain(ledger_.fd());
       reap();

@@ -74,6 +74,7 @@ void EngineSockets::add_route(const std::string& address, const char* variable) 
 void EngineSockets::listen(const Run& run, const std::string& task_id) {
   options_.task = {run.name(), task_id};
   terms_.grace = run.state.grace;
+  terms_.began_at = run.state.began_at;
   for (Route& route : routes_) {
     if (route.engine.is_in_job) {
       route.engine.path = reserve_socket_file(run, "");

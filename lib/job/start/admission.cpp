@@ -49,31 +49,23 @@ std::optional<Task> reservation_in(const Run& run, std::string_view token) {
              : std::nullopt;
 }
 
-bool is_open(const Run& run) {
-  if (run.state.is_ending ||
-      (run.state.owner && run.state.owner->is_local() && !process::is_running(*run.state.owner)))
-    return false;
-  return run.has_task([&](const std::string& id) {
-    const auto task = run.task(id);
-    return task && run.is_live(*task);
-  });
-}
-
-std::optional<record::CountedIn> find_counter(const Run& run, const Task& task) {
-  const auto parent = task.parent ? run.task(*task.parent) : std::nullopt;
-  const auto* command = parent ? std::get_if<HostCommand>(&parent->role) : nullptr;
+std::optional<record::CountedIn> find_counter(const Task& parent, const Task& task) {
+  const auto* command = std::get_if<HostCommand>(&parent.role);
   const pid_t init = task.workload()->init.pid;
   if (command == nullptr) return std::nullopt;
   const std::vector<process::Stat> line = process::ancestors(init);
-  const auto reaper = std::ranges::find(line, command->reaper, &process::Stat::pid);
+  const auto reaper = std::ranges::find(line, command->reaper.pid, &process::Stat::pid);
   // A watcher hands on what it has reaped, and an engine's monitor does not.
   const bool is_reaped =
       reaper != line.end() && std::none_of(line.begin(), reaper, [](const process::Stat& stat) {
         const Traits traits = traits_of(stat);
         return traits.is_infrastructure && !traits.is_watcher;
       });
-  return counted_in(*parent, task, cgroup::Path::of_process(init), is_reaped);
+  return counted_in(parent, task, cgroup::Path::of_process(init), is_reaped);
 }
+
+// The numbers that were in use when the state was lost must not be given out again.
+int first_number(const RunState& run) { return run.restorations * 10'000; }
 
 // Returns whether it had yet to start. Its clock starts now.
 bool mark_started(LevelState& level) {
@@ -90,9 +82,17 @@ Admission::Admission(const Context& context, const Submission& submission, State
   const std::string& job = submission.request.job.value();
   if (!home) home = StateDir::make(context.user);
   lock_ = home->lock_job(sys::label(job));
-  auto run = Run::current(home, job);
-  if (joins(submission, run && is_open(*run) ? &run->state : nullptr)) {
-    run_ = std::move(run);
+  std::vector<Run> open;
+  std::vector<RunState> states;
+  for (Run& run : Run::all_of(home, job)) {
+    const bool is_open = run.is_open();
+    if (is_open) states.push_back(run.state);
+    (is_open ? open : predecessors_).push_back(std::move(run));
+  }
+  if (const auto chosen = run_to_join(submission, states)) {
+    refuse_unless_it_joins(submission, states[*chosen]);
+    run_ = std::move(open[*chosen]);
+    predecessors_.clear();
     return;
   }
   if (const auto foreign = foreign_run_of(home->root(), job)) foreign->refuse();
@@ -105,15 +105,19 @@ Admission::Admission(const Context& context, const Submission& submission, State
   }
   state.id = sys::random_id(6);
   state.boot_id = sys::boot_id();
+  state.began_at = sys::wall_time().time_since_epoch();
   state.record.uid = context.user.uid;
   state.record =
       record::Location::of_new_run(context.records, start_event(state, sys::host_name()), sys::wall_time());
-  // A dead owner's run is left for its watchers, which have yet to stop its tasks.
-  if (run && !run->state.is_ending && !run->state.owner) {
-    run->state.is_ending = true;
-    run->save();
+  // One that has lost its owner is left for its watchers, which have yet to stop its tasks.
+  for (Run& run : predecessors_) {
+    const auto is_live = [&](const Task& task) { return run.is_live(task); };
+    if (run.state.is_ending || std::ranges::any_of(run.tasks(), is_live) ||
+        run.state.founder == Founder::kCommand)
+      continue;
+    run.state.is_ending = true;
+    run.save();
   }
-  predecessor_ = std::move(run);
   run_ = Run::create(home, std::move(state));
   began_run_ = true;
 }
@@ -144,7 +148,7 @@ Admission::~Admission() {
     });
   }
   lock_.reset();
-  if (predecessor_) record::attempt([&] { drop_lapsed_reservations(*predecessor_); });
+  for (Run& run : predecessors_) record::attempt([&] { drop_lapsed_reservations(run); });
 }
 
 bool Admission::is_reserved(const StateDir::Handle& home, std::string_view token) {
@@ -159,6 +163,8 @@ std::string Admission::token() {
 StepState Admission::find_or_start_step(const Submission& submission) {
   auto name = submission.request.step;
   if (!name) name = config::parse_request(context_.settings.defaults).step;
+  const bool is_numbered = !name;
+  run().state.next_step = std::max(run().state.next_step, first_number(run().state));
   while (!name) {
     const std::string number = std::to_string(run().state.next_step++);
     if (run().step(number)) continue;
@@ -168,13 +174,17 @@ StepState Admission::find_or_start_step(const Submission& submission) {
   }
   const auto step = run().step(*name);
   if (step) refuse_unless_it_joins(submission, *name, *step);
-  return step ? *step : new_step(context_.settings, submission, *name);
+  if (step) return *step;
+  StepState started = new_step(context_.settings, submission, *name);
+  started.is_numbered = is_numbered;
+  return started;
 }
 
 void Admission::reserve(const Submission& submission, bool is_container,
                         std::optional<process::Identity> caller) {
   const config::Request& request = submission.request;
   StepState step = find_or_start_step(submission);
+  step.next_task = std::max(step.next_task, first_number(run().state));
   const int number = step.next_task++;
   run().save(step);
   task_ = Task{.id = task_id(step.name, number),
@@ -182,6 +192,7 @@ void Admission::reserve(const Submission& submission, bool is_container,
                .number = number,
                .since = sys::now(),
                .parent = submission.parent,
+               .is_dependent = is_dependent(submission, run().state),
                .role = Reservation{.is_container = is_container,
                                    .secret = sys::random_id(16),
                                    .caller = std::move(caller),
@@ -223,12 +234,13 @@ sys::FifoLock Admission::hold() { return start({.id = kHoldId, .role = Hold{}}, 
 
 sys::FifoLock Admission::hold_for(const Hold::Sandbox& sandbox, const std::string& bundle) {
   const Task task{.id = hold_id(sandbox.id), .since = sys::now(), .role = Hold{sandbox}};
+  if (began_run_) run().save();
   auto watch_lock = run().try_watch(task.id);
   if (!watch_lock) sys::fail("cannot take the watch of task {}: another process has it", task.id);
   run().save(task);
   task_ = task;
   run().home()->add_to_index(container_key(sandbox.id), {run().name(), task.id});
-  note_for_restart(run(), "", {{}, sandbox.id, bundle}, false);
+  note_for_restart(run(), task, {{}, sandbox.id, bundle}, false);
   commit();
   return std::move(*watch_lock);
 }
@@ -243,13 +255,17 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
   if (mark_started(run.state)) lines.push_back(record::to_line(start_event(run.state, sys::host_name())));
   for (const auto& segment : std::exchange(run.state.unrecorded_segments, {}))
     lines.push_back(record::to_line(segment));
+  if (run.state.first_task.empty() && !lines.empty()) run.state.first_task = task.id;
   const bool run_changed = !lines.empty();
   auto step = task.is<Hold>() ? std::nullopt : run.step(task.step);
   const bool step_is_new = step && mark_started(*step);
   if (step_is_new) lines.push_back(record::to_line(start_event(*step)));
   if (step) {
     record::TaskStart event = start_event(run.state, task, reservation.rank, names);
-    event.counted_in = find_counter(run, task);
+    if (const auto parent = task.parent ? run.task(*task.parent) : std::nullopt) {
+      event.parent = {parent->step, parent->number.value()};
+      event.counted_in = find_counter(*parent, task);
+    }
     lines.push_back(record::to_line(event));
   }
   run.record_lines(lines);
@@ -263,7 +279,7 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
   task_ = task;
   if (const auto* container = std::get_if<Container>(&task.role)) {
     run.home()->add_to_index(container_key(container->id), {run.name(), task.id});
-    note_for_restart(run, task.step, *container, reservation.is_inherited);
+    note_for_restart(run, task, *container, reservation.is_inherited);
     if (container->exit_file) Ledger::add(run, {.id = container->id, .is_own = true});
   }
   // A leader that is there must not wait a second to learn of them.

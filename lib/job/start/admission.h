@@ -52,7 +52,7 @@ class Admission {
   const Context& context_;
   std::optional<sys::Lock> lock_;
   std::optional<Run> run_;
-  std::optional<Run> predecessor_;
+  std::vector<Run> predecessors_;
   std::optional<Task> task_;
   bool began_run_ = false;
 };

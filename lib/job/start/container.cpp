@@ -17,6 +17,7 @@
 #include "lib/job/engines/names.h"
 #include "lib/job/start/admission.h"
 #include "lib/job/start/extern_step.h"
+#include "lib/job/start/oom_score.h"
 #include "lib/job/start/other_users.h"
 #include "lib/job/start/placement.h"
 #include "lib/job/trace/tracing.h"
@@ -146,6 +147,7 @@ void start_task(Admission& admission, const oci::State& state, const process::Pi
   if (container.launch) keep_to_cpus(init.pid(), container.launch->cpus);
   attach_shm_dir(run, container, spec);
   container.placement = place_container(admission, container, state.annotations, spec);
+  weigh_alike(run, admission.task(), init.pid(), spec);
   const sys::FifoLock watch_lock = admission.claim(container, names);
   // From here on the task is in the record, and a failure ends it as any exit of init would.
   spawn_watcher(run, admission.task(), watch_lock, false);
@@ -156,7 +158,8 @@ void start_task(Admission& admission, const oci::State& state, const process::Pi
   join_trace(context, run, admission.task(), reservation.trace);
   if (!adoptees.empty()) trace_extern_step(context, run);
   if (container.placement.is_sampled()) run.notify_leader();
-  if (context.user.is_root() && !reservation.is_inherited && !run.state.owner)
+  if (context.user.is_root() && !reservation.is_inherited && !run.state.owner &&
+      !admission.task().is_dependent)
     tell_other_users(run.state.job, state.id, names.name.value_or(state.id.substr(0, 12)));
 }
 
@@ -168,6 +171,7 @@ void hold_for_pod(const ContextSource& source, const oci::State& state) {
     const auto found = submission_of_container(source, state.annotations, state.id);
     if (!found || !StateDir::make(found->first.user)->look_up(container_key(state.id)).empty()) return;
     Admission admission{found->first, found->second};
+    if (admission.began_run()) admission.run().state.founder = Founder::kHold;
     const sys::FifoLock watch_lock =
         admission.hold_for({state.id, open_init(state).identity()}, state.bundle);
     spawn_watcher(admission.run(), admission.task(), watch_lock, false);

@@ -10,6 +10,7 @@
 #include "lib/job/shm/shared_memory.h"
 #include "lib/job/start/container.h"
 #include "lib/job/start/extern_step.h"
+#include "lib/job/start/oom_score.h"
 #include "lib/job/start/placement.h"
 #include "lib/job/start/tracking_gid.h"
 #include "lib/sys/error.h"
@@ -61,7 +62,7 @@ bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall&
   // It stays where it is, and needs only the hooks by which it holds its pod's job.
   if (pod_facts(spec.annotations()).is_sandbox) return may_hold_job(source, spec.annotations());
   const auto id = call.id ? call.id : container_id_in(spec);
-  const auto found = submission_of_container(source, spec.annotations(), id);
+  const auto found = submission_of_container(source, spec.annotations(), id, &spec);
   if (!found) return false;
   const auto& [context, submission] = *found;
 
@@ -92,6 +93,7 @@ bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall&
     reservation.has_shm_dir = true;
   }
   if (run.state.shares_ipc) join_ipc_namespace(run, spec);
+  weigh_alike(run, admission.task(), spec);
   run.save(admission.task());
   spec.annotate(config::kReservation, admission.token());
   if (submission.is_inherited) spec.annotate(std::string{config::kPrefix} + "job", run.state.job);

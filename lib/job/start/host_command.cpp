@@ -27,9 +27,11 @@
 #include "lib/job/start/container.h"
 #include "lib/job/start/extern_step.h"
 #include "lib/job/start/interrupts.h"
+#include "lib/job/start/oom_score.h"
 #include "lib/job/start/placement.h"
 #include "lib/job/start/signal_relay.h"
 #include "lib/job/start/submission.h"
+#include "lib/job/store/last_runs.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/describe.h"
 #include "lib/job/watch/recovery.h"
@@ -93,9 +95,12 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
     Admission admission{handover.context, StateDir::find(handover.context.user), token};
     HostCommand& command = handover.command;
     command.init = process::Pidfd::open(pid).value().identity();
-    command.reaper = ::getpid();
+    command.reaper = process::own_identity();
+    admission.run().home()->add_to_index(reaper_key(command.reaper),
+                                         {admission.run().name(), admission.task().id});
     if (service) command.engine_service = process::Pidfd::open(*service).value().identity();
     command.placement = place_command(admission, command);
+    weigh_alike(admission.run(), admission.task(), pid, std::nullopt);
     watch_lock = admission.claim(
         command, {.argv = recordable_command(admission.run().state.command_detail, handover.arguments,
                                              process::FileView{{.pid = ::getpid()}})});
@@ -114,31 +119,30 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
     join_build_step(handover.context, Run::reopen(handover.context.user, run->name()), task, init, id);
   });
   ready();
-  if (const auto status = watcher.watch())
-    sys::write_all(handover.status.write.get(), std::to_string(*status), "the command's status");
+  if (const auto end = watcher.watch())
+    sys::write_all(handover.status.write.get(), sys::to_text(Json(*end)), "the command's status");
   ::_exit(0);  // The kernel closes its many descriptors at once.
 }
 
 // Returns the token.
-std::string reserve_command(Handover& handover, const Submission& submission, TaskRef& ref) {
+std::string reserve_command(Handover& handover, const Submission& submission, TaskRef& ref,
+                            record::Scope& scope) {
   HostCommand& command = handover.command;
   Admission admission{handover.context, submission};
   Run& run = admission.run();
   command.launch = submission.launch;
-  command.ends_job = admission.began_run();
-
-  if (command.ends_job) {
-    run.state.owner = command.caller;
-    run.save();
-  }
+  command.is_owner = is_owner(submission, run.state);
   admission.reserve(submission, false, command.caller);
   command.adoptees = describe_adoptees(find_adoptees(run, submission.request.extern_pids));
   admission.provide_shared_memory(submission,
                                   [&] { return inspect_origin(cgroup::Path::own(), submission.launch); });
   ref = {run.name(), admission.task().id};
+  scope = {{admission.task().step, admission.task().number.value()},
+           reach_of(submission, admission.began_run())};
   run.home()->add_to_index(command_key(command.caller), ref);
 
   ::setenv("JOBHOOK_JOB", run.state.job.c_str(), 1);
+  ::setenv("JOBHOOK_RUN", run.state.id.c_str(), 1);
   ::setenv("JOBHOOK_STEP", admission.task().step.c_str(), 1);
   run.state.shm_dir ? ::setenv("JOBHOOK_SHM", run.shm_path().c_str(), 1) : ::unsetenv("JOBHOOK_SHM");
   handover.sockets.listen(run, ref.task);
@@ -156,11 +160,39 @@ void resume_stopped_children() {
   }
 }
 
+// The events that a run's processes pass to each `jobhook run` in it.
+class Findings {
+ public:
+  explicit Findings(const Run& run) {
+    follow(run);
+    ::lseek(files_.back().get(), 0, SEEK_END);
+  }
+
+  // A restored run has a new file.
+  void follow(const Run& run) {
+    if (std::exchange(restorations_, run.state.restorations) != run.state.restorations)
+      files_.push_back(run.dir().open_file(kFindings, O_RDONLY | O_CREAT));
+  }
+
+  void add_to(std::vector<Json>& events) const {
+    for (const sys::Fd& file : files_) {
+      const std::string text = file ? sys::read_all(file.get(), kFindings) : "";
+      for (const std::string_view line : sys::split(text, "\n")) {
+        if (auto event = sys::parse_state(line)) events.push_back(std::move(*event));
+      }
+    }
+  }
+
+ private:
+  std::vector<sys::Fd> files_;
+  int restorations_ = -1;
+};
+
 // Returns whether `fd` became readable before the deadline.
 bool attend(Handover& handover, Run& run, const std::string& task_id, const process::Pidfd& command, int fd,
             sys::Instant deadline) {
   sys::PollSet set{{.fd = fd, .events = POLLIN}, {.fd = handover.relay.fd(), .events = POLLIN}};
-  handover.sockets.serve(run);
+  record::attempt([&] { handover.sockets.serve(run); });
   handover.sockets.add_to(set);
   sys::poll_until(set, deadline);
   if (set[1].revents != 0) relay_signals(handover.relay, run, task_id, command, false);
@@ -176,64 +208,77 @@ void reap_all_but(pid_t command) {
 }
 
 // The watcher was killed, so the command and its orphans are now this process's children.
-int outlive_watcher(Run& run, const std::string& task_id, const process::Pidfd& command, Handover& handover) {
-  {
-    const sys::Lock lock = run.lock();
-    if (auto task = run.task(task_id); task && task->placement().selector()) {
-      std::get<Tracked>(task->placed()->row).selector.reaper = process::own_identity();
-      run.save(*task);
-    }
-  }
-  for (bool has_exited = false; !has_exited;) {
+CommandEnd outlive_watcher(Handover& handover, Run& run, const StepState& step, Task task,
+                           const process::Pidfd& command, Findings& findings) {
+  bool is_reaper = false;
+  for (bool has_exited = false, is_last = false; !is_last;) {
+    is_last = has_exited;
     record::attempt([&] {
-      if (!run.is_watched(task_id)) recover(run, {});
+      if (!run.home()->is_intact() && (!run.follow() || !run.has(task)))
+        std::ignore = run.restore(step, task);
+      findings.follow(run);
+      run.change_task(task.id, [&](Task& stored) {
+        if (!is_reaper && stored.placement().selector())
+          std::get<Tracked>(stored.placed()->row).selector.reaper = process::own_identity();
+        task = stored;
+      });
+      is_reaper = true;
+      if (is_last || !run.is_watched(task.id)) recover(run, is_last ? sys::now() + 60s : sys::Instant{});
       resume_stopped_children();
       reap_all_but(command.pid());
     });
-    has_exited = attend(handover, run, task_id, command, command.fd(), sys::now() + 250ms);
+    has_exited = is_last || attend(handover, run, task.id, command, command.fd(), sys::now() + 250ms);
   }
-  recover(run, sys::now() + 60s);
-  int status = 0;
-  if (::waitpid(command.pid(), &status, WNOHANG) == command.pid()) return status;
-  if (const auto kept = command.wait_status()) return *kept;
-  sys::fail("the command's watcher was killed, and its exit status was lost");
+  int waited = 0;
+  const auto status =
+      ::waitpid(command.pid(), &waited, WNOHANG) == command.pid() ? waited : command.wait_status();
+  if (!status) sys::fail("the command's watcher was killed, and its exit status was lost");
+  return {*status, cut_short_by(task, process::exit_code(*status), run.state.grace, sys::now())};
 }
 
-std::vector<Json> findings_in(const sys::Fd& file, const RunState& run, const StepState& step,
-                              bool ends_job) {
-  std::vector<Json> events{record::to_line(start_event(run, "")), record::to_line(start_event(step))};
-  const std::string text = sys::read_all(file.get(), kFindings);
-  for (const std::string_view line : sys::split(text, "\n")) {
-    const auto event = sys::parse_state(line);
-    const Json its_step = event ? event->value("step", Json{}) : Json{};
-    // In another's job, only its own step is its concern.
-    if (event && (ends_job || its_step.is_null() || its_step == step.name)) events.push_back(*event);
+Submission submit(const Context& context, const Invocation& invocation) {
+  Submission submission = submission_of_command(context, invocation.request);
+  auto& job = submission.request.job;
+  if (invocation.run) {
+    if (!job) sys::refuse("--run names a run of a job; give --job too");
+    const std::string name = run_name({.job = *job, .id = *invocation.run});
+    const auto home = StateDir::find(context.user);
+    if (!home || !sys::has(home->runs_of(sys::label(*job)), name))
+      sys::refuse("job {} has no run {} now; `jobhook ps` shows those that are running", sys::quote(*job),
+                  sys::quote(*invocation.run));
+    // It leaves the run that encloses it.
+    if (submission.only_run != name && std::exchange(submission.parent, std::nullopt))
+      submission.request.step = invocation.request.step;
+    submission.only_run = name;
   }
-  return events;
+  if (!job) {
+    job =
+        fmt::format("{}-{}", sys::label(sys::base_name(invocation.program).substr(0, 20)), sys::random_id(6));
+    submission.is_inherited = false;
+  }
+  note_if_leaving_job(context, submission);
+  if (!submission.parent) recover_job(context.user, *job);
+  return submission;
 }
 
 }  // namespace
 
-CommandResult run_host_command(const Context& context, config::Request request, const std::string& program,
-                               const std::vector<std::string>& arguments, EngineSockets& sockets,
-                               const std::optional<sys::Account>& account, const OnThrashing& on_thrashing) {
+CommandResult run_host_command(const Context& context, const Invocation& invocation, EngineSockets& sockets,
+                               const OnThrashing& on_thrashing) {
   ::prctl(PR_SET_NAME, "jobhook");  // What containers beneath it look for among their ancestors.
-  Submission submission = submission_of_command(context, std::move(request));
-  if (!submission.request.job)
-    submission.request.job =
-        fmt::format("{}-{}", sys::label(sys::base_name(program).substr(0, 20)), sys::random_id(6));
-  note_if_leaving_job(context, submission);
-  if (!submission.only_run) recover_job(context.user, *submission.request.job);
-
+  const Submission submission = submit(context, invocation);
   SignalRelay relay;
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   TaskRef ref;
-  Handover handover{context, program, arguments, relay, sockets, account};
-  const std::string token = reserve_command(handover, submission, ref);
+  CommandResult result;
+  Handover handover{context, invocation.program, invocation.arguments, relay, sockets, invocation.account};
+  const std::string token = reserve_command(handover, submission, ref, result.scope);
   Run run = Run::reopen(context.user, ref.run);
-  const sys::Fd findings = run.dir().open_file(kFindings, O_RDONLY | O_CREAT);
-  ::lseek(findings.get(), 0, SEEK_END);
-  const StepState step = run.step_of(run.task(ref.task).value_or(Task{}));
+  Findings findings{run};
+  const auto has_other_run = [&] {
+    return run.home()->runs_of(Run::label_in(run.name())).size() > (run.exists() ? 1 : 0);
+  };
+  result.is_one_of_several = has_other_run();
   pid_t watcher = 0;
   try {
     watcher = sys::spawn_background("start the command", [&](const sys::Ready& ready, int ready_fd) {
@@ -242,13 +287,14 @@ CommandResult run_host_command(const Context& context, config::Request request, 
   } catch (const sys::Error&) {
     handover.go.write = {};
     if (const auto task = run.task(ref.task); task && task->is<Reservation>()) withdraw(run, *task);
-    wait_for_end(run, sys::now() + (handover.command.ends_job ? 5s : 0s));
+    wait_for_end(run, sys::now() + (run.keeper() ? 0s : 5s));
     throw;
   }
   handover.status.write = {};
   sockets.hand_over_service();
 
   const auto task = run.task(ref.task);
+  const StepState step = run.step(result.scope.command.step).value_or(StepState{});
   const auto command = task ? process::Pidfd::open(task->workload()->init) : std::nullopt;
   if (command && !submission.request.extern_pids.empty())
     adopt_into_job(context, run, submission.request.extern_pids);
@@ -259,20 +305,34 @@ CommandResult run_host_command(const Context& context, config::Request request, 
     handover.alarm.emplace(run, task->step, task->parent.has_value(), on_thrashing);
     relay_signals(relay, run, ref.task, *command, true);
     sys::write_all(handover.go.write.get(), "!", "to the command");
-    while (!attend(handover, run, ref.task, *command, handover.status.read.get(), sys::now() + 1s))
-      record::attempt(resume_stopped_children);
+    while (!attend(handover, run, ref.task, *command, handover.status.read.get(), sys::now() + 1s)) {
+      record::attempt([&] {
+        resume_stopped_children();
+        if (!run.home()->is_intact() && run.follow()) findings.follow(run);
+      });
+    }
   }
-  auto status = sys::to_number<int>(sys::read_all(handover.status.read.get(), "the command's status"));
+  auto end = sys::state_in<CommandEnd>(sys::read_all(handover.status.read.get(), "the command's status"));
   ::waitpid(watcher, nullptr, 0);
-  if (!status && !command) sys::fail("the command was stopped before it could start");
-  if (!status) status = outlive_watcher(run, ref.task, *command, handover);
-  const bool ends_job = handover.command.ends_job;
-  if (ends_job && wait_for_end(run, sys::now() + longest_stop(run.state) + 45s)) {
-    sockets.close();
-    wait_for_engines(run);
-  }
-  return {*status, run.state.job, run.state.id, findings_in(findings, run.state, step, ends_job),
-          run.state.record};
+  if (!end && !command) sys::fail("the command was stopped before it could start");
+  static_cast<CommandEnd&>(result) =
+      end ? *end : outlive_watcher(handover, run, step, *task, *command, findings);
+  result.job = run.state.job;
+  result.run = run.state.id;
+  result.record = run.state.record;
+  result.findings = {record::to_line(start_event(run.state, "")), record::to_line(start_event(step))};
+  record::attempt([&] {
+    run.reload();
+    if (handover.command.is_owner && run.state.is_ending &&
+        wait_for_end(run, sys::now() + longest_stop(run.state) + 45s)) {
+      sockets.close();
+      wait_for_engines(run);
+    }
+    const auto last = find_last_run(*run.home(), result.record.records, result.record.folder);
+    result.is_one_of_several |= has_other_run() || (last && last->file != result.record.file);
+  });
+  record::attempt([&] { findings.add_to(result.findings); });
+  return result;
 }
 
 }  // namespace jobhook::job

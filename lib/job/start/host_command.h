@@ -7,6 +7,7 @@
 #include "lib/job/socket/sockets.h"
 #include "lib/job/start/thrashing_alarm.h"
 #include "lib/job/store/context.h"
+#include "lib/job/watch/watcher.h"
 
 namespace jobhook::job {
 
@@ -14,22 +15,29 @@ namespace jobhook::job {
 inline constexpr int kCannotRun = 126;
 inline constexpr int kNotFound = 127;
 
-struct CommandResult {
-  int wait_status = 0;
+struct Invocation {
+  config::Request request;
+  std::optional<std::string> run;  // The id of the one to join.
+  std::string program;
+  std::vector<std::string> arguments;
+  std::optional<sys::Account> account;  // To run as.
+};
+
+struct CommandResult : CommandEnd {
+  record::Scope scope;
+  bool is_one_of_several = false;  // Another run of its job ran beside it.
   std::string job;
   std::string run;
-  // The events that tell of the OOM kills, timeouts and escapes that it saw, with the starts that give their
+  // The events that tell of the OOM kills, stops and escapes that it saw, with the starts that give their
   // limits and names.
   std::vector<Json> findings;
   record::Location record;
 };
 
-// Runs `program` as a task, with this process's streams and process group, and passes signals on to it.
-// Returns once nothing is left of it and, if it began its job, of that job. It runs as `account`, if there is
-// one.
-CommandResult run_host_command(const Context& context, config::Request request, const std::string& program,
-                               const std::vector<std::string>& arguments, EngineSockets& sockets,
-                               const std::optional<sys::Account>& account,
+// Runs the program as a task, with this process's streams and process group, and passes signals on to it.
+// Returns once nothing is left of it and, if it was the last owner of its job, of that job. Once the command
+// has started, only the loss of its status makes this fail.
+CommandResult run_host_command(const Context& context, const Invocation& invocation, EngineSockets& sockets,
                                const OnThrashing& on_thrashing = {});
 
 }  // namespace jobhook::job

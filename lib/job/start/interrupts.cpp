@@ -34,7 +34,7 @@ bool is_interrupt(const SignalRelay::Received& received, pid_t command) {
 bool note_interrupt(const Run& run, const std::string& task_id, int signal) {
   auto task = run.task(task_id);
   if (!task) return false;
-  task->workload()->signalled = {signal, sys::now(), true};
+  task->workload()->signalled = {signal, sys::now(), SignalSent::Sender::kCaller};
   run.save(*task);
   return true;
 }

@@ -1,7 +1,5 @@
 #include "lib/job/start/other_users.h"
 
-#include <algorithm>
-
 #include "lib/job/store/escapes.h"
 #include "lib/job/store/restarts.h"
 #include "lib/record/log.h"
@@ -15,9 +13,12 @@ void tell_other_users(const std::string& job, const std::string& id, const std::
     try {
       sys::run_in_child("tell another user's job", 5s, [&] {
         sys::become({.uid = uid, .gid = sys::kNoGroup});
-        const auto run = Run::current(StateDir::find({.uid = uid}), job);
-        if (!run || std::ranges::none_of(run->tasks(), &Task::is<HostCommand>)) return;
-        record_escape(*run, id, unheld_container(name, true));
+        for (const Run& run : Run::all_of(StateDir::find({.uid = uid}), job)) {
+          for (const Task& task : run.tasks()) {
+            if (task.is<HostCommand>() && !task.parent)
+              record_escape(run, task.id, id, unheld_container(name, true));
+          }
+        }
       });
     } catch (const sys::Error& error) {
       record::warn("{}", error.what());  // What a user does must not keep root's container from starting.

@@ -36,8 +36,11 @@ Enclosing enclosing(const StateDir::Handle& home) {
         if (foreign.is_open_in(ancestor.pid)) foreign.refuse();
       }
     }
-    if (ancestor.name != "jobhook") continue;
-    for (const TaskRef& ref : home->look_up(command_key({ancestor.pid, ancestor.start_time}))) {
+    if (ancestor.name != "jobhook" && ancestor.name != kWatcherName) continue;
+    // Either of the two may have been killed.
+    const process::Identity identity{ancestor.pid, ancestor.start_time};
+    for (const TaskRef& ref :
+         home->look_up(ancestor.name == kWatcherName ? reaper_key(identity) : command_key(identity))) {
       if (auto run = Run::open(home, ref.run)) return std::pair{std::move(*run), ref};
     }
   }
@@ -93,8 +96,8 @@ std::optional<Launch> detect_launch(const config::Settings& settings) {
 }
 
 Enclosing expecting(const StateDir::Handle& home, const RestartNote& note) {
-  auto run = Run::open(home, note.run.value_or(""));
-  return run ? Enclosing{std::pair{std::move(*run), TaskRef{*note.run, note.expected_by.value()}}}
+  auto run = Run::open(home, note.run);
+  return run ? Enclosing{std::pair{std::move(*run), TaskRef{note.run, note.expected_by.value()}}}
              : std::nullopt;
 }
 
@@ -110,7 +113,9 @@ void inherit(const Context& context, const Enclosing& found, Submission& submiss
     request.job = run.state.job;
     submission.only_run = run.name();
     submission.parent = ref.task;
-    submission.step_ceiling = run.step_of(run.task(ref.task).value_or(Task{})).memory;
+    const auto step = run.step(run.task(ref.task).value_or(Task{}).step);
+    if (step) submission.step_ceiling = step->memory;
+    if (step && !request.step && joins_parents_step(request, *step)) request.step = step->name;
   }
   submission.launch = detect_launch(context.settings);
   if (!request.job && submission.launch) {
@@ -131,6 +136,30 @@ void complete_trace_request(const Context& context, config::Request& request) {
   check_trace_request(context, request.trace);
 }
 
+// It forgets one that no longer holds, so that the hooks after the filter need not decide again.
+std::optional<RestartNote> note_that_holds(const StateDir& home, const std::string& id,
+                                           const oci::Annotations& annotations) {
+  auto note = find_restart_note(home, id);
+  if (!note || note->expected_by) return note;
+  Restart restart{config::own_keys(annotations).contains("job"), home.runs().has(note->run),
+                  note->is_released};
+  if (!restart.names_job && !restart.run_exists) restart.starter = starter_of(id, annotations);
+  if (still_belongs(restart)) return note;
+  home.restarts().remove(id);
+  return std::nullopt;
+}
+
+// As a service does that was there before the job, and that the job only restarts.
+bool stays_outside(const Run& run, const std::string& id, const oci::Spec* spec) {
+  if (has_run_in(run, id)) return false;
+  if (is_left_outside(run, id)) return true;
+  if (spec == nullptr || !has_run_outside(last_start_of(id, *spec), run.state)) return false;
+  record::inform("job {}: container {} was running before it, and stays outside", sys::quote(run.state.job),
+                 id);
+  leave_outside(run, id);
+  return true;
+}
+
 void inherit_from_last_start(const RestartNote& note, Submission& submission) {
   if (note.is_refused) {
     sys::refuse("job {} was ended, so its container can't restart; make a new container",
@@ -139,7 +168,8 @@ void inherit_from_last_start(const RestartNote& note, Submission& submission) {
   submission.is_inherited = !submission.request.job;
   submission.request.job = note.job;
   submission.request.step = note.step;
-  submission.only_run = note.run;
+  if (note.needs_run) submission.only_run = note.run;
+  submission.parent = note.parent;
   submission.launch = note.launch;
 }
 
@@ -147,12 +177,17 @@ void inherit_from_last_start(const RestartNote& note, Submission& submission) {
 
 std::optional<std::pair<Context, Submission>> submission_of_container(const ContextSource& source,
                                                                       const oci::Annotations& annotations,
-                                                                      const std::optional<std::string>& id) {
+                                                                      const std::optional<std::string>& id,
+                                                                      const oci::Spec* spec) {
   const PodFacts pod = pod_facts(annotations);
   config::Keys keys = config::own_keys(annotations);
   const auto home = StateDir::find(sys::current_user());
-  auto note = home && id ? find_restart_note(*home, *id) : std::nullopt;
-  const Enclosing found = note && note->expected_by ? expecting(home, *note) : enclosing(home);
+  auto note = home && id ? note_that_holds(*home, *id, annotations) : std::nullopt;
+  Enclosing found = note && note->expected_by ? expecting(home, *note) : enclosing(home);
+  if (found && id && !keys.contains("job") && stays_outside(found->first, *id, spec)) {
+    if (!note) return std::nullopt;
+    found.reset();
+  }
   if (note && (found || !note->expected_by)) keys.merge(note->labels);
   if (pod.kubernetes_namespace)
     keys = config::keys_for_container(std::move(keys), pod.container_name.value_or(""));
@@ -183,7 +218,7 @@ std::optional<std::pair<Context, Submission>> submission_of_container(const Cont
     inherit(*context, found, submission);
   }
   if (found && !is_in_same_job(found, request))
-    record_container_in_other_job(found->first, id.value_or("with no id"), *request.job);
+    record_container_in_other_job(found->first, found->second.task, id.value_or("with no id"), *request.job);
 
   if (!request.job) {
     // A step's name alone asks for nothing: the container may be meant to run with a job or without.
@@ -204,15 +239,20 @@ std::optional<std::pair<Context, Submission>> submission_of_container(const Cont
 }
 
 Submission submission_of_command(const Context& context, config::Request request) {
-  Submission submission{.request = std::move(request)};
+  Submission submission{.request = std::move(request), .kind = Founder::kCommand};
   inherit(context, enclosing(StateDir::find(context.user)), submission);
   complete_trace_request(context, submission.request);
   return submission;
 }
 
+std::optional<std::string> enclosing_run(const sys::User& user) {
+  const Enclosing found = enclosing(StateDir::find(user));
+  return found ? std::optional{found->first.name()} : std::nullopt;
+}
+
 void note_if_leaving_job(const Context& context, const Submission& submission) {
-  const Enclosing found = submission.only_run ? std::nullopt : enclosing(StateDir::find(context.user));
-  if (found) record_command_in_other_job(found->first, submission.request.job.value());
+  const Enclosing found = submission.parent ? std::nullopt : enclosing(StateDir::find(context.user));
+  if (found) record_command_in_other_job(found->first, found->second.task, submission.request.job.value());
 }
 
 }  // namespace jobhook::job

@@ -21,18 +21,18 @@ JOBHOOK_JSON(Placement, row, origin, nearby)
 
 JOBHOOK_JSON(Stopping, reason, since, follows_containers)
 JOBHOOK_JSON(Adoptee, process, origin)
-JOBHOOK_JSON(SignalSent, signal, at, is_interrupt)
+JOBHOOK_JSON(SignalSent, signal, at, sender)
 JOBHOOK_JSON(Launch, job, step_owner, job_limits, step_limits, cpus)
 JOBHOOK_JSON(Reservation, is_container, secret, caller, rank, launch, is_inherited, extern_pids, trace, gid,
              has_shm_dir)
 JOBHOOK_JSON(Container, init, placement, launch, signalled, adoptees, id, bundle, exit_file, gid,
              has_pid_namespace, has_shm_dir, has_ipc_namespace, stop_signal, memory_limit)
-JOBHOOK_JSON(HostCommand, init, placement, launch, signalled, adoptees, program, caller, reaper, ends_job,
+JOBHOOK_JSON(HostCommand, init, placement, launch, signalled, adoptees, program, caller, reaper, is_owner,
              engine_service, carried)
 JOBHOOK_JSON(Hold::Sandbox, id, init)
 JOBHOOK_JSON(Hold, sandbox)
 JOBHOOK_JSON(ExternStep, placement, carried)
-JOBHOOK_JSON(Task, id, step, number, since, level, parent, stop, role)
+JOBHOOK_JSON(Task, id, step, number, since, level, parent, is_dependent, stop, role)
 
 JOBHOOK_JSON(Tree, manager, base, job, copied, copied_from, has_limits)
 JOBHOOK_JSON(Allocation, cgroup, memory)
@@ -48,10 +48,11 @@ void json_fields(auto& field, RunState& run) {
   JOBHOOK_FIELDS(run, job, id, boot_id, record, syslog, command_detail, on_oom, shares_ipc, daemons,
                  user_memory, allocation, allocated_cpus, grace, tree, why_no_tree, shm_dir,
                  has_ipc_namespace, segments, unrecorded_segments, trace, next_step, is_ending, kill_time)
+  JOBHOOK_FIELDS(run, founder, first_task, began_at, oom_score_adj, restorations, restored_at)
 }
 void json_fields(auto& field, StepState& step) {
   level_fields(field, step);
-  JOBHOOK_FIELDS(step, name, next_task, is_stopped)
+  JOBHOOK_FIELDS(step, name, next_task, is_numbered, is_stopped)
 }
 
 JOBHOOK_JSON(Mirror, own, written, level)

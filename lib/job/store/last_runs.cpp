@@ -65,7 +65,7 @@ void note_unrecorded(const StateDir& home, const record::Location& record) {
 void note_failed_start(const Context& context, const std::string& job) {
   record::attempt([&] {
     const auto home = StateDir::make(context.user);
-    if (home->current().has(sys::label(job))) return;
+    if (!home->runs_of(sys::label(job)).empty()) return;
     const auto record = record::Location::of_new_run(
         context.records, {.job = job, .run = "none", .host = sys::host_name()}, sys::wall_time());
     note_last_run(*home, record);

@@ -16,8 +16,8 @@ JOBHOOK_JSON(Account, uid, gid, name, home)
 
 namespace jobhook::job {
 
-JOBHOOK_JSON(LedgerEntry, id, socket, is_pod, is_own, may_run_outside, ran_before)
-JOBHOOK_JSON(LedgerTerms, removes, grace, account)
+JOBHOOK_JSON(LedgerEntry, id, socket, is_pod, is_own, may_run_outside, is_new)
+JOBHOOK_JSON(LedgerTerms, removes, grace, began_at, account)
 
 namespace {
 
@@ -72,6 +72,11 @@ bool Ledger::wait_until_free(const StateDir& home, const std::string& name, sys:
          sys::FifoLock::wait_until_free(*dir, kLedgerLock, deadline);
 }
 
+std::string Ledger::run() const {
+  const std::string name = sys::base_name(dir_.path());
+  return name.substr(0, name.find('~'));
+}
+
 void Ledger::close(const StateDir& home) const { home.ledgers().remove_tree(sys::base_name(dir_.path())); }
 
 void Ledger::add(const LedgerEntry& entry) const { append_entry(file_, entry); }
@@ -91,7 +96,7 @@ std::vector<LedgerEntry> Ledger::entries() const {
     const auto [at, is_new] = position.emplace(later->id, entries.size());
     LedgerEntry& entry = is_new ? entries.emplace_back(*later) : entries[at->second];
     if (!later->socket.empty()) entry.socket = later->socket;
-    entry.ran_before |= later->ran_before;
+    entry.is_new |= later->is_new;
     if (later->is_own) entry.is_own = later->is_own;
     if (later->may_run_outside) entry.may_run_outside = later->may_run_outside;
   }

@@ -18,13 +18,14 @@ struct LedgerEntry {
   // Each keeps its earlier value if it is left out.
   std::optional<bool> is_own;
   std::optional<bool> may_run_outside;
-  bool ran_before = false;  // The job has only restarted it, so it is not for the job to remove.
+  bool is_new = false;  // It was made through the job's socket. Of another, only its engine knows the age.
 };
 
 // What one `jobhook run` was asked to do with them.
 struct LedgerTerms {
   bool removes = false;
   sys::Duration grace{};
+  sys::Duration began_at{};             // The run, by the wall clock.
   std::optional<sys::Account> account;  // The command's user, if that is not the job's.
 };
 
@@ -46,6 +47,8 @@ class Ledger {
   // Readable once someone waits for it.
   [[nodiscard]] int fd() const { return lock_.fd(); }
   [[nodiscard]] const LedgerTerms& terms() const { return terms_; }
+
+  [[nodiscard]] std::string run() const;
 
   // One for each id.
   [[nodiscard]] std::vector<LedgerEntry> entries() const;

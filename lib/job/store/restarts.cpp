@@ -14,7 +14,8 @@
 
 namespace jobhook::job {
 
-JOBHOOK_JSON(RestartNote, job, step, run, launch, bundle, is_refused, has_timed_out, expected_by, labels)
+JOBHOOK_JSON(RestartNote, job, step, run, needs_run, parent, launch, bundle, is_refused, has_timed_out,
+             is_released, expected_by, labels)
 
 namespace {
 
@@ -63,13 +64,14 @@ std::vector<std::string> containers_of(const Run& run) {
   return ids;
 }
 
-void note_for_restart(const Run& run, const std::string& step, const Container& container,
-                      bool is_inherited) {
+void note_for_restart(const Run& run, const Task& task, const Container& container, bool is_inherited) {
   if (!oci::is_unique_id(container.id)) return;
   const auto earlier = find_restart_note(*run.home(), container.id);
   const RestartNote note{.job = run.state.job,
-                         .step = step,
-                         .run = run.state.owner ? std::optional{run.name()} : std::nullopt,
+                         .step = task.step,
+                         .run = run.name(),
+                         .needs_run = run.state.owner || task.is_dependent || task.parent,
+                         .parent = task.parent,
                          .launch = container.launch,
                          .bundle = container.bundle,
                          .labels = earlier ? earlier->labels : config::Keys{}};
@@ -81,10 +83,19 @@ void refuse_restarts(const Run& run, const std::optional<std::string>& step, rec
   for (const std::string& id : containers_of(run)) {
     auto note = sys::state_in<RestartNote>(run.dir().read(std::string{kSeenPrefix} + id));
     if (!note || (step && note->step != *step)) continue;
+    // Another run may have it by now.
+    if (const auto latest = find_restart_note(*run.home(), id); latest && latest->run != run.name()) continue;
     note->is_refused = true;
     note->has_timed_out = reason == record::StopReason::kTimeout;
     publish(*run.home(), id, *note);
   }
+}
+
+void release_container(const StateDir& home, const std::string& run, const std::string& id) {
+  auto note = find_restart_note(home, id);
+  if (!note || note->run != run) return;
+  note->is_released = true;
+  publish(home, id, *note);
 }
 
 void prune_restart_notes(const StateDir& home) {

@@ -61,10 +61,20 @@ void store(const sys::Dir& dir, const std::string& name, const Value& value) {
   dir.write_padded(name, last_seen<Value>().first);
 }
 
-Json names_in(const Json& task_start) {
-  Json names;
-  for (const char* key : {"event", "time", "step", "task", "name", "image"}) names[key] = task_start[key];
-  return names;
+constexpr std::array kFindingKinds{record::OomKill::kName, record::Stop::kName, record::Escape::kName,
+                                   record::TaskStart::kName, record::TaskEnd::kName};
+
+Json finding_in(const Json& line) {
+  const auto only = [&](std::string_view keys) {
+    Json gist;
+    for (const std::string_view key : sys::split(keys)) gist[std::string{key}] = line[std::string{key}];
+    return gist;
+  };
+  if (line["event"] == record::TaskStart::kName)
+    return only("event time step task name image container command parent is_owner is_nested");
+  if (line["event"] == record::TaskEnd::kName)
+    return only("event time step task exit_code stopped_by leftover_count leftovers unkillable");
+  return line;
 }
 
 std::string step_file(const std::string& step) { return "step." + sys::label(step); }
@@ -93,14 +103,18 @@ Run Run::reopen(const sys::User& user, const std::string& name) {
   return std::move(*run);
 }
 
-std::optional<Run> Run::current(const StateDir::Handle& home, const std::string& job) {
-  const std::string name = home ? home->current().read(sys::label(job)).value_or("") : "";
-  auto run = name.empty() ? std::nullopt : open(home, name);
-  if (run && run->state.job != job) {
-    sys::refuse("the job names {} and {} can't be told apart; choose another", sys::quote(job),
-                sys::quote(run->state.job));
+std::vector<Run> Run::all_of(const StateDir::Handle& home, const std::string& job) {
+  std::vector<Run> runs;
+  for (const std::string& name : home ? home->runs_of(sys::label(job)) : std::vector<std::string>{}) {
+    auto run = open(home, name);
+    if (run && run->state.job != job) {
+      sys::refuse("the job names {} and {} can't be told apart; choose another", sys::quote(job),
+                  sys::quote(run->state.job));
+    }
+    if (run) runs.push_back(std::move(*run));
   }
-  return run;
+  std::ranges::sort(runs, {}, [](const Run& run) { return run.state.began_at; });
+  return runs;
 }
 
 Run Run::create(const StateDir::Handle& home, RunState state) {
@@ -111,7 +125,7 @@ Run Run::create(const StateDir::Handle& home, RunState state) {
   sys::FifoLock::create(dir, kEndLock);
   Run run{home, name, std::move(dir), std::move(tasks), std::move(state)};
   run.save();
-  home->current().write(label_in(name), name);
+
   note_last_run(*home, run.state.record);
   return run;
 }
@@ -176,8 +190,7 @@ void Run::save() const { store(dir_, "run", state); }
 
 void Run::remove() const {
   const sys::Lock lock = home_->lock_job(label_in(name_));
-  const sys::Dir& current = home_->current();
-  if (current.read(label_in(name_)) == name_) current.remove(label_in(name_));
+
   dir_.remove("run");
   for (const sys::DirectoryEntry& entry : sys::list_directory(dir_.fd(), "."))
     ::unlinkat(dir_.fd(), entry.name.c_str(), entry.is_directory ? AT_REMOVEDIR : 0);
@@ -224,14 +237,34 @@ std::optional<Task> Run::task(const std::string& id) const {
   return task;
 }
 
+// A pid of another pid namespace means nothing here, so the task's watcher or cgroup must tell.
+bool Run::is_running(const Task& task, const process::Identity& identity) const {
+  if (is_from_earlier_boot()) return false;
+  if (identity.is_local()) return process::is_running(identity);
+  return task.is<Reservation>() || is_watched(task.id) ||
+         (!task.level.empty() && !cgroup::is_empty(cgroup::Cgroup::at(task.level)));
+}
+
 bool Run::is_live(const Task& task) const {
-  // A pid of another pid namespace means nothing here, so the task's watcher or cgroup must tell.
-  const auto is_running = [&](const process::Identity& identity) {
-    if (identity.is_local()) return process::is_running(identity);
-    return task.is<Reservation>() || is_watched(task.id) ||
-           (!task.level.empty() && !cgroup::is_empty(cgroup::Cgroup::at(task.level)));
+  return !is_from_earlier_boot() &&
+         job::is_live(task, sys::now(), [&](const auto& identity) { return is_running(task, identity); });
+}
+
+std::optional<Task> Run::keeper() const {
+  std::optional<Task> found;
+  const auto keeps = [&](const std::string& id) {
+    found = task(id);
+    return found &&
+           keeps_run_open(*found, sys::now(), [&](const auto& one) { return is_running(*found, one); });
   };
-  return !is_from_earlier_boot() && job::is_live(task, sys::now(), is_running);
+  // Most often it is the first, among any number that depend on it.
+  const bool is_kept = (!state.first_task.empty() && keeps(state.first_task)) || has_task(keeps);
+  return is_kept && !is_from_earlier_boot() ? found : std::nullopt;
+}
+
+bool Run::is_open() const {
+  const bool has_lost_owner = state.owner && state.owner->is_local() && !process::is_running(*state.owner);
+  return !state.is_ending && !has_lost_owner && keeper();
 }
 
 void Run::save(const Task& task) const { store(task.id == kExternId ? dir_ : tasks_, task.id, task); }
@@ -262,12 +295,10 @@ void Run::save(const JobProgress& progress) const { store(dir_, "progress", prog
 void Run::record_lines(const std::vector<Json>& lines) const {
   if (state.syslog) record::send_to_syslog(state.job, state.id, lines);
   for (const Json& line : lines) {
-    constexpr std::array kKinds{record::OomKill::kName, record::Stop::kName, record::Escape::kName};
-    const bool names_container = line["event"] == record::TaskStart::kName && !line["name"].is_null();
-    if (!names_container && !sys::has(kKinds, line["event"])) continue;
+    if (!sys::has(kFindingKinds, line["event"])) continue;
     record::attempt([&] {
       if (const sys::Fd file = dir_.open_file(kFindings, O_WRONLY | O_APPEND))
-        sys::write_all(file.get(), sys::to_text(names_container ? names_in(line) : line) + "\n", kFindings);
+        sys::write_all(file.get(), sys::to_text(finding_in(line)) + "\n", kFindings);
     });
   }
   if (!lines.empty()) send_to_record(*home_, {name_, state.record, lines}, record_file_);
@@ -316,13 +347,16 @@ std::string container_key(std::string_view id) { return fmt::format("container {
 std::string command_key(const process::Identity& caller) {
   return fmt::format("command {} {}", caller.pid, caller.start_time);
 }
+std::string reaper_key(const process::Identity& watcher) { return "beneath " + command_key(watcher); }
 std::string gid_key(gid_t gid) { return fmt::format("gid {}", gid); }
 
 std::vector<std::string> index_keys(const Task& task) {
   using Keys = std::vector<std::string>;
   return task.visit(
       [](const Container& container) { return Keys{container_key(container.id)}; },
-      [](const HostCommand& command) { return Keys{command_key(command.caller)}; },
+      [](const HostCommand& command) {
+        return Keys{command_key(command.caller), reaper_key(command.reaper)};
+      },
       [](const Hold& hold) { return hold.sandbox ? Keys{container_key(hold.sandbox->id)} : Keys{}; },
       [](const Reservation& reserved) {
         return reserved.is_container ? Keys{} : Keys{command_key(reserved.caller.value())};

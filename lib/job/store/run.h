@@ -18,9 +18,10 @@ namespace jobhook::job {
 // task's progress belongs to the owner of its watch lock, and the job's to the leader.
 class Run {
  public:
-  // Each gives nothing if there is no such run, or no longer.
+  // Nothing if there is no such run, or no longer.
   static std::optional<Run> open(const StateDir::Handle& home, const std::string& name);
-  static std::optional<Run> current(const StateDir::Handle& home, const std::string& job);
+  // Oldest first, with those that are ending.
+  static std::vector<Run> all_of(const StateDir::Handle& home, const std::string& job);
   // For a forked process that has closed what it inherited.
   static Run reopen(const sys::User& user, const std::string& name);
   // The caller has the job's lock.
@@ -37,6 +38,13 @@ class Run {
   [[nodiscard]] std::string ipc_path() const { return dir_.path("ipc"); }
   [[nodiscard]] bool exists() const { return dir_.has("run"); }
   [[nodiscard]] bool is_from_earlier_boot() const { return state.boot_id != sys::boot_id(); }
+
+  // A logout deletes a plain user's live state. Each watcher then puts back what it knows, in the place that
+  // there is now, and gets a new watch lock.
+  [[nodiscard]] bool has_lost(const Task& task) const;
+  [[nodiscard]] sys::FifoLock restore(const StepState& step, const Task& task);
+  // For other processes: whether the run exists, here or where its watchers restore it.
+  bool follow();
 
   // Takes the job's lock, and reads `state` afresh.
   [[nodiscard]] sys::Lock lock();
@@ -68,6 +76,9 @@ class Run {
   [[nodiscard]] std::optional<Task> task(const std::string& id) const;
   [[nodiscard]] bool has(const Task& task) const { return tasks_.has(task.id); }
   [[nodiscard]] bool is_live(const Task& task) const;
+  // Some task that keeps the run open.
+  [[nodiscard]] std::optional<Task> keeper() const;
+  [[nodiscard]] bool is_open() const;
   void save(const Task& task) const;
   void remove(const Task& task) const;
 
@@ -104,6 +115,9 @@ class Run {
  private:
   Run(StateDir::Handle home, std::string name, sys::Dir dir, sys::Dir tasks, RunState stored);
 
+  [[nodiscard]] bool is_running(const Task& task, const process::Identity& identity) const;
+  void move_to(Run restored);
+
   StateDir::Handle home_;
   std::string name_;
   sys::Dir dir_;
@@ -112,8 +126,8 @@ class Run {
   std::list<Change> changes_;
 };
 
-// The OOM kills, stops, escapes and containers' names, for a `jobhook run` that has it open. The record may
-// hang, or lack them.
+// The OOM kills, stops and escapes, and the gist of each task's start and end, for a `jobhook run` that has
+// it open. The record may hang, or lack them.
 inline constexpr const char* kFindings = "findings";
 
 // The locks, in a run's directory, of the leader and of whoever ends the run.
@@ -123,11 +137,12 @@ inline constexpr const char* kEndLock = "end";
 // Exists while another process waits for the task's watcher to read the state again.
 inline std::string handover_file(const std::string& task_id) { return "handover." + task_id; }
 
-// What the index knows a task by: its container's id, the `jobhook run` that started it, or its gid.
+// What the index knows a task by: its container's id, the `jobhook run` or the watcher above it, or its gid.
 std::string container_key(std::string_view id);
 std::string command_key(const process::Identity& caller);
+std::string reaper_key(const process::Identity& watcher);
 std::string gid_key(gid_t gid);
-// The first two, as far as it has them.
+// All but the last, as far as it has them.
 std::vector<std::string> index_keys(const Task& task);
 
 }  // namespace jobhook::job

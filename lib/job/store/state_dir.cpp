@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -48,6 +49,10 @@ std::pair<std::string, std::string> place_of(const sys::User& user) {
   return {session, "jobhook"};
 }
 
+bool is_run_of(std::string_view label, std::string_view run) {
+  return run.substr(0, run.rfind('.')) == label;
+}
+
 std::string index_prefix(std::string_view key) { return fmt::format("{:016x}~", sys::stable_hash(key)); }
 
 std::optional<TaskRef> task_in(std::string_view entry) {
@@ -74,8 +79,12 @@ std::vector<uid_t> StateDir::users_with_job(const std::string& job) {
     for (const auto& [name, is_directory] : sys::list_directory(parent)) {
       const auto uid =
           name.starts_with(prefix) ? sys::to_number<uid_t>(name.substr(prefix.size())) : std::nullopt;
-      if (uid > 0U && sys::exists(fmt::format("{}/{}{}/{}/current/{}", parent, name, beneath, kStateFolder,
-                                              sys::label(job))))
+      const auto is_jobs = [&](const sys::DirectoryEntry& run) {
+        return is_run_of(sys::label(job), run.name);
+      };
+      if (uid > 0U && std::ranges::any_of(sys::list_directory(fmt::format("{}/{}{}/{}/runs", parent, name,
+                                                                          beneath, kStateFolder)),
+                                          is_jobs))
         users.push_back(*uid);
     }
   };
@@ -103,6 +112,14 @@ std::vector<int> StateDir::descriptors() const {
 std::string StateDir::beside(const std::string& name) const {
   return sys::parent_of(root_.path()) + "/" + name;
 }
+
+std::vector<std::string> StateDir::runs_of(std::string_view label) const {
+  std::vector<std::string> names = runs().names();
+  std::erase_if(names, [&](const std::string& name) { return !is_run_of(label, name); });
+  return names;
+}
+
+bool StateDir::is_intact() const { return root_.has(kStateFolder) && sys::exists(root_.path()); }
 
 sys::Fd StateDir::last_runs() const { return locks().open_file("last-runs", O_RDWR | O_CREAT); }
 

@@ -26,7 +26,7 @@ struct TaskRef {
 //   locks/      a fixed set of lock files, and the table of last runs, which all releases share
 // and in a folder of this release's:
 //   runs/       a directory for each run
-//   current/    for each job, the name of its latest run
+
 //   index/      empty files, whose names lead from a container, command or gid to its task
 //   restarts/   what a container's next start needs to know
 //   outboxes/   events that have yet to reach their records
@@ -48,13 +48,18 @@ class StateDir {
   [[nodiscard]] std::string beside(const std::string& name) const;
   [[nodiscard]] const sys::Dir& root() const { return root_; }
   [[nodiscard]] const sys::Dir& runs() const { return folder("runs"); }
-  [[nodiscard]] const sys::Dir& current() const { return folder("current"); }
+
   [[nodiscard]] const sys::Dir& restarts() const { return folder("restarts"); }
   [[nodiscard]] const sys::Dir& outboxes() const { return folder("outboxes"); }
   [[nodiscard]] const sys::Dir& ledgers() const { return folder("ledgers"); }
   [[nodiscard]] const sys::Dir& stuck() const { return folder("stuck"); }
   // Those that it has open, which a forked process must keep to go on using it.
   [[nodiscard]] std::vector<int> descriptors() const;
+
+  // The names of the runs of the job with this label.
+  [[nodiscard]] std::vector<std::string> runs_of(std::string_view label) const;
+  // A logout can delete it.
+  [[nodiscard]] bool is_intact() const;
 
   [[nodiscard]] sys::Fd last_runs() const;
 

@@ -68,7 +68,8 @@ bool is_in_job(const Run& run, pid_t pid) {
 
 }  // namespace
 
-void BuildServerFinder::check(const Run& run, const std::vector<process::Stat>& descendants) {
+void BuildServerFinder::check(const Run& run, const std::string& task_id,
+                              const std::vector<process::Stat>& descendants) {
   const sys::Instant began = sys::now();
   if (began < next_check_) return;
   for (const BuildTool& tool : kBuildTools) {
@@ -80,7 +81,7 @@ void BuildServerFinder::check(const Run& run, const std::vector<process::Stat>& 
     settled_.insert(tool.name);
     if (std::ranges::count(descendants, server->pid, &process::Stat::pid) > 0 || is_in_job(run, server->pid))
       continue;
-    record_escape(run, std::string{tool.name},
+    record_escape(run, task_id, std::string{tool.name},
                   {fmt::format("the work of the {} server (pid {})", tool.name, server->pid),
                    fmt::format("it runs outside the job; use `{}` first, so that the job starts its own, and "
                                "add --job-daemons={}",

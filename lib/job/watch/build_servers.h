@@ -14,7 +14,7 @@ namespace jobhook::job {
 class BuildServerFinder {
  public:
   // Takes the command's descendants, and records an escape for each such server.
-  void check(const Run& run, const std::vector<process::Stat>& descendants);
+  void check(const Run& run, const std::string& task_id, const std::vector<process::Stat>& descendants);
 
  private:
   std::set<std::string_view> settled_;  // The tools whose server has been found, inside the job or outside.

@@ -45,6 +45,7 @@ constexpr sys::Duration kSecondScan = 5ms;
 
 EscapeFinder::EscapeFinder(Run& run, const Task& task, JoinBuildStep join)
     : run_{run},
+      task_id_{task.id},
       join_{std::move(join)},
       level_{task.placement().is_sampled() ? cgroup::Cgroup{} : cgroup::Cgroup::at(task.level)},
       last_change_{sys::now()} {
@@ -117,11 +118,11 @@ std::optional<std::string> EscapeFinder::foreign_cgroup_of(const process::Stat& 
 void EscapeFinder::check_container(const process::Stat& init) const {
   const auto monitor = process::read_stat(init.parent);
   const auto container = monitor ? monitored_container(*monitor, init) : std::nullopt;
-  if (!container || has_run_in(run_, container->id) || is_in_other_job(run_, container->id)) return;
+  if (!container || has_run_in(run_, container->id) || is_left_outside(run_, container->id)) return;
   // Beneath another watcher, it is that one's concern.
   const auto above = monitor->parent == ::getpid() ? std::nullopt : process::read_stat(monitor->parent);
   if (above && is_infrastructure(*above, ::getpid())) return;
-  record_escape(run_, container->id,
+  record_escape(run_, task_id_, container->id,
                 unheld_container(container->name, process::read_uid(monitor->pid) != ::getuid()));
 }
 
@@ -129,7 +130,7 @@ void EscapeFinder::check_container(const process::Stat& init) const {
 void EscapeFinder::check_watcher(const process::Stat& watcher) const {
   const auto uid = process::read_uid(watcher.pid);
   if (!uid || uid == ::getuid() || !traits_of(watcher).is_watcher) return;
-  record_escape(run_, fmt::format("user {}", *uid),
+  record_escape(run_, task_id_, fmt::format("user {}", *uid),
                 {fmt::format("a job of user {}", *uid), "a job is one user's; start both as the same user"});
 }
 
@@ -157,7 +158,7 @@ bool EscapeFinder::join_build_step(const process::Stat& stat, const std::string&
             join_(*init, *id);
           } catch (const sys::Error& error) {
             if (!init->has_exited())
-              record_escape(Run::reopen(run_.user(), run_.name()), *id,
+              record_escape(Run::reopen(run_.user(), run_.name()), task_id_, *id,
                             {"a step of an image build", error.what()});
           }
         });
@@ -184,7 +185,7 @@ std::vector<process::Stat> EscapeFinder::find_escaped() {
     if (auto cgroup = foreign_cgroup_of(stat)) outside.emplace_back(stat, std::move(*cgroup));
   }
   cost_ = std::chrono::microseconds{std::clock() - began};
-  build_servers_.check(run_, found);
+  build_servers_.check(run_, task_id_, found);
   found.clear();
   for (auto& [stat, cgroup] : outside) {
     if (!join_build_step(stat, cgroup) && !is_starting_another(stat)) found.push_back(std::move(stat));
@@ -199,12 +200,12 @@ void EscapeFinder::record_escaped(const std::vector<process::Stat>& escaped) {
   for (const process::Stat& stat : escaped)
     by_cgroup.emplace(cgroup::Path::of_process(stat.pid).memory(), stat);
   for (const auto& [cgroup, stat] : by_cgroup) {
-    if (has_escaped(run_, "cgroup " + cgroup)) continue;
+    if (has_escaped(run_, task_id_ + " to " + cgroup)) continue;
     if (!before.contains(cgroup)) {
       suspected_.insert(cgroup);
       continue;
     }
-    record_escape(run_, "cgroup " + cgroup,
+    record_escape(run_, task_id_, task_id_ + " to " + cgroup,
                   {fmt::format("{} (pid {})", record::harmless_name(stat.name), stat.pid),
                    fmt::format("it left the job's cgroup for {}; have it stay where it is started",
                                cgroup.empty() ? "/" : cgroup)});

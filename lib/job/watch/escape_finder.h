@@ -48,6 +48,7 @@ class EscapeFinder {
   void record_escaped(const std::vector<process::Stat>& escaped);
 
   Run& run_;
+  std::string task_id_;
   JoinBuildStep join_;
   BuildServerFinder build_servers_;
   cgroup::Cgroup level_;  // Empty if the command has no cgroup to leave.

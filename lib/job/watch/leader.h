@@ -24,6 +24,9 @@ class Leader {
   void refresh();
   // Leaves all that it knows for the next leader.
   void resign();
+  [[nodiscard]] std::optional<Task> extern_step() const {
+    return extern_ ? std::optional{extern_->task()} : std::nullopt;
+  }
 
  private:
   void follow_extern_step(const Task& adopted);

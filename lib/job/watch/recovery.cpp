@@ -48,7 +48,7 @@ std::optional<std::pair<sys::FifoLock, Task>> take_over(Run& run, const std::str
 
 void finish_for_dead_watcher(Run& run, const Task& task) {
   if (task.is<Hold>()) return withdraw(run, task);
-  if (WatchState::of(task, {}).ends_job) request_stop(run, std::nullopt, record::StopReason::kOwner);
+  if (WatchState::of(task, {}).is_owner) leave_job(run, task);
   const auto zombie = process::Pidfd::open(task.workload()->init);
   TaskRecorder recorder{run, task, true};
   tear_down(
@@ -108,11 +108,11 @@ void recover(Run& run, sys::Instant deadline) {
 }
 
 void recover_job(const sys::User& user, const std::string& job) {
-  if (auto run = Run::current(StateDir::find(user), job)) record::attempt([&] { recover(*run, {}); });
+  for (Run& run : Run::all_of(StateDir::find(user), job)) record::attempt([&] { recover(run, {}); });
 }
 
 bool wait_for_end(Run& run, sys::Instant deadline) {
-  while (run.exists() && sys::now() < deadline) {
+  while (run.follow() && sys::now() < deadline) {
     // Each round reads every task, so a large job has fewer.
     const sys::Instant soon = std::min(deadline, sys::now() + 1s + std::ssize(run.task_ids()) * 5ms);
     recover(run, soon);

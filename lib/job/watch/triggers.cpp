@@ -8,9 +8,10 @@
 
 namespace jobhook::job {
 
-Triggers::Triggers(const RunState& run, const StepState* step) {
+Triggers::Triggers(const RunState& run, const StepState& step, const Task& task)
+    : is_dependent_{task.is_dependent} {
   add(std::nullopt, run);
-  if (step != nullptr) add(step->name, *step);
+  if (!task.is<Hold>()) add(step.name, step);
 }
 
 void Triggers::add(std::optional<std::string> step, LevelState level) {
@@ -21,6 +22,7 @@ void Triggers::add(std::optional<std::string> step, LevelState level) {
 }
 
 void Triggers::add_to(sys::PollSet& set) const {
+  if (keeper_) add_readable(set, keeper_->fd());
   for (const Trigger& trigger : triggers_) {
     if (trigger.owner) add_readable(set, trigger.owner->fd());
   }
@@ -32,7 +34,31 @@ void Triggers::refresh(const RunState& run) {
   }
 }
 
-std::vector<Triggers::Fired> Triggers::take_due() {
+// The last owner's own watcher stops the job. This is for when that is dead, or the last is a container.
+bool Triggers::has_lost_keeper(const Run& run) {
+  if (!is_dependent_ || (keeper_ && !keeper_->has_exited())) return false;
+  keeper_.reset();
+  if (sys::now() < run.state.restored_at) return false;
+  auto task = run.keeper();
+  if (!task) {
+    // Another owner may be joining under the lock just now. Whoever keeps it for long is not.
+    const auto lock = run.try_lock(0s);
+    task = run.keeper();
+    unkept_since_ = unkept_since_.value_or(sys::now());
+    if (!task) {
+      is_dependent_ = !lock && sys::now() < *unkept_since_ + 1s;
+      return !is_dependent_;
+    }
+  }
+  unkept_since_.reset();
+  const auto process = task->visit([](const HostCommand& command) { return std::optional{command.caller}; },
+                                   [](const Container& container) { return std::optional{container.init}; },
+                                   [](const auto&) { return std::optional<process::Identity>{}; });
+  if (process && process->is_local()) keeper_ = process::Pidfd::open(*process);
+  return false;
+}
+
+std::vector<Triggers::Fired> Triggers::take_due(const Run& run) {
   std::vector<Fired> fired;
   for (const Trigger& trigger : triggers_) {
     // slurmstepd outlives a step's last task for as long as an engine's client, which may have left its
@@ -42,6 +68,7 @@ std::vector<Triggers::Fired> Triggers::take_due() {
     if (const auto reason = due_stop(trigger.level, has_lost_owner, sys::now()))
       fired.push_back({trigger.step, *reason});
   }
+  if (has_lost_keeper(run)) fired.push_back({std::nullopt, record::StopReason::kOwner});
   std::erase_if(triggers_, [&](const Trigger& trigger) {
     return std::ranges::count(fired, trigger.step, &Fired::step) > 0;
   });
@@ -49,11 +76,8 @@ std::vector<Triggers::Fired> Triggers::take_due() {
 }
 
 sys::Instant Triggers::next() const {
-  sys::Instant next = Schedule::kNever;
-  for (const Trigger& trigger : triggers_) {
-    next = std::min(next, trigger.level.deadline.value_or(next));
-    if (trigger.step && trigger.owner) next = std::min(next, next_wake_up());
-  }
+  sys::Instant next = is_dependent_ && unkept_since_ ? sys::now() + 20ms : next_wake_up();
+  for (const Trigger& trigger : triggers_) next = std::min(next, trigger.level.deadline.value_or(next));
   return next;
 }
 

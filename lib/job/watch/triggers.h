@@ -9,7 +9,8 @@
 
 namespace jobhook::job {
 
-// What stops a task unasked: the deadline of its job or step, or the exit of an owner.
+// What stops a task unasked: the deadline of its job or step, the exit of an owner, or that of the last
+// task on which it depends.
 class Triggers {
  public:
   struct Fired {
@@ -17,14 +18,13 @@ class Triggers {
     record::StopReason reason;
   };
 
-  // A hold has no step.
-  Triggers(const RunState& run, const StepState* step);
+  Triggers(const RunState& run, const StepState& step, const Task& task);
 
   void add_to(sys::PollSet& set) const;
   // The job's clock can start after its hold.
   void refresh(const RunState& run);
   // Each fires once.
-  std::vector<Fired> take_due();
+  std::vector<Fired> take_due(const Run& run);
   [[nodiscard]] sys::Instant next() const;
 
  private:
@@ -35,8 +35,12 @@ class Triggers {
   };
 
   void add(std::optional<std::string> step, LevelState level);
+  bool has_lost_keeper(const Run& run);
 
   std::vector<Trigger> triggers_;
+  bool is_dependent_;
+  std::optional<process::Pidfd> keeper_;  // With none, it must ask now and then.
+  std::optional<sys::Instant> unkept_since_;
 };
 
 }  // namespace jobhook::job

@@ -31,7 +31,8 @@ void send(Run& run, const std::optional<std::string>& name, const std::vector<co
   for (const config::Warning& warning : due) {
     for (const Task& task : run.started_tasks()) {
       if (is_warned(task))
-        record::attempt([&] { signal_once(run, *process_set_for(run, task), warning.signal, is_warned); });
+        record::attempt(
+            [&] { signal_work(run, task, *process_set_for(run, task), warning.signal, is_warned); });
     }
     run.record(record::WarningSent{name, sys::signal_text(warning.signal), warning.lead ? "time" : "memory"});
   }

@@ -11,7 +11,9 @@
 #include "lib/job/end/teardown.h"
 #include "lib/job/engines/programs.h"
 #include "lib/job/members/extern_step.h"
+#include "lib/job/members/unfinished.h"
 #include "lib/job/model/life_cycle.h"
+#include "lib/job/store/restarts.h"
 #include "lib/job/trace/tracer.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/pace.h"
@@ -45,14 +47,13 @@ Schedule::Work on_demand(std::function<void()> work) {
 }  // namespace
 
 Watcher::Watcher(Run& run, const Task& task, const sys::FifoLock& watch_lock, bool has_gap)
-    : Watcher{run, run.step_of(task), task, watch_lock, has_gap} {}
 
-Watcher::Watcher(Run& run, const StepState& step, Task task, const sys::FifoLock& watch_lock, bool has_gap)
     : run_{run},
-      task_{std::move(task)},
-      watch_lock_{watch_lock},
+      task_{task},
+      step_{run.step_of(task)},
+      watch_lock_{&watch_lock},
       state_{WatchState::of(task_, run.state.grace)},
-      triggers_{run.state, task_.is<Hold>() ? nullptr : &step} {
+      triggers_{run.state, step_, task} {
   run_.waits_for_lock = false;
   task_.visit(
       [&](const Hold& hold) {
@@ -61,16 +62,17 @@ Watcher::Watcher(Run& run, const StepState& step, Task task, const sys::FifoLock
       [&](const HostCommand& command) {
         caller_ = process::Pidfd::open(command.caller);
         if (command.engine_service) service_ = process::Pidfd::open(*command.engine_service);
-        watch_workload(command, step, has_gap);
+        watch_workload(command, has_gap);
       },
-      [&](const Container& container) { watch_workload(container, step, has_gap); }, [](const auto&) {});
+      [&](const Container& container) { watch_workload(container, has_gap); }, [](const auto&) {});
 
   schedule_.add(Duty::kRefresh, kNever, on_demand([this] { refresh(); }),
-                [this](sys::PollSet& set) { add_readable(set, watch_lock_.fd()); });
+                [this](sys::PollSet& set) { add_readable(set, watch_lock_->fd()); });
   schedule_.add(
       Duty::kCourse, {}, [this] { return follow_course(); },
       [this](sys::PollSet& set) {
-        if (init_ && state_.phase == Phase::kRunning) add_readable(set, init_->fd());
+        if (init_ && state_.phase == Phase::kRunning && sys::now() >= run_.state.restored_at)
+          add_readable(set, init_->fd());
       });
   schedule_.add(
       Duty::kTriggers, {}, [this] { return check_triggers(); },
@@ -81,7 +83,7 @@ Watcher::Watcher(Run& run, const StepState& step, Task task, const sys::FifoLock
   schedule_.add(Duty::kChanges, kNever, on_demand([this] { run_.make_changes(); }));
   // The shortest tasks are over before a leader could do anything for them. Whoever needs one asks for it.
   const bool needs_leader =
-      has_gap || task_.placement().is_sampled() || !run_.state.warnings.empty() || !step.warnings.empty();
+      has_gap || task_.placement().is_sampled() || !run_.state.warnings.empty() || !step_.warnings.empty();
   schedule_.add(
       Duty::kLead, sys::now() + (needs_leader ? 0ms : kSettlingTime), [this] { return lead(); },
       [this](sys::PollSet& set) {
@@ -89,7 +91,7 @@ Watcher::Watcher(Run& run, const StepState& step, Task task, const sys::FifoLock
       });
 }
 
-void Watcher::watch_workload(const Workload& workload, const StepState& step, bool has_gap) {
+void Watcher::watch_workload(const Workload& workload, bool has_gap) {
   if (workload.launch && launcher::is_scheduler_cgroup(cgroup::Path::of_process(::getpid()).memory()))
     take_schedulers_signals();
   init_ = process::Pidfd::open(workload.init);
@@ -104,7 +106,7 @@ void Watcher::watch_workload(const Workload& workload, const StepState& step, bo
 
   const Placement& placement = task_.placement();
   if (const cgroup::Cgroup leaf = recorder.cgroups().leaf(task_)) {
-    mirror_.emplace(run_.state, step, task_, recorder.cgroups().level, leaf, has_gap);
+    mirror_.emplace(run_.state, step_, task_, recorder.cgroups().level, leaf, has_gap);
     if (task_.is<Container>() && placement.is<InJob>()) weights_.emplace(task_, leaf);
     record::attempt([&] { keep_limits(); });  // Before the workload's first instruction.
     schedule_.add(Duty::kLimits, weights_ ? recorder.first_sample() : next_wake_up(), [this] {
@@ -152,12 +154,24 @@ void Watcher::take_schedulers_signals() {
   schedulers_signals_ = sys::Fd{::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC)};
   const auto note_termination = [this] {
     if (!sys::drain(schedulers_signals_.get())) return;
-    const SignalSent sent{SIGTERM, sys::now()};
+    const SignalSent sent{SIGTERM, sys::now(), SignalSent::Sender::kScheduler};
     task_.workload()->signalled = sent;
     run_.change_task(task_.id, [sent](Task& task) { task.workload()->signalled = sent; });
   };
   schedule_.add(Duty::kSchedulersSignal, kNever, on_demand(note_termination),
                 [this](sys::PollSet& set) { add_readable(set, schedulers_signals_.get()); });
+}
+
+void Watcher::restore_if_lost() {
+  if (!run_.has_lost(task_)) return;
+  const auto adopted = leader_ ? leader_->extern_step() : std::nullopt;
+  watch_lock_ = &restored_lock_.emplace(run_.restore(step_, task_));
+  if (adopted) run_.save(*adopted);
+  if (const auto* container = std::get_if<Container>(&task_.role))
+    note_for_restart(run_, task_, *container, false);
+  leader_.reset();
+  schedule_.hasten(Duty::kLead);
+  run_.notify_leader();
 }
 
 // It keeps what it knows and has yet to save.
@@ -173,15 +187,16 @@ void Watcher::reload_task() {
 }
 
 void Watcher::refresh() {
-  sys::drain(watch_lock_.fd());
+  sys::drain(watch_lock_->fd());
   run_.reload();
   reload_task();
+  if (auto step = run_.step(task_.step)) step_ = std::move(*step);
   triggers_.refresh(run_.state);
   for (const Duty duty : {Duty::kCourse, Duty::kTriggers, Duty::kLeftCgroup}) schedule_.hasten(duty);
   if (!leader_) schedule_.hasten(Duty::kLead);
   if (recorder_) recorder_->refresh(task_);
   if (mirror_) {
-    mirror_->refresh(run_.state, run_.step_of(task_));
+    mirror_->refresh(run_.state, step_);
     record::attempt([&] { keep_limits(); });
   }
   if (left_cgroup_) record::attempt([&] { left_cgroup_->copy_limits(); });
@@ -211,13 +226,16 @@ sys::Instant Watcher::confirm_start() {
 }
 
 sys::Instant Watcher::check_triggers() {
-  for (const Triggers::Fired& fired : triggers_.take_due()) stop(fired);
+  record::attempt([&] { restore_if_lost(); });
+  for (const Triggers::Fired& fired : triggers_.take_due(run_)) stop(fired);
   // A command goes with the `jobhook run` that stands for it, even in a job that is another's.
   if (state_.is_command && has_exited(caller_)) {
     caller_.reset();
-    if (!task_.stop) {
+    if (state_.is_owner) record::attempt([&] { leave_job(run_, task_); });
+    record::attempt([&] { reload_task(); });
+    schedule_.hasten(Duty::kCourse);
+    if (!task_.stop && state_.phase == Phase::kRunning) {
       task_.stop = {record::StopReason::kOwner, sys::now()};
-      schedule_.hasten(Duty::kCourse);
       run_.change_task(task_.id,
                        [stop = task_.stop](Task& task) { task.stop = task.stop ? task.stop : stop; });
     }
@@ -249,20 +267,22 @@ sys::Instant Watcher::lead() {
 
 sys::Instant Watcher::follow_course() {
   if (const auto* hold = std::get_if<Hold>(&task_.role)) {
+    record::attempt([&] { restore_if_lost(); });
     if (task_.stop || !run_.exists() || (hold->sandbox && has_exited(init_)))
       state_.phase = Phase::kConcluding;
     return next_wake_up();
   }
-  const bool is_ending =
-      run_.state.is_ending ||
-      std::ranges::any_of(fired_, [](const Triggers::Fired& fired) { return !fired.step; });
   const auto ask = [this](Awaited awaited) {
     bool is_there = true;  // Every wait is bounded.
     record::attempt([&] { is_there = remains(awaited); });
     return is_there;
   };
   const bool init_has_exited = state_.phase != Phase::kRunning || has_exited(init_);
-  const auto [actions, next] = advance(state_, {sys::now(), init_has_exited, task_.stop, is_ending, ask});
+  if (init_has_exited && state_.phase == Phase::kRunning) record::attempt([&] { restore_if_lost(); });
+  // Until every task is back, any could pass for the last.
+  if (init_has_exited && sys::now() < run_.state.restored_at) return run_.state.restored_at;
+  const auto [actions, next] =
+      advance(state_, {sys::now(), init_has_exited, task_.stop, is_job_ending(), ask});
   for (const Action action : actions) {
     // A signal is worth a second try.
     if (!record::attempt([&] { perform(action); }) && action == Action::kTerminate)
@@ -271,6 +291,17 @@ sys::Instant Watcher::follow_course() {
   // Only once the task has its signal, since the record may hang.
   if (before_stop_ && state_.terminated_at) run_.record(*std::exchange(before_stop_, std::nullopt));
   return task_.stop && !state_.terminated_at ? std::min(next, sys::now() + 100ms) : next;
+}
+
+bool Watcher::is_job_ending() const {
+  return run_.state.is_ending ||
+         std::ranges::any_of(fired_, [](const Triggers::Fired& fired) { return !fired.step; });
+}
+
+bool Watcher::is_being_stopped(const Task& task) const {
+  return task.stop || std::ranges::any_of(fired_, [&](const Triggers::Fired& fired) {
+           return is_stopped_by(task, fired.step, fired.reason);
+         });
 }
 
 // Once the job is ending, or the command has exited, it gains none. So only the first call reads every task.
@@ -294,13 +325,25 @@ bool Watcher::remains(Awaited awaited) {
   switch (awaited) {
     case Awaited::kContainers:
       return (!task_.stop || task_.stop->follows_containers) &&
-             has_running(containers_, &Task::is<Container>);
-    case Awaited::kOtherTasks:
-      return run_.has_changes() || remains(Awaited::kContainers) || remains(Awaited::kNested);
-    case Awaited::kNested:
-      return (!reaper_ || Reaper::has_children()) && has_running(nested_, [&](const Task& task) {
-               return task.is<HostCommand>() && task.parent == task_.id;
+             has_running(containers_, [&](const Task& task) {
+               return task.is<Container>() &&
+                      (is_job_ending() || (task.step == task_.step && is_being_stopped(task)));
              });
+    case Awaited::kFilters:
+      return caller_ && (!reaper_ || Reaper::has_children()) &&
+             has_filters(run_.state, recorder_->processes(), caller_->pid());
+    case Awaited::kWriters:
+      return caller_ && has_writers(run_.state, recorder_->processes(), caller_->pid(), exited_at_);
+    case Awaited::kServers:
+      return !servers_.empty() && recorder_->processes().has_any_but({});
+    case Awaited::kOtherTasks:
+      return remains(Awaited::kContainers) || remains(Awaited::kNested);
+    case Awaited::kNested:
+      // A change that is waiting may yet stop the job.
+      return run_.has_changes() ||
+             ((!reaper_ || Reaper::has_children()) && has_running(nested_, [&](const Task& task) {
+                return task.is<HostCommand>() && task.parent == task_.id;
+              }));
     case Awaited::kInterrupt:
       // It has the job's lock while it takes the signal and notes it.
       if (!has_exited(caller_) && (process::is_pending(caller_->pid(), kInterrupts) || !run_.try_lock(0s)))
@@ -313,7 +356,7 @@ bool Watcher::remains(Awaited awaited) {
     case Awaited::kCleanup:
       return std::ranges::any_of(process::own_descendants(), works_on);
     case Awaited::kMembers:
-      return !std::ranges::all_of(recorder_->processes().list(), &process::Stat::is_dead);
+      return recorder_->processes().has_any_but(servers_);
     case Awaited::kHandover:
       return is_handing_over_ && run_.has_changes();
   }
@@ -329,9 +372,9 @@ void Watcher::perform(Action action) {
       return terminate();
     case Action::kNoteExit:
       return note_exit();
-    case Action::kEndJob:
-      fired_.push_back({std::nullopt, record::StopReason::kOwner});
-      return request_stop(run_, std::nullopt, record::StopReason::kOwner, task_);
+    case Action::kLeaveJob:
+      containers_.reset();
+      return leave_job(run_, task_);
     case Action::kStopNested:
       for (const std::string& id : nested_.value_or(std::vector<std::string>{})) {
         run_.change_task(id, [stop = Stopping{record::StopReason::kOwner, sys::now(), false}](Task& task) {
@@ -345,6 +388,9 @@ void Watcher::perform(Action action) {
       if (service_) service_->signal(action == Action::kKillService ? SIGKILL : SIGTERM);
       break;
     case Action::kTerminateRest:
+      servers_ = signal_work(run_, task_, recorder_->processes(), SIGTERM, [](const Task&) { return false; });
+      break;
+    case Action::kTerminateServers:
       return recorder_->processes().signal(SIGTERM);
     case Action::kKeepDaemons:
       if (run_.state.daemons.empty() || remains(Awaited::kHandover)) break;
@@ -363,11 +409,8 @@ void Watcher::terminate() {
   if (state_.has_stop_signal && init_) {
     init_->signal(*std::get<Container>(task_.role).stop_signal);
   } else {
-    signal_once(run_, recorder_->processes(), SIGTERM, [&](const Task& task) {
-      return task.stop || std::ranges::any_of(fired_, [&](const Triggers::Fired& fired) {
-               return is_stopped_by(task, fired.step, fired.reason);
-             });
-    });
+    servers_ = signal_work(run_, task_, recorder_->processes(), SIGTERM,
+                           [&](const Task& task) { return is_being_stopped(task); });
   }
   record::attempt([&] {
     if (escapes_) escapes_->signal_escaped(SIGTERM);
@@ -376,6 +419,7 @@ void Watcher::terminate() {
 }
 
 void Watcher::note_exit() {
+  exited_at_ = sys::wall_time();
   record::attempt([&] {
     if (init_ && !reaper_) recorder_->meter().note_exit_of_init(task_.workload()->init);
     if (reaper_) schedule_.hasten(Duty::kOomKills, recorder_->note_oom_kills());
@@ -387,6 +431,7 @@ void Watcher::note_exit() {
 }
 
 void Watcher::conclude() {
+  record::attempt([&] { restore_if_lost(); });
   record::attempt([&] { run_.make_changes(); });
   if (!state_.is_described) before_stop_ = std::exchange(before_signal_, std::nullopt);
   if (before_stop_) record::attempt([&] { run_.record(*std::exchange(before_stop_, std::nullopt)); });
@@ -413,7 +458,7 @@ void Watcher::conclude() {
   tear_down(run_, task_, *recorder_, init_, wait_status, init_.has_value());
 }
 
-std::optional<int> Watcher::watch() {
+std::optional<CommandEnd> Watcher::watch() {
   const auto is_over = [this] { return state_.phase == Phase::kConcluding; };
   for (sys::Duration pause = 1ms; !is_over();) {
     schedule_.turn(is_over);
@@ -425,7 +470,9 @@ std::optional<int> Watcher::watch() {
   for (int tries = 3; tries > 0 && !record::attempt([&] { conclude(); }); --tries)
     std::this_thread::sleep_for(100ms);
   if (reaper_ && !reaper_->status()) reaper_->reap(recorder_->meter());
-  return reaper_ ? reaper_->status() : std::nullopt;
+  const auto status = reaper_ ? reaper_->status() : std::nullopt;
+  if (!status) return std::nullopt;
+  return CommandEnd{*status, cut_short_by(task_, process::exit_code(*status), run_.state.grace, sys::now())};
 }
 
 void spawn_watcher(Run& run, const Task& task, const sys::FifoLock& watch_lock, bool has_gap) {

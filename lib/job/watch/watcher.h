@@ -16,6 +16,12 @@
 
 namespace jobhook::job {
 
+struct CommandEnd {
+  int wait_status = 0;
+  std::optional<record::StopReason> cut_short_by;
+};
+JOBHOOK_JSON(CommandEnd, wait_status, cut_short_by)
+
 // Sees one container, command or hold through from its start to the end of its teardown. It is one loop over
 // a `Schedule`, in which it waits for no lock and no process.
 class Watcher {
@@ -27,15 +33,15 @@ class Watcher {
 
   // For the watcher that is the command's parent.
   void become_reaper(JoinBuildStep join);
-  // Returns the command's wait status, if this is its parent.
-  std::optional<int> watch();
+  // Returns how the command ended, if this is its parent.
+  std::optional<CommandEnd> watch();
 
  private:
-  Watcher(Run& run, const StepState& step, Task task, const sys::FifoLock& watch_lock, bool has_gap);
-  void watch_workload(const Workload& workload, const StepState& step, bool has_gap);
+  void watch_workload(const Workload& workload, bool has_gap);
   void keep_limits();
   void take_schedulers_signals();
 
+  void restore_if_lost();
   void reload_task();
   void refresh();
   void describe_if_signalled();
@@ -45,6 +51,8 @@ class Watcher {
   sys::Instant lead();
 
   sys::Instant follow_course();
+  [[nodiscard]] bool is_job_ending() const;
+  [[nodiscard]] bool is_being_stopped(const Task& task) const;
   bool remains(Awaited awaited);
   bool has_running(std::optional<std::vector<std::string>>& ids,
                    const std::function<bool(const Task&)>& matches);
@@ -55,7 +63,9 @@ class Watcher {
 
   Run& run_;
   Task task_;
-  const sys::FifoLock& watch_lock_;
+  StepState step_;
+  const sys::FifoLock* watch_lock_;
+  std::optional<sys::FifoLock> restored_lock_;
   Schedule schedule_;
   WatchState state_;
   Triggers triggers_;
@@ -75,6 +85,9 @@ class Watcher {
   std::optional<std::vector<std::string>> containers_;
   std::optional<std::vector<std::string>> nested_;
   bool is_handing_over_ = false;  // Its daemons are waiting for the job's lock.
+  std::vector<process::Stat> servers_;  // Those that have been spared the signal.
+  sys::WallTime exited_at_;
+
   std::optional<sys::Instant> signalled_at_;
   std::optional<record::BeforeStop> before_signal_;
   std::optional<record::BeforeStop> before_stop_;
