@@ -16,7 +16,7 @@ from harness.engine import HostCommand  # noqa: E402
 from harness.jobhook import Jobhook  # noqa: E402
 from harness.podman import Podman  # noqa: E402
 
-OWN_TIERS = {"soak", "slurm", "conda", "lttng", "faults", "kubernetes", "advice"}
+OWN_TIERS = {"soak", "slurm", "conda", "lttng", "faults", "kubernetes", "advice", "twin"}
 TIERS_TAGS = {"conda": "-ctr -docker -host", "slurm": "-no-manager"}
 ENGINES = {"bare": Bare, "podman": Podman, "ctr": Ctr, "docker": Docker, "host": HostCommand}
 serial = itertools.count()
@@ -47,7 +47,7 @@ def belongs(item, options):
     has_way = way is not None
     if "root" in marks and has_way and "rootless" in way:
         return False
-    if "v2_too" in marks and options.tier == "v2":
+    if f"{options.tier}_too" in marks and options.tier != "conda":
         return True
     if marks & OWN_TIERS or options.tier in OWN_TIERS - {"conda"}:
         return options.tier in marks & OWN_TIERS and has_way and (host.SYSTEMD or "guest" not in marks)

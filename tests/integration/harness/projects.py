@@ -16,11 +16,11 @@ class Project:
     tight: int
     set_up: str = ":"
 
-    def write(self, directory, user=host.ROOT) -> None:
+    def write(self, directory, user=host.ROOT, env: dict[str, str] | None = None) -> None:
         for name, text in self.files.items():
             user.make_directory((directory / name).parent)
             (directory / name).write_text(text)
-        user.run("sh", "-ec", self.set_up, cwd=directory, timeout=4 * host.PATIENCE)
+        user.run("sh", "-ec", self.set_up, cwd=directory, env=env, timeout=4 * host.PATIENCE)
 
 
 CPP = {
