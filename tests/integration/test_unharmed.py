@@ -108,8 +108,7 @@ def test_the_server_of_the_work_s_files_outlives_the_signal(jobhook, run, share,
 
 
 @pytest.mark.ci
-@pytest.mark.root
-@ways("host")
+@ways("docker")
 def test_the_largest_dies_whatever_the_caller_s_oom_score(jobhook, share, cleanup):
     api = api_of("docker")
     cleanup.callback(api.remove_all)
@@ -139,9 +138,10 @@ def test_a_caller_that_the_kernel_never_kills_does_not_make_its_job_spin(engine,
 
 
 @pytest.fixture
-def log_out(way, cleanup):
+def log_out(way, jobhook, cleanup):
     """Takes jobhook's part of the user's runtime directory away, and the right to make it again."""
     session = way.user.state.parent
+    jobhook.expect_error(f"{session}/.*No such file")
 
     def delete():
         os.chmod(session, 0o500)
