@@ -11,6 +11,7 @@ import pytest
 from harness import PATIENCE, ROOT, host, wait_for
 from harness.api import Api, api_of
 from harness.docker import Daemon
+from harness.matrix import Way
 from harness.twins import WORKS, Work
 
 IN_CI = {"make", "parallel", "compose", "podman"}
@@ -29,6 +30,11 @@ LISTS = {
     "networks": ["network", "ls", "--format={{.Name}}"],
     "volumes": ["volume", "ls", "--format={{.Name}}"],
 }
+
+
+@pytest.fixture
+def way():
+    return Way("host", "runc", "run", ROOT)
 
 
 @pytest.fixture

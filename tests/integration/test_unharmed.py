@@ -171,10 +171,10 @@ def test_a_logout_just_before_the_end_changes_no_status_and_ends_no_other_owner(
     second = begin(f"touch ready; {until('second')}; jobhook run -- true", "--step=second", "--check")
     log_out()
     (share / "first").touch()
-    assert first.wait(PATIENCE) == 0
+    assert first.wait(PATIENCE) == 0, first.stderr.read()
     time.sleep(1)
     (share / "second").touch()
-    assert second.wait(PATIENCE) == 0
+    assert second.wait(PATIENCE) == 0, second.stderr.read()
     assert [task["exit_code"] for task in tasks(jobhook.ended())] == [0, 0, 0]
 
 

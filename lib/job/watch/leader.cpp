@@ -56,6 +56,12 @@ Leader::Leader(Run& run, sys::FifoLock lock, Schedule& schedule)
   });
 }
 
+Leader::~Leader() {
+  for (const Duty duty : {Duty::kEnforce, Duty::kWarn, Duty::kLevels, Duty::kHeartbeat, Duty::kExternOomKills,
+                          Duty::kExternSample, Duty::kExternScan})
+    schedule_.remove(duty);
+}
+
 void Leader::follow_extern_step(const Task& adopted) {
   // Its cgroups are fixed for a recorder, and it may have gained one or lost its counters.
   if (extern_ && (extern_->task().level != adopted.level ||

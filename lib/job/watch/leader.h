@@ -16,8 +16,11 @@ namespace jobhook::job {
 // tracer's death.
 class Leader {
  public:
-  // It puts its duties on the schedule, which must not turn once it has gone.
+  // Its duties are on the schedule for as long as it lasts.
   Leader(Run& run, sys::FifoLock lock, Schedule& schedule);
+  Leader(const Leader&) = delete;
+  Leader& operator=(const Leader&) = delete;
+  ~Leader();
 
   // Call `refresh` at first, and then whenever this is readable.
   [[nodiscard]] int fd() const { return lock_.fd(); }

@@ -169,6 +169,7 @@ void Watcher::restore_if_lost() {
   if (adopted) run_.save(*adopted);
   if (const auto* container = std::get_if<Container>(&task_.role))
     note_for_restart(run_, task_, *container, false);
+  if (leader_) record::attempt([&] { leader_->resign(); });
   leader_.reset();
   schedule_.hasten(Duty::kLead);
   run_.notify_leader();
