@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import MIB, OTHER, PATIENCE, ROOT, TESTER, guides, host, tasks, wait_for, ways
 from harness.bare import make_spec, write_bundle
-from harness.jobhook import WRAPPER
+from harness.jobhook import PROGRAM, WRAPPER
 
 pytestmark = [pytest.mark.slurm, ways("podman crun filter rootless")]
 UNMARKED = {"job": None}
@@ -193,6 +193,14 @@ def test_named_jobs_in_one_allocation_have_one_budget(own, jobhook):
     until_over()
     jobhook = jobhook.as_user(own.user)
     assert "out-of-memory" in [jobhook.ended(job)["outcome"] for job in "ab"]
+
+
+def test_the_first_rank_to_finish_ends_no_other(own, jobhook):
+    rank = "touch up$SLURM_PROCID; until [ -e up0 -a -e up1 ]; do sleep 0.1; done; " \
+        "mkdir first 2>&- || sleep 8; echo $SLURM_PROCID"
+    srun = "srun", "--mem=400M", "-n2", PROGRAM, "run", "--check", "--quiet", "--", "sh", "-c", rank
+    assert sorted(own.user.run(*srun, cwd=own.share, timeout=3 * PATIENCE).stdout.split()) == ["0", "1"]
+    assert {run["outcome"] for run in jobhook.as_user(own.user).json("list")} == {"completed"}
 
 
 def test_steps_in_turn_make_one_report_that_an_array_task_s_name_finds(own, jobhook):
