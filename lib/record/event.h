@@ -319,8 +319,8 @@ struct TaskEnd {
   // For a nested command: the CPU time and I/O that go up through its `jobhook run`, unless that has gone.
   // They include all else that its watcher has reaped.
   std::optional<Usage> handed_on;
-  std::vector<LeftFile>
-      left_in_shm;  // The largest that a command is known to have left in the host's /dev/shm.
+  // The largest files that a command is known to have left in the host's /dev/shm.
+  std::vector<LeftFile> left_in_shm;
 };
 JOBHOOK_JSON(TaskEnd, left_in_shm, handed_on, step, task, exit_code, stopped_by, lost, oom_kills_complete,
              leftovers_complete, leftover_count, leftovers, unkillable, uncounted_memory, usage, memory_limit,

@@ -125,7 +125,6 @@ Run Run::create(const StateDir::Handle& home, RunState state) {
   sys::FifoLock::create(dir, kEndLock);
   Run run{home, name, std::move(dir), std::move(tasks), std::move(state)};
   run.save();
-
   note_last_run(*home, run.state.record);
   return run;
 }
@@ -190,7 +189,6 @@ void Run::save() const { store(dir_, "run", state); }
 
 void Run::remove() const {
   const sys::Lock lock = home_->lock_job(label_in(name_));
-
   dir_.remove("run");
   for (const sys::DirectoryEntry& entry : sys::list_directory(dir_.fd(), "."))
     ::unlinkat(dir_.fd(), entry.name.c_str(), entry.is_directory ? AT_REMOVEDIR : 0);

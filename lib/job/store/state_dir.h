@@ -26,7 +26,6 @@ struct TaskRef {
 //   locks/      a fixed set of lock files, and the table of last runs, which all releases share
 // and in a folder of this release's:
 //   runs/       a directory for each run
-
 //   index/      empty files, whose names lead from a container, command or gid to its task
 //   restarts/   what a container's next start needs to know
 //   outboxes/   events that have yet to reach their records
@@ -48,7 +47,6 @@ class StateDir {
   [[nodiscard]] std::string beside(const std::string& name) const;
   [[nodiscard]] const sys::Dir& root() const { return root_; }
   [[nodiscard]] const sys::Dir& runs() const { return folder("runs"); }
-
   [[nodiscard]] const sys::Dir& restarts() const { return folder("restarts"); }
   [[nodiscard]] const sys::Dir& outboxes() const { return folder("outboxes"); }
   [[nodiscard]] const sys::Dir& ledgers() const { return folder("ledgers"); }

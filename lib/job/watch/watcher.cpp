@@ -47,7 +47,6 @@ Schedule::Work on_demand(std::function<void()> work) {
 }  // namespace
 
 Watcher::Watcher(Run& run, const Task& task, const sys::FifoLock& watch_lock, bool has_gap)
-
     : run_{run},
       task_{task},
       step_{run.step_of(task)},
