@@ -44,8 +44,9 @@ class Few {
 };
 
 std::optional<std::string> container_subject(const Step& step, const TaskRecord& task) {
-  const auto title = step.is_numbered() ? task.container_title() : std::nullopt;
-  return title ? std::optional{"Container " + *title} : std::nullopt;
+  const auto title = step.is_numbered() || step.tasks.size() > 1 ? task.container_title() : std::nullopt;
+  if (!title) return std::nullopt;
+  return "Container " + *title + (step.is_numbered() ? "" : " of step " + step.name);
 }
 
 std::string victims_task(const RunRecord& run, const Kill& kill) {

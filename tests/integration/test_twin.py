@@ -81,13 +81,14 @@ def perform(work, api, share, spawn):
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
         script = f'cd "$0"; exec {prefix} bash -ec "$1"'
         started = [spawn("sh", "-c", script, folder, work.project.script, env=env, **pipes) for folder in folders]
-        results = []
+        results = {}
         for folder, process in zip(folders, started):
             output, errors = process.communicate(timeout=8 * PATIENCE)
             if work.told and prefix:
                 errors = re.sub(rf"(?m)^jobhook: .*{work.told}.*\n", "", errors)
-            results.append((process.returncode, output, errors, files_in(folder, work)))
-        return results, api and take_state(api)
+            found = {"status": process.returncode, "output": output, "errors": errors} | files_in(folder, work)
+            results |= {f"{folder.name} {what}": value for what, value in found.items()}
+        return results | (take_state(api) if api else {})
 
     return run
 
@@ -103,12 +104,12 @@ def test_work_ends_as_it_does_without_jobhook(jobhook, perform, work, compositio
     copies, prefix, rule = COMPOSITIONS[composition]
     env = DETECTED if composition == "detected" else {}
     plain = perform(copies, "", env | {"RUN": ""})
-    assert [result[0] for result in plain[0]] == [work.status] * copies, plain
+    assert [plain[f"copy{number} status"] for number in range(copies)] == [work.status] * copies, plain
     # Rules that have no common parent are the hardest case.
     if composition == "detected" and work.has_rules:
         prefix = ""
     held = perform(copies, prefix, env | {"RUN": rule})
-    assert held == plain
+    assert not {what: (plain.get(what), held.get(what)) for what in plain | held if plain.get(what) != held.get(what)}
     wait_for(lambda: {run["state"] for run in jobhook.json("list")} == {"ended"}, "the jobs to end")
     for job in {run["job"] for run in jobhook.json("list")}:
         jobhook("check", job, status=0 if work.passes_check else 1)

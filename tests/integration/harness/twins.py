@@ -115,7 +115,7 @@ WORKS = {
         status=4,
         engine="docker",
     ),
-    "pytest": Work(project(PYTEST, {"test_squares.py": TESTS}), status=1, varying=("log",)),
+    "pytest": Work(project(PYTEST, {"test_squares.py": TESTS}), status=1, varying=("log", "*.pyc")),
     "maven": Work(PROJECTS["maven, small tests"], varying=("target/surefire-reports/*", "target/maven-status/*", "repo/*")),
     "snakemake": Work(project("snakemake -j3 2> log; cat whole", {"Snakefile": SNAKEFILE}), varying=("log", ".snakemake/*")),
     "mpirun": Work(project(f"{MPIRUN} $RUN ./ranks | sort", {"ranks.c": RANKS}, "mpicc ranks.c -o ranks")),
