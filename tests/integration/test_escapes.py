@@ -63,7 +63,8 @@ def test_a_pod_with_a_limit_keeps_it_and_the_report_says_that_it_was_sampled(pod
 def test_a_later_run_can_start_a_podman_container_again(podman, run, jobhook):
     run(f"podman run -d {FLAGS} --name db {IMAGE} sleep 600")
     run("podman start db", "--remove")
-    assert [task["name"] for task in tasks(jobhook.report())] == [None, "db"] and podman("ps", "-aq") == ""
+    assert [task["name"] for task in tasks(jobhook.report())] == [None, "db"]
+    assert (podman("ps", "-q"), podman("ps", "-a", "--format={{.Names}}").split()) == ("", ["db"])
 
 
 @ways("host")

@@ -96,14 +96,14 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
     HostCommand& command = handover.command;
     command.init = process::Pidfd::open(pid).value().identity();
     command.reaper = process::own_identity();
-    admission.run().home()->add_to_index(reaper_key(command.reaper),
-                                         {admission.run().name(), admission.task().id});
     if (service) command.engine_service = process::Pidfd::open(*service).value().identity();
     command.placement = place_command(admission, command);
     weigh_alike(admission.run(), admission.task(), pid, std::nullopt);
     watch_lock = admission.claim(
         command, {.argv = recordable_command(admission.run().state.command_detail, handover.arguments,
                                              process::FileView{{.pid = ::getpid()}})});
+    admission.run().home()->add_to_index(reaper_key(command.reaper),
+                                         {admission.run().name(), admission.task().id});
     if (command.placement.is_sampled()) admission.run().notify_leader();
     task = admission.task();
     run = std::move(admission.run());
