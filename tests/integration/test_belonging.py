@@ -32,7 +32,8 @@ def begin(spawn, share):
 @ways("host")
 def test_two_unrelated_runs_of_one_name_have_a_budget_and_a_record_each(jobhook, begin):
     flags = "--job", jobhook.job, "--memory=100M", "--check"
-    legs = [begin(leg, *flags, first=f"hog 60 600 {leg}.full & {until(leg + '.full')}", then="kill $!") for leg in "ab"]
+    fills = {leg: f"hog 60 600 {leg}.full & {until(leg + '.full')}" for leg in "ab"}
+    legs = [begin(leg, *flags, first=fill, then="kill $!") for leg, fill in fills.items()]
     assert [leg.finish() for leg in legs] == [0, 0]
     assert {run["run"]: run["outcome"] for run in jobhook.runs()} == {leg.run: "completed" for leg in legs}
 
@@ -42,7 +43,7 @@ def test_a_command_that_can_t_tell_which_run_is_meant_asks(jobhook, begin):
     job = jobhook.job
     first = begin("a", "--job", job)
     second = begin("b", "--job", job)
-    for words in "end", "wait", "kill", "ps", "report", "update --memory=1G", "segment list", "check --run=latest":
+    for words in "end,wait,kill,ps,report,update --memory=1G,segment list,check --run=latest".split(","):
         told = jobhook(*words.split(), job, status=2).stderr
         assert first.run in told and second.run in told and "--run" in told, words
     assert "--run" in jobhook("run", "--job", job, "--step=s", "--", "true", status=125).stderr
@@ -126,7 +127,9 @@ def test_a_container_that_began_the_job_outlives_a_command_that_joins_it(engine,
 @pytest.mark.ci
 @ways("podman filter")
 def test_a_step_s_limits_bind_the_containers_beneath_its_command(engine, jobhook):
-    starts = [host.shell_line(engine.command("exec hog 80 600", {"job": None}, flags=["-d"])) for _ in range(3)]
+    starts = [
+        host.shell_line(engine.command("exec hog 80 600", {"job": None}, flags=["-d"])) for _ in range(3)
+    ]
     killed = "until jobhook report $JOBHOOK_JOB | grep -q ' lost '; do sleep 0.2; done"
     flags = "--job", jobhook.job, "--step=align", "--step-memory=200M"
     jobhook("run", *flags, "--", "sh", "-c", "; ".join([*starts, killed]), timeout=3 * PATIENCE)
@@ -155,7 +158,7 @@ def test_a_task_that_asks_for_other_limits_gets_a_step_of_its_own(jobhook):
 
 
 @ways("podman filter")
-def test_a_container_that_is_started_after_run_was_killed_does_not_outlive_the_job(engine, jobhook, begin, share):
+def test_a_container_started_after_run_was_killed_does_not_outlive_the_job(engine, jobhook, begin, share):
     jobhook.configure(grace="60s")
     jobhook.expect_error("has ended")
     late = host.shell_line(engine.command(IDLE, {"job": None}, flags=["-d"]))
@@ -213,5 +216,6 @@ class TestEngines:
     def test_remove_takes_only_what_the_job_made(self, api, run, jobhook):
         api.client("run", "--name=ran", *FLAGS.split(), IMAGE, "true")
         api.client("create", "--name=made", *FLAGS.split(), IMAGE, "true")
-        run(f"CLIENT start -a ran; CLIENT start -a made; CLIENT run --name=new {FLAGS} {IMAGE} true", "--remove")
+        new = f"CLIENT run --name=new {FLAGS} {IMAGE} true"
+        run(f"CLIENT start -a ran; CLIENT start -a made; {new}", "--remove")
         assert api.containers("--all") == ["made", "ran"] and len(tasks(jobhook.report())) == 4

@@ -1,4 +1,4 @@
-"""Real work gives the same status, output, files and engine state with jobhook as without, however it is composed."""
+"""Real work gives the same status, output, files and engine state with jobhook as without."""
 
 import fnmatch
 import hashlib
@@ -62,7 +62,9 @@ def files_in(folder: Path, work: Work):
 def take_state(api: Api):
     """What the engine has, which is then removed. podman says how long ago a container exited."""
     lines = {kind: api.client(*words).stdout.lower().splitlines() for kind, words in LISTS.items()}
-    state = {kind: sorted(line.split()[:2] for line in each if "ryuk" not in line) for kind, each in lines.items()}
+    state = {
+        kind: sorted(line.split()[:2] for line in each if "ryuk" not in line) for kind, each in lines.items()
+    }
     api.remove_all()
     for kind in "volume", "network":
         api.client(kind, "prune", "--force", *["--all"] * (kind == "volume" and not api.is_podman))
@@ -80,13 +82,14 @@ def perform(work, api, share, spawn):
             work.project.write(ROOT.make_directory(folder), env=env)
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
         script = f'cd "$0"; exec {prefix} bash -ec "$1"'
-        started = [spawn("sh", "-c", script, folder, work.project.script, env=env, **pipes) for folder in folders]
+        started = [spawn("sh", "-c", script, each, work.project.script, env=env, **pipes) for each in folders]
         results = {}
         for folder, process in zip(folders, started):
             output, errors = process.communicate(timeout=8 * PATIENCE)
             if work.told and prefix:
                 errors = re.sub(rf"(?m)^jobhook: .*{work.told}.*\n", "", errors)
-            found = {"status": process.returncode, "output": output, "errors": errors} | files_in(folder, work)
+            found = {"status": process.returncode, "output": output, "errors": errors}
+            found |= files_in(folder, work)
             results |= {f"{folder.name} {what}": value for what, value in found.items()}
         return results | (take_state(api) if api else {})
 
@@ -97,7 +100,7 @@ def perform(work, api, share, spawn):
 @pytest.mark.parametrize("composition", COMPOSITIONS)
 @pytest.mark.parametrize(
     "work",
-    [pytest.param(work, id=name, marks=[pytest.mark.sandbox_too] * (name in IN_CI)) for name, work in WORKS.items()],
+    [pytest.param(WORKS[name], id=name, marks=[pytest.mark.sandbox_too] * (name in IN_CI)) for name in WORKS],
 )
 def test_work_ends_as_it_does_without_jobhook(jobhook, perform, work, composition):
     jobhook.configure(grace="10s", detect=["gitlab-ci"])
@@ -109,7 +112,8 @@ def test_work_ends_as_it_does_without_jobhook(jobhook, perform, work, compositio
     if composition == "detected" and work.has_rules:
         prefix = ""
     held = perform(copies, prefix, env | {"RUN": rule})
-    assert not {what: (plain.get(what), held.get(what)) for what in plain | held if plain.get(what) != held.get(what)}
+    pairs = {what: (plain.get(what), held.get(what)) for what in plain | held}
+    assert not {what: pair for what, pair in pairs.items() if pair[0] != pair[1]}
     wait_for(lambda: {run["state"] for run in jobhook.json("list")} == {"ended"}, "the jobs to end")
     for job in {run["job"] for run in jobhook.json("list")}:
         jobhook("check", job, status=0 if work.passes_check else 1)

@@ -102,7 +102,8 @@ def test_the_server_of_the_work_s_files_outlives_the_signal(jobhook, run, share,
     for folder in "data", "mounted":
         (share / folder).mkdir()
     cleanup.callback(ROOT.run, "umount", "-l", share / "mounted", status=None)
-    script = """bindfs data mounted; trap 'sleep 0.5; echo saved > mounted/state; umount mounted; exit 0' TERM USR1
+    script = """bindfs data mounted
+        trap 'sleep 0.5; echo saved > mounted/state; umount mounted; exit 0' TERM USR1
         sleep 600 & wait"""
     run(script, *flags.split(), status=0 if "warn" in flags else 124)
     assert (share / "data/state").read_text() == "saved\n"
@@ -117,7 +118,8 @@ def test_the_largest_dies_whatever_the_caller_s_oom_score(jobhook, share, cleanu
             docker run -d --name c$size -v $PWD:/share {FLAGS} {IMAGE} hog $size 600 /share/$size
             {until('$size')}
         done
-        docker exec c110 cat /proc/self/oom_score_adj /proc/1/oom_score_adj > scores; cat /proc/self/oom_score_adj >> scores"""
+        docker exec c110 cat /proc/self/oom_score_adj /proc/1/oom_score_adj > scores
+        cat /proc/self/oom_score_adj >> scores"""
     command = api.command(script, "--job", jobhook.job, "--memory=300M")
     ROOT.run("choom", "-n", 500, "--", *command, env=api.env, cwd=share, timeout=3 * PATIENCE)
     report = jobhook.report()
@@ -166,7 +168,7 @@ def test_a_job_outlives_its_user_s_logout(jobhook, begin, share, log_out, loses_
 
 
 @ways("host rootless no-cgroup")
-def test_a_logout_just_before_the_end_changes_no_status_and_ends_no_other_owner(jobhook, begin, share, log_out):
+def test_a_logout_at_the_end_changes_no_status_and_ends_no_other_owner(jobhook, begin, share, log_out):
     first = begin(f"touch ready; {until('first')}", "--step=first", "--check")
     (share / "ready").unlink()
     second = begin(f"touch ready; {until('second')}; jobhook run -- true", "--step=second", "--check")

@@ -84,7 +84,7 @@ class Watcher {
   // Those that have yet to stop.
   std::optional<std::vector<std::string>> containers_;
   std::optional<std::vector<std::string>> nested_;
-  bool is_handing_over_ = false;  // Its daemons are waiting for the job's lock.
+  bool is_handing_over_ = false;        // Its daemons are waiting for the job's lock.
   std::vector<process::Stat> servers_;  // Those that have been spared the signal.
   sys::WallTime exited_at_;
 

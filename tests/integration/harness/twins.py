@@ -21,7 +21,8 @@ class Work:
 
     @property
     def has_rules(self) -> bool:
-        return any("RUN}" in text or "$RUN" in text for text in (self.project.script, *self.project.files.values()))
+        texts = self.project.script, *self.project.files.values()
+        return any("RUN}" in text or "$RUN" in text for text in texts)
 
 
 def project(script: str, files: dict[str, str] | None = None, set_up: str = ":") -> Project:
@@ -46,7 +47,8 @@ def test_squares(number):
         open(f"out{number}", "w").write(str(pool.map(abs, range(-number, 0))))
     assert subprocess.run(["true"]).returncode == (number == 5)
 """
-PYTEST = "/usr/bin/python3 -B -m pytest -q -n2 -p no:cacheprovider --tb=no > log || s=$?; grep -o '.*passed' log; exit $s"
+PYTEST = """/usr/bin/python3 -B -m pytest -q -n2 -p no:cacheprovider --tb=no > log || s=$?
+    grep -o '.*passed' log; exit $s"""
 SNAKEFILE = """rule all:
     input: expand("part{n}", n=range(5))
     output: "whole"
@@ -74,23 +76,26 @@ COMPOSE = {
     "services": {
         "db": SERVICE | {"command": ["sh", "-c", "trap exit TERM; echo row > /data/table; sleep 600 & wait"]},
         "test": SERVICE
-        | {"command": ["sh", "-c", "until cp /data/table /share 2>&-; do sleep 0.1; done; exit 4"], "depends_on": ["db"]},
+        | {"command": ["sh", "-c", "until cp /data/table /share 2>&-; do sleep 0.1; done; exit 4"]}
+        | {"depends_on": ["db"]},
     },
     "volumes": {"data": {}},
 }
 SUITE = """const { GenericContainer, Network } = require("testcontainers");
 (async () => {
   const network = await new Network().start();
-  const container = await new GenericContainer(process.env.IMAGE).withNetwork(network).withCommand(["sleep", "600"])
-    .withCopyContentToContainer([{ content: "row", target: "/tmp/table" }]).start();
+  const container = await new GenericContainer(process.env.IMAGE).withNetwork(network)
+    .withCommand(["sleep", "600"]).withCopyContentToContainer([{ content: "row", target: "/tmp/table" }])
+    .start();
   console.log((await container.exec(["cat", "/tmp/table"])).output);
   await container.stop();
   await network.stop();
 })();
 """
+IDLE = "trap exit TERM; sleep 600 & wait"
 CLIENT = f"""name=$(basename $PWD)
     CLIENT volume create $name
-    CLIENT run -d --name $name {FLAGS} -v $name:/data {IMAGE} sh -c 'trap exit TERM; sleep 600 & wait' > /dev/null
+    CLIENT run -d --name $name {FLAGS} -v $name:/data {IMAGE} sh -c '{IDLE}' > /dev/null
     seq 3 | CLIENT exec -i $name tee /data/rows
     CLIENT restart $name > /dev/null; CLIENT stop $name > /dev/null
     CLIENT run --rm {FLAGS} -v $name:/data {IMAGE} sh -c 'cat /data/rows; exit 5'"""
@@ -102,22 +107,31 @@ APPTAINER = host.STAGE / "apptainer/bin"
 WORKS = {
     "make": Work(project("make -s -j3; make -s broken", SOURCES | {"Makefile": MAKEFILE}), status=2),
     "parallel": Work(
-        project("seq 9 | parallel --will-cite -k -j4 \"$RUN sh -c 'sleep 0.{}; echo {} | tee out{}; [ {} != 4 ]'\""),
+        project(
+            "seq 9 | parallel --will-cite -k -j4 "
+            "\"$RUN sh -c 'sleep 0.{}; echo {} | tee out{}; [ {} != 4 ]'\""
+        ),
         status=1,
     ),
     "docker": Work(project(CLIENT.replace("CLIENT", "docker")), status=5, engine="docker"),
     "podman": Work(project(CLIENT.replace("CLIENT", "podman")), status=5, engine="podman"),
     "compose": Work(
         project(
-            "docker compose --progress=quiet run -T --rm test || s=$?; docker compose --progress=quiet stop; exit $s",
+            "docker compose --progress=quiet run -T --rm test || s=$?; "
+            "docker compose --progress=quiet stop; exit $s",
             {"compose.yaml": json.dumps(COMPOSE)},
         ),
         status=4,
         engine="docker",
     ),
     "pytest": Work(project(PYTEST, {"test_squares.py": TESTS}), status=1, varying=("log", "*.pyc")),
-    "maven": Work(PROJECTS["maven, small tests"], varying=("target/surefire-reports/*", "target/maven-status/*", "repo/*")),
-    "snakemake": Work(project("snakemake -j3 2> log; cat whole", {"Snakefile": SNAKEFILE}), varying=("log", ".snakemake/*")),
+    "maven": Work(
+        PROJECTS["maven, small tests"],
+        varying=("target/surefire-reports/*", "target/maven-status/*", "repo/*"),
+    ),
+    "snakemake": Work(
+        project("snakemake -j3 2> log; cat whole", {"Snakefile": SNAKEFILE}), varying=("log", ".snakemake/*")
+    ),
     "mpirun": Work(project(f"{MPIRUN} $RUN ./ranks | sort", {"ranks.c": RANKS}, "mpicc ranks.c -o ranks")),
     "apptainer": Work(
         project(
@@ -135,7 +149,10 @@ WORKS = {
         told="Container testcontainers-ryuk.* was stopped",
     ),
     "buildx": Work(
-        project("docker buildx build -q --network=none --no-cache -o out . > /dev/null; cat out/rows", {"Dockerfile": BUILD}),
+        project(
+            "docker buildx build -q --network=none --no-cache -o out . > /dev/null; cat out/rows",
+            {"Dockerfile": BUILD},
+        ),
         engine="docker",
         told="could not hold a BuildKit build",
         passes_check=False,
