@@ -134,14 +134,14 @@ def test_labels_count_as_annotations(api, run, jobhook):
 
 
 @two_apis
-def test_a_second_run_starts_the_first_ones_containers_and_remove_deletes_them(api, run, jobhook, share):
+def test_a_second_run_starts_the_first_ones_containers_and_removes_only_its_own(api, run, jobhook, share):
     write_compose(share, db={"command": ["sh", "-c", "trap exit TERM; sleep 600 & wait"]})
     run("docker compose up -d", "--check")
     first = containers(jobhook.report())["db"]["container"]
     wait_for(lambda: api.containers() == [], "the engine to see it stop")
     run(f"docker compose up -d; docker create {FLAGS} {IMAGE} true", "--check", "--remove")
     assert containers(jobhook.report())["db"]["container"] == first and len(jobhook.runs()) == 2
-    assert api.containers("--all") == []
+    assert api.containers("--all") == ["db"]
 
 
 @two_apis
