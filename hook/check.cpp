@@ -132,8 +132,9 @@ CheckResult check_job(const job::Context& context, const std::string& job, const
   auto [status, conclusion] = conclude(verdict);
   if (status == kSuccess && output.is_quiet) return {status};
   if (status == kSuccess && output.exit_code != 0)
-    conclusion = fmt::format("had no OOM kill, timeout or leftover, but its command failed with status {}",
-                             output.exit_code);
+    conclusion = fmt::format(
+        "had no OOM kill, timeout or leftover, but its command {}",
+        output.was_stopped ? "was stopped" : fmt::format("failed with status {}", output.exit_code));
   fmt::print(output.file, "{} {} {}.\n",
              output.scope.reach == record::Scope::Reach::kJob ? "Job" : "This part of job",
              sys::printable(job), conclusion);

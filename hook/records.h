@@ -41,6 +41,7 @@ struct CheckOutput {
   std::FILE* file = stdout;
   bool is_quiet = false;  // If the job passes.
   int exit_code = 0;      // Of the command that `run` ran.
+  bool was_stopped = false;
   record::Scope scope;
 };
 struct Baseline {

@@ -84,6 +84,10 @@ void tell_what_happened(const Options& options, const job::CommandResult& result
                  (reason != record::StopReason::kTimeout && reason != record::StopReason::kOutOfMemory)))
     told.push_back(fmt::format("The command was stopped {}.", report::stop_text(*reason)));
   if (!has_told) std::ranges::copy(report::leftovers(run), std::back_inserter(told));
+  if (!has_told && std::ranges::any_of(run.tasks(), [](const report::TaskRecord* task) {
+        return task->end && task->end->leftover_count > 0;
+      }))
+    told.emplace_back("What was left has been killed.");
   std::ranges::copy(report::stops_beneath(run), std::back_inserter(told));
   if (told.empty() && findings.empty()) return;
   told = report::without_repeats(std::move(told));
@@ -170,8 +174,11 @@ int run_command(const Options& options, const RunArguments& given) {
   }
   tell_if_unrecorded(context, result.record);
   // Why a command failed is worth saying too.
-  const CheckOutput output{
-      .file = stderr, .is_quiet = given.quiet, .exit_code = exit_code_of(result), .scope = result.scope};
+  const CheckOutput output{.file = stderr,
+                           .is_quiet = given.quiet,
+                           .exit_code = exit_code_of(result),
+                           .was_stopped = result.cut_short_by.has_value(),
+                           .scope = result.scope};
   CheckResult checked;
   try {
     if (given.check) checked = check_job(context, result.job, result.run, output);

@@ -188,10 +188,10 @@ class TestEngines:
 
     @pytest.fixture
     def run(self, api, jobhook):
-        def start(script, *flags):
+        def start(script, *flags, status=0):
             script = script.replace("CLIENT", "docker" if api.socket else "podman")
             words = PROGRAM, "run", "--job", jobhook.job, "--check", *flags, "--", "sh", "-ec", script
-            return api.user.run(*words, env=api.env, timeout=3 * PATIENCE)
+            return api.user.run(*words, env=api.env, timeout=3 * PATIENCE, status=status)
 
         return start
 
@@ -219,3 +219,23 @@ class TestEngines:
         new = f"CLIENT run --name=new {FLAGS} {IMAGE} true"
         run(f"CLIENT start -a ran; CLIENT start -a made; {new}", "--remove")
         assert api.containers("--all") == ["made", "ran"] and len(tasks(jobhook.report())) == 4
+
+    def test_remove_takes_nothing_of_another_command_s(self, api, run):
+        make = f"CLIENT run --name=NAME {FLAGS} {IMAGE} true"
+        tidy = "jobhook run --remove -- " + make.replace("NAME", "own")
+        run("; ".join([make.replace("NAME", "before"), tidy, make.replace("NAME", "after")]))
+        wait_for(lambda: api.containers("--all") == ["after", "before"], "one container to be removed")
+
+    def test_a_container_that_is_slow_to_stop_gets_one_signal(self, api, jobhook, spawn):
+        jobhook.configure(grace="12s")
+        slow = "trap 'echo TERM' TERM; sleep 600 & echo ready; wait; sleep 8; echo saved"
+        client = "docker" if api.socket else "podman", "run", *FLAGS.split(), IMAGE, "sh", "-c", slow
+        words = PROGRAM, "run", "--job", jobhook.job, "--", *client
+        process = spawn(*words, env=api.env, stdout=subprocess.PIPE)
+        assert process.stdout.readline() == "ready\n"
+        jobhook("end", jobhook.job)
+        assert process.stdout.read().split() == ["TERM", "saved"]
+
+    def test_a_command_in_another_s_container_is_named_as_that(self, api, run):
+        api.client("run", "-d", "--name=dev", *FLAGS.split(), IMAGE, "sh", "-c", IDLE)
+        assert "a command in container dev" in run("CLIENT exec dev sleep 3", status=1).stderr

@@ -66,6 +66,7 @@ def test_a_signal_from_the_caller_leaves_the_status_alone(begin):
         "seq 9 > >(sleep 2; gzip > out.gz)",
         "{ sleep 2; seq 9; } | gzip > out.gz &",
         "seq 9 > >(sleep 2; gzip) ",
+        "(sleep 0.9 > first; sleep 0.3; seq 9 | gzip > out.gz) &",
         "{ sleep 0.1; seq 9; } | { sleep 2; gzip > out.gz; } &",
         "(for n in $(seq 9); do sleep 0.2; echo $n | gzip; done) & ",
     ],

@@ -99,6 +99,8 @@ void remove_own(const std::vector<LedgerEntry>& entries, const LedgerTerms& term
   for (const bool is_pods_turn : {true, false}) {
     for (const LedgerEntry& entry : entries) {
       if (entry.is_own != true || entry.is_pod != is_pods_turn) continue;
+      if (terms.only_beneath && !entry.commands.empty() && !sys::has(entry.commands, *terms.only_beneath))
+        continue;
       if (entry.socket.empty()) {
         (entry.is_pod ? pods : containers).push_back(entry.id);
         continue;

@@ -52,6 +52,7 @@ sys::Fd Mediator::connect() {
 // A private podman service is gone by the end, so its containers are left to the podman program.
 void Mediator::note(LedgerEntry entry) const {
   if (!is_jobs_socket(engine_.path)) entry.socket = engine_.path;
+  entry.commands = commands_above(run_, task_id_);
   if (!entry.id.empty()) ledger_.add(entry);
 }
 
@@ -174,9 +175,7 @@ void Mediator::start_played_pods(const http::Response& response, bool must_start
 void Mediator::check_exec(const ApiCall& call) const {
   const ContainerInfo container = inspect(call.name, call.is_libpod);
   if (!container.last.is_running || has_run_in(run_, container.id)) return;
-  record_escape(run_, task_id_, container.id,
-                {"a command in container " + title_of(container),
-                 "that container is not the job's; start it in the job"});
+  record_escape(run_, task_id_, container.id, unheld_exec(title_of(container)));
 }
 
 // Puts the containers of a build's RUN instructions beneath the cgroup of the command's own task.

@@ -70,7 +70,7 @@ Traits traits_of(const process::Stat& stat) {
       return {.is_infrastructure = true, .works_after_exit = true, .is_cleanup = true};
   }
   return {.works_after_exit = name == "podman",
-          .relays_signals = name == "podman",
+          .relays_signals = name == "podman" || name == "docker" || name == "docker-compose",
           .reaps_only_init = name == "crun" || name == "runc",
           .waits_for_hooks = name == "crun"};
 }
@@ -117,7 +117,8 @@ std::optional<MonitoredContainer> monitored_container(const process::Stat& monit
   const auto arguments = process::read_arguments(monitor.pid);
   const std::string id = sys::option_value(arguments, "-c");
   if (!oci::is_unique_id(id)) return std::nullopt;
-  return MonitoredContainer{id, sys::option_value(arguments, "-n")};
+  return MonitoredContainer{id, sys::option_value(arguments, "-n"),
+                            sys::has(arguments, "--exec-process-spec")};
 }
 
 }  // namespace jobhook::job

@@ -37,6 +37,7 @@ inline bool is_monitors_name(std::string_view name) { return name == "conmon"; }
 struct MonitoredContainer {
   std::string id;
   std::string name;
+  bool is_exec = false;  // The monitor is only that of a command in it.
 };
 // Nothing unless `child` is a container's process that runs its program, so that the hooks have been called.
 std::optional<MonitoredContainer> monitored_container(const process::Stat& monitor,

@@ -33,11 +33,12 @@ void ProcessSet::signal(int number) {
 
 std::vector<process::Stat> signal_work(const Run& run, const Task& own, ProcessSet& processes, int signal,
                                        const std::function<bool(const Task&)>& gets_it_too) {
+  const auto is_client = [&](const process::Stat& stat) {
+    return traits_of(stat).relays_signals && std::ranges::any_of(run.tasks(), [&](const Task& task) {
+             return task.is<Container>() && gets_it_too(task);
+           });
+  };
   const auto stands_for_another = [&](const process::Stat& stat) {
-    // A client must still be asked to stop, and its container has stopped by then.
-    if (signal != SIGTERM && traits_of(stat).relays_signals)
-      return std::ranges::any_of(run.tasks(),
-                                 [&](const Task& task) { return task.is<Container>() && gets_it_too(task); });
     return stat.name == "jobhook" &&
            std::ranges::any_of(run.home()->look_up(command_key({stat.pid, stat.start_time})),
                                [&](const TaskRef& ref) {
@@ -49,12 +50,14 @@ std::vector<process::Stat> signal_work(const Run& run, const Task& own, ProcessS
   const pid_t init = own.workload() != nullptr ? own.workload()->init.pid : 0;
   std::vector<process::Stat> work;
   std::vector<process::Stat> servers;
+  std::vector<process::Stat> clients;
   for (process::Stat& stat : processes.list()) {
     if (can_be_relayed && stands_for_another(stat)) continue;
     const bool is_server = can_be_relayed && stat.pid != init && process::serves_files(stat);
-    (is_server ? servers : work).push_back(std::move(stat));
+    (can_be_relayed && is_client(stat) ? clients : is_server ? servers : work).push_back(std::move(stat));
   }
-  if (work.empty()) std::swap(work, servers);
+  if (work.empty() && clients.empty()) std::swap(work, servers);
+  servers.insert(servers.end(), clients.begin(), clients.end());
   for (const process::Stat& stat : work) {
     if (const auto process = processes.open(stat)) process->signal(signal);
   }

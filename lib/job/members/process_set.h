@@ -78,7 +78,7 @@ inline std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& t
 }
 // Sends a signal that other tasks of the job may get too. A `jobhook run` or an engine's client in this one
 // would pass it on to such a task, which would then have it twice. The servers of file systems are spared as
-// well, since the others may need their files to act on it. Returns those.
+// well, since the others may need their files to act on it. Returns the clients and the servers.
 std::vector<process::Stat> signal_work(const Run& run, const Task& own, ProcessSet& processes, int signal,
                                        const std::function<bool(const Task&)>& gets_it_too);
 

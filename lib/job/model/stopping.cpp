@@ -70,11 +70,10 @@ bool must_wait(WatchState& state, const Situation& seen) {
       else if (!has_time && seen.now < state.entered_at + kLongestHandover &&
                seen.remains(Awaited::kHandover))
         state.deadline = seen.now + 20ms;
-      // A filter that had only just been forked was not yet to be known as one.
+      // A script can be between two writers, and a filter that had only just been forked was none yet.
       else if (const sys::Instant latest = state.entered_at + state.grace - state.filters_took;
-               !has_time && seen.now < latest &&
-               (seen.remains(Awaited::kWriters) || seen.remains(Awaited::kFilters)))
-        state.deadline = std::min(latest, seen.now + kTimeToFollow);
+               seen.now < latest && (seen.remains(Awaited::kWriters) || seen.remains(Awaited::kFilters)))
+        state.deadline = std::max(state.deadline, std::min(latest, seen.now + kTimeToFollow));
       return seen.now < state.deadline && seen.remains(Awaited::kMembers);
     case Phase::kServers:
       return has_time && seen.remains(Awaited::kServers);

@@ -71,7 +71,8 @@ void EngineSockets::add_route(const std::string& address, const char* variable) 
   routes_.back().variables.push_back(variable);
 }
 
-void EngineSockets::listen(const Run& run, const std::string& task_id) {
+void EngineSockets::listen(const Run& run, const std::string& task_id, bool shares_job) {
+  if (shares_job) terms_.only_beneath = task_id;
   options_.task = {run.name(), task_id};
   terms_.grace = run.state.grace;
   terms_.began_at = run.state.began_at;
@@ -127,7 +128,8 @@ void EngineSockets::serve(const Run& run) {
   if (!terms_.removes && (set.empty() || !sys::poll_until(set, {}))) return;
   record::attempt([&] {
     ledger_ = Ledger::open(run, options_.task.task, terms_);
-    for (const std::string& id : terms_.removes ? containers_of(run) : std::vector<std::string>{})
+    for (const std::string& id :
+         terms_.removes && !terms_.only_beneath ? containers_of(run) : std::vector<std::string>{})
       ledger_->add({.id = id, .is_own = true});
   });
   start_server();

@@ -31,7 +31,7 @@ class EngineSockets {
   [[nodiscard]] const std::vector<std::string>& remote_engines() const { return remote_; }
 
   // Makes the sockets, and puts their addresses in this process's environment.
-  void listen(const Run& run, const std::string& task_id);
+  void listen(const Run& run, const std::string& task_id, bool shares_job);
   // With `Socket::kService`, forks the process that becomes the service at its first request.
   [[nodiscard]] std::optional<pid_t> fork_service() const;
   // Closes this process's copy of the service's socket, once the child that forks the service has its own.

@@ -280,7 +280,8 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
   if (const auto* container = std::get_if<Container>(&task.role)) {
     run.home()->add_to_index(container_key(container->id), {run.name(), task.id});
     note_for_restart(run, task, *container, reservation.is_inherited);
-    if (container->exit_file) Ledger::add(run, {.id = container->id, .is_own = true});
+    if (container->exit_file)
+      Ledger::add(run, {.id = container->id, .is_own = true, .commands = commands_above(run, task.parent)});
   }
   // A leader that is there must not wait a second to learn of them.
   if (step && !step->warnings.empty()) sys::FifoLock::notify(run.dir(), kLeaderLock);

@@ -145,7 +145,9 @@ std::string reserve_command(Handover& handover, const Submission& submission, Ta
   ::setenv("JOBHOOK_RUN", run.state.id.c_str(), 1);
   ::setenv("JOBHOOK_STEP", admission.task().step.c_str(), 1);
   run.state.shm_dir ? ::setenv("JOBHOOK_SHM", run.shm_path().c_str(), 1) : ::unsetenv("JOBHOOK_SHM");
-  handover.sockets.listen(run, ref.task);
+  handover.sockets.listen(run, ref.task,
+                          scope.reach != record::Scope::Reach::kJob &&
+                              (submission.parent || run.state.founder != Founder::kHold));
   std::string token = admission.token();
   admission.commit();
   return token;
@@ -278,7 +280,10 @@ CommandResult run_host_command(const Context& context, const Invocation& invocat
   const auto has_other_run = [&] {
     return run.home()->runs_of(Run::label_in(run.name())).size() > (run.exists() ? 1 : 0);
   };
-  result.is_one_of_several = has_other_run();
+  // After a gap, the next command of a shared job begins another run.
+  result.is_one_of_several =
+      has_other_run() || result.scope.reach == record::Scope::Reach::kBeneathAndUnclaimed ||
+      (result.scope.reach == record::Scope::Reach::kBeneath && run.state.founder != Founder::kHold);
   pid_t watcher = 0;
   try {
     watcher = sys::spawn_background("start the command", [&](const sys::Ready& ready, int ready_fd) {

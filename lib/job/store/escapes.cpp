@@ -56,6 +56,10 @@ void record_command_in_other_job(const Run& run, const std::string& task_id, con
 void leave_outside(const Run& run, const std::string& id) { mark_escape(run, "outside " + id); }
 bool is_left_outside(const Run& run, const std::string& id) { return has_escaped(run, "outside " + id); }
 
+record::Escape unheld_exec(const std::string& container) {
+  return {"a command in container " + container, "that container is not the job's; start it in the job"};
+}
+
 record::Escape unheld_container(const std::string& name, bool is_other_users) {
   return {"container " + name,
           is_other_users

@@ -25,5 +25,6 @@ bool is_left_outside(const Run& run, const std::string& id);
 
 // For a container that started without joining any job of this user's.
 record::Escape unheld_container(const std::string& name, bool is_other_users);
+record::Escape unheld_exec(const std::string& container);
 
 }  // namespace jobhook::job

@@ -16,8 +16,8 @@ JOBHOOK_JSON(Account, uid, gid, name, home)
 
 namespace jobhook::job {
 
-JOBHOOK_JSON(LedgerEntry, id, socket, is_pod, is_own, may_run_outside, is_new)
-JOBHOOK_JSON(LedgerTerms, removes, grace, began_at, account)
+JOBHOOK_JSON(LedgerEntry, id, socket, is_pod, is_own, may_run_outside, is_new, commands)
+JOBHOOK_JSON(LedgerTerms, removes, only_beneath, grace, began_at, account)
 
 namespace {
 
@@ -30,6 +30,12 @@ void append_entry(const sys::Fd& file, const LedgerEntry& entry) {
 }
 
 }  // namespace
+
+std::vector<std::string> commands_above(const Run& run, std::optional<std::string> task_id) {
+  std::vector<std::string> ids;
+  for (; task_id; task_id = run.task(*task_id).value_or(Task{}).parent) ids.push_back(*task_id);
+  return ids;
+}
 
 Ledger::Ledger(sys::Dir dir, sys::FifoLock lock)
     : dir_{std::move(dir)},

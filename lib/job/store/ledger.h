@@ -19,11 +19,15 @@ struct LedgerEntry {
   std::optional<bool> is_own;
   std::optional<bool> may_run_outside;
   bool is_new = false;  // It was made through the job's socket. Of another, only its engine knows the age.
+  std::vector<std::string> commands;  // The tasks beneath which it was made, if any.
 };
+// The command, and those that enclose it.
+std::vector<std::string> commands_above(const Run& run, std::optional<std::string> task_id);
 
 // What one `jobhook run` was asked to do with them.
 struct LedgerTerms {
   bool removes = false;
+  std::optional<std::string> only_beneath;  // Its own task, if other commands answer for the rest of the job.
   sys::Duration grace{};
   sys::Duration began_at{};             // The run, by the wall clock.
   std::optional<sys::Account> account;  // The command's user, if that is not the job's.

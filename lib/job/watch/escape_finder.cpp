@@ -118,12 +118,16 @@ std::optional<std::string> EscapeFinder::foreign_cgroup_of(const process::Stat& 
 void EscapeFinder::check_container(const process::Stat& init) const {
   const auto monitor = process::read_stat(init.parent);
   const auto container = monitor ? monitored_container(*monitor, init) : std::nullopt;
-  if (!container || has_run_in(run_, container->id) || is_left_outside(run_, container->id)) return;
+  if (!container || has_run_in(run_, container->id) ||
+      (!container->is_exec && is_left_outside(run_, container->id)))
+    return;
   // Beneath another watcher, it is that one's concern.
   const auto above = monitor->parent == ::getpid() ? std::nullopt : process::read_stat(monitor->parent);
   if (above && is_infrastructure(*above, ::getpid())) return;
   record_escape(run_, task_id_, container->id,
-                unheld_container(container->name, process::read_uid(monitor->pid) != ::getuid()));
+                container->is_exec
+                    ? unheld_exec(container->name)
+                    : unheld_container(container->name, process::read_uid(monitor->pid) != ::getuid()));
 }
 
 // A `jobhook run` of this user's says so itself when it leaves the job.
