@@ -97,14 +97,14 @@ def test_a_writer_that_never_finishes_has_only_the_grace_time(jobhook, run):
 @pytest.mark.root
 @pytest.mark.sandbox
 @ways("host")
-@pytest.mark.parametrize("flags", ["--time=2s", "--time=9s --job-warn=USR1@7s"])
+@pytest.mark.parametrize("flags", ["--time=2s", "--time=9s --job-warn=USR2@7s"])
 def test_the_server_of_the_work_s_files_outlives_the_signal(jobhook, run, share, cleanup, flags):
     jobhook.configure(grace="20s")
     for folder in "data", "mounted":
         (share / folder).mkdir()
     cleanup.callback(ROOT.run, "umount", "-l", share / "mounted", status=None)
     script = """bindfs data mounted
-        trap 'sleep 0.5; echo saved > mounted/state; umount mounted; exit 0' TERM USR1
+        trap 'sleep 0.5; echo saved > mounted/state; umount mounted; exit 0' TERM USR2
         sleep 600 & wait"""
     run(script, *flags.split(), status=0 if "warn" in flags else 124)
     assert (share / "data/state").read_text() == "saved\n"
