@@ -8,6 +8,7 @@
 #include "lib/cgroup/cgroup.h"
 #include "lib/process/stat.h"
 #include "lib/record/event.h"
+#include "lib/sys/clock.h"
 
 namespace jobhook::job {
 
