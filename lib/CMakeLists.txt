@@ -42,11 +42,22 @@ add_custom_command(OUTPUT ${seccomp_program} COMMAND seccomp_policy ${seccomp_pr
 target_sources(jobhook_sys PRIVATE ${seccomp_program})
 target_include_directories(jobhook_sys PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-# Linked in where the system has it so, again to spare hook calls a shared library.
-find_library(HTTP_PARSER_LIBRARY NAMES libhttp_parser.a http_parser REQUIRED)
-find_path(HTTP_PARSER_INCLUDE_DIR http_parser.h REQUIRED)
-target_link_libraries(jobhook_http PUBLIC ${HTTP_PARSER_LIBRARY})
-target_include_directories(jobhook_http SYSTEM PUBLIC ${HTTP_PARSER_INCLUDE_DIR})
+# Linked in where the system has them so, again to spare hook calls a shared library. Debian 12 has llhttp only as
+# sources.
+find_path(LLHTTP_SOURCE_DIR llhttp.c PATHS /usr/share/llhttp)
+find_path(LLHTTP_INCLUDE_DIR llhttp.h HINTS ${LLHTTP_SOURCE_DIR}/../include/llhttp REQUIRED)
+if(LLHTTP_SOURCE_DIR)
+  add_library(llhttp STATIC ${LLHTTP_SOURCE_DIR}/api.c ${LLHTTP_SOURCE_DIR}/http.c ${LLHTTP_SOURCE_DIR}/llhttp.c)
+  target_include_directories(llhttp PRIVATE ${LLHTTP_INCLUDE_DIR})
+  target_compile_options(llhttp PRIVATE -w)
+  set(LLHTTP_LIBRARY llhttp)
+else()
+  find_library(LLHTTP_LIBRARY llhttp REQUIRED)
+endif()
+find_library(NGHTTP2_LIBRARY NAMES libnghttp2.a nghttp2 REQUIRED)
+find_path(NGHTTP2_INCLUDE_DIR nghttp2/nghttp2.h REQUIRED)
+target_link_libraries(jobhook_http PUBLIC ${LLHTTP_LIBRARY} ${NGHTTP2_LIBRARY})
+target_include_directories(jobhook_http SYSTEM PUBLIC ${LLHTTP_INCLUDE_DIR} ${NGHTTP2_INCLUDE_DIR})
 
 # Only toml++'s headers, again to spare hook calls a shared library.
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)

@@ -4,7 +4,8 @@
 # shellcheck disable=SC2034 # the scripts that source this use them
 {
     build_packages=(g++ cmake ninja-build pkg-config nlohmann-json3-dev libspdlog-dev libcli11-dev
-        libseccomp-dev libsystemd-dev libtomlplusplus-dev libtraceevent-dev liblttng-ctl-dev libhttp-parser-dev go-md2man)
+        libseccomp-dev libsystemd-dev libtomlplusplus-dev libtraceevent-dev liblttng-ctl-dev
+        libllhttp-dev libnghttp2-dev go-md2man)
     unit_packages=(libgtest-dev libgmock-dev)
     podman_packages=(podman crun catatonit busybox-static iproute2 mount)
 }
@@ -19,7 +20,7 @@ declare -gA fedora_names=(
     [nlohmann-json3-dev]=json-devel [libspdlog-dev]=spdlog-devel [libcli11-dev]=cli11-devel
     [libseccomp-dev]=libseccomp-devel [libsystemd-dev]=systemd-devel [libtomlplusplus-dev]=tomlplusplus-devel
     [libtraceevent-dev]=libtraceevent-devel [liblttng-ctl-dev]=lttng-tools-devel [libgtest-dev]=gtest-devel
-    [libhttp-parser-dev]=http-parser-devel
+    [libllhttp-dev]=llhttp-devel [libnghttp2-dev]=libnghttp2-devel
     [libgmock-dev]=gmock-devel [busybox-static]=busybox [iproute2]=iproute [uidmap]=shadow-utils [procps]=procps-ng
     [redis-tools]=redis [xz-utils]=xz [openmpi-bin]=openmpi [libopenmpi-dev]=openmpi-devel [rpm]=rpm-build
     [libclang-rt-dev]=compiler-rt [shellcheck]=ShellCheck [flake8]=python3-flake8 [clang-format]=clang-tools-extra
@@ -40,6 +41,8 @@ local_names() {
     for package in "$@"; do
         if ! has apt-get && has rpm; then
             tr ' ' '\n' <<< "${fedora_names[$package]-$package}"
+        elif [[ $package == libllhttp-dev ]] && ! apt-cache show "$package" &> /dev/null; then
+            echo node-llhttp # Before Debian 13, this has its sources.
         elif is_ubuntu && [[ $package == mmdebstrap ]]; then
             printf '%s\n' mmdebstrap debian-archive-keyring
         elif ! is_ubuntu || [[ $package != chromium ]]; then

@@ -26,7 +26,7 @@ Response Call::wait(sys::Instant deadline) {
     const ssize_t count = ::read(server_.get(), buffer.data(), buffer.size());
     if (count <= 0) break;
     for (std::string_view bytes{buffer.data(), static_cast<size_t>(count)}; !bytes.empty();) {
-      if (parser.parse(bytes) == Parser::Event::kEnd) return {parser.status(), std::move(parser.body)};
+      if (parser.parse(bytes).has_ended) return {parser.status(), std::move(parser.body)};
     }
   }
   return {};

@@ -1,8 +1,8 @@
 #include "lib/http/message.h"
 
 #include <fmt/format.h>
-#include <http_parser.h>
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 
@@ -10,12 +10,6 @@
 
 namespace jobhook::http {
 namespace {
-
-std::string_view part_of(std::string_view target, http_parser_url_fields field) {
-  http_parser_url url{};
-  if (target.empty() || ::http_parser_parse_url(target.data(), target.size(), 0, &url) != 0) return {};
-  return target.substr(url.field_data[field].off, url.field_data[field].len);
-}
 
 std::string unescaped(std::string_view text) {
   std::string plain;
@@ -32,7 +26,6 @@ std::string unescaped(std::string_view text) {
   return plain;
 }
 
-// The library's offsets have 16 bits, which a build's arguments can outgrow.
 std::string_view before_query(std::string_view target) { return target.substr(0, target.find('?')); }
 
 std::vector<std::string_view> parameters_of(std::string_view target) {
@@ -45,12 +38,19 @@ bool has_key(std::string_view parameter, std::string_view key) {
 
 }  // namespace
 
-std::string path_of(std::string_view target) { return unescaped(part_of(before_query(target), UF_PATH)); }
+std::string path_of(std::string_view target) {
+  std::string_view path = before_query(target);
+  if (const size_t host = path.find("://"); host < path.find('/'))
+    path.remove_prefix(std::min(path.find('/', host + 3), path.size()));
+  return unescaped(path);
+}
 
 std::optional<std::string> parameter_of(std::string_view target, std::string_view key) {
   for (const std::string_view parameter : parameters_of(target)) {
-    if (has_key(parameter, key))
-      return sys::contains(parameter, "=") ? unescaped(parameter.substr(parameter.find('=') + 1)) : "";
+    if (!has_key(parameter, key)) continue;
+    std::string value{parameter.substr(std::min(parameter.find('='), parameter.size() - 1) + 1)};
+    std::ranges::replace(value, '+', ' ');
+    return unescaped(value);
   }
   return std::nullopt;
 }
@@ -71,6 +71,17 @@ std::string escaped(std::string_view text) {
     coded += is_plain ? std::string(1, c) : fmt::format("%{:02X}", byte);
   }
   return coded;
+}
+
+uint32_t big_endian(std::string_view bytes) {
+  uint32_t number = 0;
+  for (const char byte : bytes) number = number << 8 | static_cast<unsigned char>(byte);
+  return number;
+}
+
+std::string to_big_endian(size_t number) {
+  return {static_cast<char>(number >> 24), static_cast<char>(number >> 16), static_cast<char>(number >> 8),
+          static_cast<char>(number)};
 }
 
 }  // namespace jobhook::http

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <http_parser.h>
+#include <llhttp.h>
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -9,21 +10,27 @@
 
 namespace jobhook::http {
 
-// Finds where the heads and the ends of messages are in a stream of bytes.
+// Finds where the head and the end of an HTTP/1 message are in a stream of bytes.
 class Parser {
  public:
-  enum class Event { kNone, kHead, kEnd };
+  struct Progress {
+    bool has_head = false;
+    bool has_ended = false;
+    bool is_http2 = false;  // The client speaks that instead, and nothing more is parsed.
+  };
 
-  explicit Parser(http_parser_type type) : type_{type} { begin_message(); }
+  explicit Parser(llhttp_type type) : type_{type} { begin_message(); }
 
-  // Takes bytes off the front until the next event. Throws `StatusError` for a malformed or oversized
-  // message.
-  Event parse(std::string_view& bytes);
+  // Takes bytes off the front until the head or the message ends, and says which have ended with them.
+  // Throws `StatusError` for a malformed or oversized message.
+  Progress parse(std::string_view& bytes);
   void begin_message();
 
   // These are known from the head on.
   [[nodiscard]] std::string method() const;
-  [[nodiscard]] int status() const { return static_cast<int>(state_.status_code); }
+  [[nodiscard]] int status() const { return state_.status_code; }
+  // In lower case, as the name must be. Empty if there is none.
+  [[nodiscard]] std::string header(const std::string& name) const;
   // Whether the response is followed by bytes that are no longer HTTP, or that only the stream's end ends.
   [[nodiscard]] bool begins_stream() const { return begins_stream_; }
 
@@ -33,13 +40,19 @@ class Parser {
   bool answers_head_request = false;
 
  private:
-  static const http_parser_settings& callbacks();
+  static const llhttp_settings_t& callbacks();
+  void parse_head(std::string_view& bytes);
+  size_t execute(std::string_view bytes);
   int end_head();
-  void pause_for(Event event);
 
-  http_parser_type type_;
-  http_parser state_{};
-  Event event_ = Event::kNone;
+  llhttp_type type_;
+  llhttp_t state_{};
+  Progress progress_;
+  std::string line_;
+  std::string name_;
+  std::map<std::string, std::string> headers_;
+  size_t head_size_ = 0;
+  bool is_in_head_ = true;
   bool begins_stream_ = false;
 };
 

@@ -7,15 +7,12 @@
 
 namespace jobhook::http {
 
-// Is given a whole response before the client gets any of it.
-using Observer = std::function<void(const Response&)>;
-
 // Whatever one of these throws is answered as an error, and ends the connection.
 struct ProxyHandlers {
   std::function<sys::Fd()> connect;
-  std::function<bool(const Request&)> needs_body;
-  // Is called before the server gets any of the request, and may change its target.
-  std::function<Observer(Request&)> prepare;
+  // It goes without one that is too large, or that the client sends only once the server has asked for it.
+  std::function<bool(const Request&)> wants_body;
+  Prepare prepare;
 };
 
 // Copies bytes between one client and its server until either has finished. It follows the messages only to

@@ -8,6 +8,10 @@
 #include "lib/config/settings.h"
 #include "lib/config/units.h"
 #include "lib/engine/toml_edit.h"
+#include "lib/http/http2.h"
+#include "lib/http/parser.h"
+#include "lib/job/engines/api.h"
+#include "lib/job/engines/buildkit.h"
 #include "lib/job/engines/facts.h"
 #include "lib/oci/spec.h"
 #include "lib/oci/state.h"
@@ -26,6 +30,7 @@
 #include "lib/report/terminal.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
+#include "lib/sys/mounts.h"
 #include "lib/sys/names.h"
 #include "lib/sys/text.h"
 
@@ -94,6 +99,7 @@ void fuzz_proc(std::string_view text) {
   std::ignore = cgroup::parse_mount_roots(text, {{{"memory", ""}}});
   std::ignore = process::parse_tcp_peers(text, {1});
   std::ignore = process::parse_jvm_memory(text);
+  std::ignore = sys::parse_mounts(text);
 }
 
 void fuzz_commands(std::string_view text) {
@@ -157,14 +163,58 @@ void fuzz_toml(std::string_view text) {
   });
 }
 
+// The messages that a parser finds, if it is given the bytes in pieces of this size.
+std::string messages_in(std::string_view text, llhttp_type type, size_t size) {
+  http::Parser parser{type};
+  std::string found;
+  try {
+    for (size_t at = 0; at < text.size(); at += size) {
+      for (std::string_view piece = text.substr(at, size); !piece.empty();) {
+        parser.keeps_body = true;
+        const auto [has_head, has_ended, is_http2] = parser.parse(piece);
+        if (is_http2 || parser.begins_stream()) return found;
+        if (has_head && type == HTTP_REQUEST) {
+          std::ignore = job::classify_call({parser.method(), parser.target});
+          found += parser.target;
+          job::mark_build_target(parser.target, "mark");
+        }
+        if (!has_ended) continue;
+        found += parser.body + "\n";
+        parser.begin_message();
+      }
+    }
+  } catch (const http::StatusError&) {
+    found += "refused";
+  }
+  return found;
+}
+
+void fuzz_http(std::string_view text) {
+  for (const llhttp_type type : {HTTP_REQUEST, HTTP_RESPONSE})
+    require(messages_in(text, type, 1) == messages_in(text, type, text.size()), "no cut changes a message");
+  std::string call{text};
+  job::mark_solve(call, job::SolveCall::kControl, "mark", 100);
+  require(call.size() <= text.size() + 100, "a mark keeps to its room");
+  const http::Prepare prepare = [](http::Request&) { return http::Handling{[](const http::Response&) {}}; };
+  const std::string sent = std::string{http::kHttp2Preface}.append(text);
+  try {
+    http::Http2 connection{prepare};
+    const std::string passed = connection.from_client(sent);
+    require(passed.size() <= sent.size(), "no frame is added");
+    connection.from_server(text);
+  } catch (const http::StatusError& error) {
+    require(error.status == http::kBadRequest, "bad frames are refused as such");
+  }
+}
+
 using Target = void (*)(std::string_view);
 
 Target chosen_target() {
-  const std::map<std::string, Target> targets{{"sizes", fuzz_sizes},       {"times", fuzz_times},
-                                              {"names", fuzz_names},       {"proc", fuzz_proc},
-                                              {"commands", fuzz_commands}, {"kernel-log", fuzz_kernel_log},
-                                              {"records", fuzz_records},   {"settings", fuzz_settings},
-                                              {"oci", fuzz_oci},           {"toml", fuzz_toml}};
+  const std::map<std::string, Target> targets{
+      {"sizes", fuzz_sizes},     {"times", fuzz_times},       {"names", fuzz_names},
+      {"proc", fuzz_proc},       {"commands", fuzz_commands}, {"kernel-log", fuzz_kernel_log},
+      {"records", fuzz_records}, {"settings", fuzz_settings}, {"oci", fuzz_oci},
+      {"toml", fuzz_toml},       {"http", fuzz_http}};
   const char* name = std::getenv("FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) sys::fail("FUZZ_TARGET names no target");
   return targets.at(name);

@@ -63,7 +63,9 @@ def check_linking(prefix):
 def check_notices(prefix):
     doc = prefix / "share/doc/jobhook"
     listed = re.findall(r"^  (\S+) \d\S+$", (doc / "copyright").read_text(), re.MULTILINE)
-    libraries = {"cli11", "fmtlib", "http-parser", "libtraceevent", "nlohmann-json3", "spdlog", "tomlplusplus"}
+    libraries = {"cli11", "fmtlib", "libtraceevent", "nghttp2", "nlohmann-json3", "spdlog", "tomlplusplus"}
+    if b"libllhttp.so" not in (prefix / "bin/jobhook").read_bytes():
+        libraries.add("node-undici")  # The source of llhttp.
     (runtime,) = set(listed) - libraries
     assert libraries < set(listed) and runtime.startswith("gcc")
     for name in listed:
