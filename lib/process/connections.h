@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <set>
+#include <string>
 #include <string_view>
+#include <vector>
 
-// Which processes talk to each other over TCP on this host.
+// Which processes talk to each other on this host.
 namespace jobhook::process {
 
 // The inodes of the sockets that it has open.
@@ -14,7 +16,16 @@ std::set<uint64_t> sockets_of(pid_t pid);
 
 // The inodes of the sockets at the other ends of its connections.
 std::set<uint64_t> tcp_peers_of(pid_t pid);
+
 // The same from the text of /proc/net/tcp and tcp6.
 std::set<uint64_t> parse_tcp_peers(std::string_view table, const std::set<uint64_t>& sockets);
+
+// Whether anyone is connected to a TCP port of the process's network namespace.
+bool has_tcp_clients(pid_t pid);
+
+// Of Unix sockets, at paths with no link in them. They are seen only in this network namespace. The first
+// gives the inodes of the clients' ends, and the second is true if the kernel does not tell.
+std::set<uint64_t> clients_of(const std::vector<std::string>& paths);
+bool has_listener(const std::string& path);
 
 }  // namespace jobhook::process

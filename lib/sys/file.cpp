@@ -13,6 +13,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <filesystem>
 
 #include "lib/sys/clock.h"
 #include "lib/sys/error.h"
@@ -193,6 +194,13 @@ size_t descriptor_share() {
   ::getrlimit(RLIMIT_NOFILE, &limit);
   constexpr rlim_t kAlwaysNeeded = 64;  // A watcher keeps some 40 open.
   return std::max<size_t>(minus(limit.rlim_cur, kAlwaysNeeded) / 8, 1);
+}
+
+std::string real_path(const std::string& path) {
+  std::error_code failure;
+  const std::string real =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, failure), failure);
+  return failure ? path : real;
 }
 
 std::string read_link(const std::string& path) {

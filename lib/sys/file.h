@@ -46,6 +46,8 @@ bool has_only_local_mounts(std::string_view path, std::string_view mountinfo);
 // How many descriptors one duty may keep open, so that enough are left for the others.
 size_t descriptor_share();
 std::string read_link(const std::string& path);  // Empty on failure.
+// Absolute, and with no link in as much of it as exists.
+std::string real_path(const std::string& path);
 
 // As a shell finds it: a name with no slash is looked up in `search_path`. Failing a file that can be run, it
 // gives one that can't.

@@ -120,11 +120,11 @@ struct adl_serializer<std::chrono::duration<Rep, Period>> {
   static void from_json(const json& in, Value& value) { value = Value{in.get<Rep>()}; }
 };
 
-template <>
-struct adl_serializer<std::chrono::steady_clock::time_point> {
-  using Value = std::chrono::steady_clock::time_point;
+template <typename Clock, typename Duration>
+struct adl_serializer<std::chrono::time_point<Clock, Duration>> {
+  using Value = std::chrono::time_point<Clock, Duration>;
   static void to_json(json& out, Value value) { out = value.time_since_epoch(); }
-  static void from_json(const json& in, Value& value) { value = Value{in.get<Value::duration>()}; }
+  static void from_json(const json& in, Value& value) { value = Value{in.get<Duration>()}; }
 };
 
 }  // namespace nlohmann

@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -31,6 +32,15 @@ bool call_with_address(Call call, const Fd& socket, const std::string& path) {
 std::string short_path(const Dir& dir, const std::string& name) {
   return fmt::format("/proc/self/fd/{}/{}", dir.fd(), name);
 }
+
+struct DescriptorMessage {
+  static constexpr size_t kMost = 253;
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMost * sizeof(int))> control{};
+  msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+};
 
 }  // namespace
 
@@ -75,12 +85,53 @@ Fd connect_to(const std::string& path) {
   return socket;
 }
 
-uid_t peer_uid(const Fd& socket) {
+std::pair<Fd, Fd> socket_pair(int type) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, type | kSocketFlags, 0, ends.data()) != 0) fail_errno("make a socket");
+  return {Fd{ends[0]}, Fd{ends[1]}};
+}
+
+Peer peer_of(const Fd& socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
     fail_errno("ask who has a socket");
-  return peer.uid;
+  size = 0;
+  ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+  std::vector<gid_t> groups(size / sizeof(gid_t));
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) groups.clear();
+  return {peer.pid, {.uid = peer.uid, .gid = peer.gid, .groups = std::move(groups)}};
+}
+
+bool send_descriptors(const Fd& socket, const std::vector<int>& descriptors, Instant deadline) {
+  if (descriptors.size() > DescriptorMessage::kMost) return false;
+  const size_t size = descriptors.size() * sizeof(int);
+  DescriptorMessage message;
+  const cmsghdr rights{.cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(message.control.data(), &rights, sizeof rights);
+  std::memcpy(&message.control[CMSG_LEN(0)], descriptors.data(), size);
+  message.header.msg_controllen = CMSG_SPACE(size);
+  while (::sendmsg(socket.get(), &message.header, MSG_NOSIGNAL) < 0) {
+    if (errno != EAGAIN || !poll_until(socket.get(), POLLOUT, deadline)) return false;
+  }
+  return true;
+}
+
+std::vector<Fd> receive_descriptors(const Fd& socket, Instant deadline) {
+  DescriptorMessage message;
+  std::vector<Fd> descriptors;
+  if (!poll_until(socket.get(), POLLIN, deadline) ||
+      ::recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0)
+    return descriptors;
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  for (size_t at = CMSG_LEN(0); rights != nullptr && at < rights->cmsg_len; at += sizeof(int)) {
+    int fd = -1;
+    std::memcpy(&fd, &message.control.at(at), sizeof fd);
+    descriptors.emplace_back(fd);
+  }
+  // One for which there was no room must not pass for the end.
+  if (descriptors.empty()) descriptors.emplace_back();
+  return descriptors;
 }
 
 bool send_message(const Fd& socket, std::string_view message, Instant deadline) {

@@ -124,7 +124,9 @@ std::vector<Account> all_accounts() {
 }
 
 void take_groups_of(const Account& account) {
-  if ((account.name.empty() ? ::setgroups(0, nullptr) : ::initgroups(account.name.c_str(), account.gid)) != 0)
+  const std::vector<gid_t> groups = account.groups.value_or(std::vector<gid_t>{});
+  if ((account.groups || account.name.empty() ? ::setgroups(groups.size(), groups.data())
+                                              : ::initgroups(account.name.c_str(), account.gid)) != 0)
     fail_errno("take the groups of user {}", account.uid);
 }
 

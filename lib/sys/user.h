@@ -27,8 +27,11 @@ inline constexpr gid_t kNoGroup = 65534;
 struct Account {
   uid_t uid = 0;
   gid_t gid = 0;
-  std::string name;  // With none, it has no further groups.
+  std::string name;
   std::string home;
+  std::optional<std::vector<gid_t>> groups;  // By default those that its name has, if it has one.
+
+  bool operator==(const Account&) const = default;
 };
 // Refuses a name or number that is nobody's.
 Account find_account(const std::string& name);

@@ -3,18 +3,18 @@
 #include <optional>
 #include <vector>
 
-#include "lib/job/engines/engine.h"
+#include "lib/job/model/belonging.h"
+#include "lib/job/socket/cover.h"
 #include "lib/job/store/ledger.h"
 #include "lib/job/store/state_dir.h"
 
 namespace jobhook::job {
 
-// One of the job's sockets, and where it leads.
-struct Route {
-  Engine engine;
-  std::vector<const char*> variables;  // Those that give the command its address.
-  std::string path;
+struct Route : SocketRoute {
+  std::vector<const char*> variables;  // Those that give the command its address, unless it is a cover.
+  std::optional<Cover> cover;
   sys::Fd listener;
+  sys::Fd folder_lock;  // The run can end before what is in that folder has been given back.
 };
 
 struct ServerOptions {

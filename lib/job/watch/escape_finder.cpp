@@ -40,16 +40,19 @@ constexpr sys::Duration kTimeToMove = 2s;
 constexpr int kBusyShare = 20;
 constexpr int kQuietShare = 1000;
 constexpr sys::Duration kSecondScan = 5ms;
+// A client that has asked for a container still waits for it this long after its cgroup was made, if at all.
+constexpr sys::Duration kTimeToStart = 500ms;
 
 }  // namespace
 
-EscapeFinder::EscapeFinder(Run& run, const Task& task, JoinBuildStep join)
+EscapeFinder::EscapeFinder(Run& run, const Task& task, std::vector<std::string> engines, JoinBuildStep join)
     : run_{run},
       task_id_{task.id},
       join_{std::move(join)},
+      bypasses_{std::move(engines)},
       level_{task.placement().is_sampled() ? cgroup::Cgroup{} : cgroup::Cgroup::at(task.level)},
       last_change_{sys::now()} {
-  if (level_) watch_for_new_cgroups();
+  watch_for_new_cgroups();
 }
 
 // With dnotify, since a user has few inotify descriptors and closing one takes longer than a short command.
@@ -58,10 +61,23 @@ void EscapeFinder::watch_for_new_cgroups() {
   ::sigaddset(&signal, SIGIO);
   ::sigprocmask(SIG_BLOCK, &signal, nullptr);
   signals_ = sys::Fd{::signalfd(-1, &signal, SFD_NONBLOCK | SFD_CLOEXEC)};
-  const std::string root = cgroup::features().has_systemd ? cgroup::manager_root(run_.user()) : "";
+  const auto folder_of = [](const std::string& cgroup) {
+    return cgroup::Path::at(cgroup).directory().value_or("");
+  };
+  const bool has_systemd = cgroup::features().has_systemd;
+  const std::string root = has_systemd ? cgroup::manager_root(run_.user()) : "";
+  std::set<std::string> folders;
   for (const char* parent :
-       {"", "/system.slice", "/machine.slice", "/user.slice", "/app.slice", "/libpod_parent"}) {
-    const std::string path = cgroup::Path::at(root + parent).directory().value_or("");
+       {"", "/system.slice", "/machine.slice", "/user.slice", "/app.slice", "/libpod_parent"})
+    folders.insert(folder_of(root + parent));
+  if (bypasses_.has_engines())
+    folders.insert(
+        {folder_of(""), folder_of("/system.slice"), folder_of("/docker"), folder_of("/docker/buildkit")});
+  // A service has its file there before it has a cgroup.
+  if (has_systemd)
+    folders.insert(
+        {"/run/systemd/transient", fmt::format("/run/user/{}/systemd/transient", run_.user().uid)});
+  for (const std::string& path : folders) {
     sys::Fd directory{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     if (directory && ::fcntl(directory.get(), F_NOTIFY, DN_CREATE | DN_MULTISHOT) == 0)
       watched_.push_back(std::move(directory));
@@ -81,12 +97,13 @@ sys::Instant EscapeFinder::scan() {
   });
   if (sys::drain(signals_.get())) {
     last_change_ = sys::now();
-    rested_at_ = std::min(std::max(rested_at_, last_change_ + 1ms),
-                          last_change_ + std::max<sys::Duration>(cost_ * kBusyShare / 4, 2ms));
+    has_changed_ = true;
+    rested_at_ = scanned_at_ + std::max<sys::Duration>(cost_ * kBusyShare / 4, 2ms);
   }
   if (sys::now() < rested_at_) return rested_at_;
   record_escaped(find_escaped());
   rested_at_ = {};
+  scanned_at_ = sys::now();
   if (!suspected_.empty()) return sys::now() + kSecondScan;
   const sys::Duration quiet = sys::now() - last_change_;
   const sys::Instant rested = sys::now() + cost_ * (quiet < kTimeToMove ? kBusyShare : kQuietShare);
@@ -162,8 +179,9 @@ bool EscapeFinder::join_build_step(const process::Stat& stat, const std::string&
             join_(*init, *id);
           } catch (const sys::Error& error) {
             if (!init->has_exited())
-              record_escape(Run::reopen(run_.user(), run_.name()), task_id_, *id,
-                            {"a step of an image build", error.what()});
+              record_escape(
+                  Run::reopen(run_.user(), run_.name()), task_id_, *id,
+                  {.what = "a step of an image build", .why = error.what(), .kind = record::Escape::kBuild});
           }
         });
         init->signal(SIGCONT);
@@ -188,6 +206,7 @@ std::vector<process::Stat> EscapeFinder::find_escaped() {
       continue;
     if (auto cgroup = foreign_cgroup_of(stat)) outside.emplace_back(stat, std::move(*cgroup));
   }
+  bypasses_.check(run_, task_id_, found, has_changed_ && sys::now() < last_change_ + kTimeToStart);
   cost_ = std::chrono::microseconds{std::clock() - began};
   build_servers_.check(run_, task_id_, found);
   found.clear();

@@ -7,6 +7,7 @@
 #include <set>
 #include "lib/job/store/run.h"
 #include "lib/job/watch/build_servers.h"
+#include "lib/job/watch/bypasses.h"
 #include "lib/process/process.h"
 #include "lib/sys/poll.h"
 
@@ -17,12 +18,12 @@ namespace jobhook::job {
 using JoinBuildStep = std::function<void(const process::Pidfd& init, const std::string& id)>;
 
 // Searches among a command's descendants for those that the job does not hold: processes that have left its
-// cgroup, containers that did not join, the clients of a build server that is outside, and the steps of
-// builds, for which buildah calls no hook.
+// cgroup, containers that did not join, the clients of a build server or a daemon that is outside, and the
+// steps of builds, for which buildah calls no hook.
 class EscapeFinder {
  public:
   // The caller is the command's parent, and a subreaper.
-  EscapeFinder(Run& run, const Task& task, JoinBuildStep join);
+  EscapeFinder(Run& run, const Task& task, std::vector<std::string> engines, JoinBuildStep join);
 
   // A scan is due when a cgroup has been made where engines and systemd make theirs.
   void add_to(sys::PollSet& set) const;
@@ -51,6 +52,7 @@ class EscapeFinder {
   std::string task_id_;
   JoinBuildStep join_;
   BuildServerFinder build_servers_;
+  BypassFinder bypasses_;
   cgroup::Cgroup level_;  // Empty if the command has no cgroup to leave.
   std::set<std::string> build_steps_;
   std::vector<Joining> joining_;
@@ -58,6 +60,8 @@ class EscapeFinder {
   sys::Fd signals_;
   std::vector<sys::Fd> watched_;
   sys::Instant last_change_;
+  bool has_changed_ = false;
+  sys::Instant scanned_at_;
   sys::Instant rested_at_;  // It must not scan before then, whatever happens.
   sys::Duration cost_{};
 };

@@ -147,13 +147,12 @@ void recover_ledgers(const StateDir& home, const std::optional<std::string>& run
   }
 }
 
-void wait_for_engines(const Run& run) {
+void wait_for_engines(const StateDir& home, const std::string& run, sys::Duration grace) {
   constexpr int kMostSuccessors = 20;
-  const StateDir& home = *run.home();
-  const sys::Instant deadline = sys::now() + run.state.grace + 10min;
-  for (const std::string& name : Ledger::outstanding(home, run.name())) {
+  const sys::Instant deadline = sys::now() + grace + 10min;
+  for (const std::string& name : Ledger::outstanding(home, run)) {
     for (int ended = 0; home.ledgers().has(name) && ended < kMostSuccessors && sys::now() < deadline;) {
-      record::attempt([&] { recover_ledgers(home, run.name()); });
+      record::attempt([&] { recover_ledgers(home, run); });
       Ledger::wait_until_free(home, name, sys::now() + 1s) ? void(++ended) : resume_stopped_helpers();
     }
   }

@@ -23,7 +23,8 @@ bool wait_for_end(Run& run, sys::Instant deadline);
 // Replaces the servers that died before they had had the engines clean up. Not for a confined process.
 void recover_ledgers(const StateDir& home, const std::optional<std::string>& run = {});
 // The same for a run that is over, and waits for the engines.
-void wait_for_engines(const Run& run);
+void wait_for_engines(const StateDir& home, const std::string& run, sys::Duration grace);
+inline void wait_for_engines(const Run& run) { wait_for_engines(*run.home(), run.name(), run.state.grace); }
 
 // For poststop. With no bundle, for the wrapper's `delete`.
 void finish_container(const sys::User& user, const std::string& id, const std::optional<std::string>& bundle);

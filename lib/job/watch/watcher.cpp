@@ -123,12 +123,12 @@ void Watcher::watch_workload(const Workload& workload, bool has_gap) {
   }
 }
 
-void Watcher::become_reaper(JoinBuildStep join) {
+void Watcher::become_reaper(std::vector<std::string> engines, JoinBuildStep join) {
   reaper_.emplace(task_.workload()->init.pid);
   schedule_.add(
       Duty::kReap, kNever, [this] { return reaper_->reap(recorder_->meter()) ? sys::now() : kNever; },
       [this](sys::PollSet& set) { add_readable(set, reaper_->fd()); });
-  escapes_.emplace(run_, task_, std::move(join));
+  escapes_.emplace(run_, task_, std::move(engines), std::move(join));
   schedule_.add(
       Duty::kEscapes, sys::now() + 20ms, [this] { return escapes_->scan(); },
       [this](sys::PollSet& set) { escapes_->add_to(set); });
@@ -192,6 +192,7 @@ void Watcher::refresh() {
   reload_task();
   if (auto step = run_.step(task_.step)) step_ = std::move(*step);
   triggers_.refresh(run_.state);
+  state_.grace = run_.state.grace;
   for (const Duty duty : {Duty::kCourse, Duty::kTriggers, Duty::kLeftCgroup}) schedule_.hasten(duty);
   if (!leader_) schedule_.hasten(Duty::kLead);
   if (recorder_) recorder_->refresh(task_);

@@ -32,7 +32,7 @@ class Watcher {
   Watcher& operator=(const Watcher&) = delete;
 
   // For the watcher that is the command's parent.
-  void become_reaper(JoinBuildStep join);
+  void become_reaper(std::vector<std::string> engines, JoinBuildStep join);
   // Returns how the command ended, if this is its parent.
   std::optional<CommandEnd> watch();
 

@@ -2,6 +2,7 @@
 // Done once by the build, because compiling it takes longer than all the rest of a hook call.
 #include <linux/bpf.h>
 #include <linux/filter.h>
+#include <linux/netlink.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -34,9 +35,9 @@ constexpr const char* kAllowed =
     "getppid getuid geteuid getgid getegid setfsuid setfsgid setpriority sched_getaffinity sched_setaffinity "
     "kcmp "
     // Giving up root, to write to another user's job.
-    "setgroups setresgid setresuid "
+    "getgroups setgroups setresgid setresuid "
     // Shared memory.
-    "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl "
+    "mount umount2 open_tree move_mount setns memfd_create symlinkat shmget shmat shmdt shmctl lsetxattr "
     // systemd.
     "bind connect sendmsg recvmsg sendto getsockopt setsockopt getsockname getpeername "
     // Looking up groups through systemd, sssd or nslcd.
@@ -72,6 +73,8 @@ bool add_rules(scmp_filter_ctx filter) {
   }
   return seccomp_rule_add(filter, SCMP_ACT_ALLOW, kProcessMrelease, 0) == 0 &&
          allow(filter, "socket", {{0, SCMP_CMP_EQ, AF_UNIX, 0}}) &&
+         allow(filter, "socketpair", {{0, SCMP_CMP_EQ, AF_UNIX, 0}}) &&
+         allow(filter, "socket", {{0, SCMP_CMP_EQ, AF_NETLINK, 0}, {2, SCMP_CMP_EQ, NETLINK_SOCK_DIAG, 0}}) &&
          allow(filter, "bpf", {{0, SCMP_CMP_EQ, BPF_PROG_QUERY, 0}}) &&
          allow(filter, "unshare", {{0, SCMP_CMP_EQ, CLONE_NEWIPC, 0}}) &&
          allow(filter, "clone", {{0, SCMP_CMP_MASKED_EQ, kNewNamespaces, 0}}) &&
