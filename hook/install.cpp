@@ -112,15 +112,24 @@ engine::Plan plan_setup(InstallArguments& given, const Options& options) {
   if (given.engine == "podman") return plan_podman(given, options, home);
   const WrappedEngine& wrapped = *std::ranges::find(kWrappedEngines, given.engine, &WrappedEngine::name);
   if (given.file.empty()) given.file = wrapped.standard_file(home);
-  if (!given.installs) return wrapped.uninstall(given.file);
+  const bool is_docker = given.engine == "docker";
+  const std::string unit_file =
+      is_docker && given.file == wrapped.standard_file(home) ? engine::docker_unit_file(home) : "";
+  if (!given.installs) {
+    engine::Plan plan = wrapped.uninstall(given.file);
+    engine::unwrap_build_steps(plan, unit_file);
+    return plan;
+  }
   if (!options.for_hooks().empty()) {
     sys::refuse(
         "{} can't pass --config or --records to jobhook-runtime; put the settings in "
         "/etc/jobhook/config.json",
         given.engine);
   }
-  return wrapped.install(given.file,
-                         engine::Wrapper::beside(sys::own_executable(), options.context().settings.runtime));
+  const auto wrapper = engine::Wrapper::beside(sys::own_executable(), options.context().settings.runtime);
+  engine::Plan plan = wrapped.install(given.file, wrapper);
+  if (is_docker) engine::wrap_build_steps(plan, unit_file, wrapper);
+  return plan;
 }
 
 void print_plan(const engine::Plan& plan, const InstallArguments& given) {

@@ -3,8 +3,9 @@
 if grep -qs '"/usr/bin/jobhook"' /etc/containers/jobhook/hooks.d/jobhook-prestart.json; then
     jobhook uninstall podman || true
 fi
-for file in /etc/containerd/config.toml /etc/docker/daemon.json /etc/crio/crio.conf.d/zz-jobhook.conf; do
-    if grep -qs '"/usr/bin/jobhook-runtime"' "$file"; then
+for file in /etc/containerd/config.toml /etc/docker/daemon.json /etc/crio/crio.conf.d/zz-jobhook.conf \
+    /etc/systemd/system/docker.service.d/jobhook.conf; do
+    if grep -qs '["=]/usr/bin/jobhook-runtime"' "$file"; then
         echo "jobhook: $file still names /usr/bin/jobhook-runtime, so that engine will start no container." >&2
         echo "jobhook: Edit it, or install this package again and run 'jobhook uninstall ENGINE'." >&2
     fi

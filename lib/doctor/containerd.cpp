@@ -107,8 +107,9 @@ void carry_out_confirmed(engine::Plan& plan, const std::string& file, const Scra
   engine::carry_out(plan);
   std::optional<std::string> cause;
   try {
-    const std::vector<ContainerdFile> files = engine::containerd_files(file);
-    const Json in_force = dump_config(file, scratch);
+    const auto importer = engine::importer_of(file);
+    const std::vector<ContainerdFile> files = engine::containerd_files(importer ? importer->path : file);
+    const Json in_force = dump_config(files.front().path, scratch);
     if (in_force.is_null()) sys::fail("containerd is not installed");
     // The file may be meant for a newer containerd than this one.
     if (engine::config_version(in_force) < engine::config_version(files.front().config))

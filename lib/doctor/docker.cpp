@@ -9,8 +9,12 @@
 #include "lib/doctor/wrapper.h"
 #include "lib/engine/docker.h"
 #include "lib/engine/wrapper.h"
+#include "lib/job/engines/buildkit.h"
 #include "lib/job/engines/clients.h"
+#include "lib/job/engines/engine.h"
 #include "lib/sys/error.h"
+#include "lib/sys/file.h"
+#include "lib/sys/socket.h"
 #include "lib/sys/text.h"
 #include "lib/sys/user.h"
 
@@ -42,6 +46,12 @@ bool lacks_annotations(const std::string& docker, const Scratch& scratch) {
   return help.succeeded && !sys::contains(help.text, "--annotation");
 }
 
+bool holds_builds() {
+  const sys::Fd daemon =
+      job::Engine{sys::real_path(job::socket_at(job::docker_address()).value_or(""))}.connect();
+  return daemon && job::has_steps_wrapped(sys::peer_of(daemon).pid);
+}
+
 }  // namespace
 
 EngineStatus check_docker(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
@@ -66,19 +76,19 @@ EngineStatus check_docker(Diagnosis& diagnosis, const Scratch& scratch, const st
                                       runtime.program, install_remedy("docker", file));
   if (!status.calls_jobhook()) return status;
   if (!is_in_file) status.detail += fmt::format("; {} does not say so, so a restart may end that", file);
-  if (docker && lacks_annotations(*docker, scratch)) {
-    diagnosis.add({"no-annotations",
-                   fmt::format("no container can name its job, so none gets a job's limits: {}{} has no "
-                               "--annotation",
-                               *docker, info != nullptr ? " with dockerd " + info->version : ""),
-                   "upgrade both the client and the daemon to Docker 24 or later"});
-    status.forgo_trial("this Docker has no annotations");
-  } else if (info == nullptr) {
+  const bool has_annotations = !docker || !lacks_annotations(*docker, scratch);
+  if (!has_annotations)
+    status.detail += "; this Docker has no --annotation, so containers join only beneath `jobhook run`";
+  if (info == nullptr) {
     status.forgo_trial(std::get<std::string>(answer));
   } else if (info->is_rootless == diagnosis.context.user.is_root()) {
     status.forgo_trial("its jobs belong to the user who runs dockerd; run doctor as that user");
   } else {
     status.client = {.kind = engine::Client::Kind::kDocker, .program = {std::filesystem::absolute(*docker)}};
+    if (!has_annotations) status.client->beneath = sys::own_executable();
+    if (!holds_builds())
+      status.detail +=
+          "; to hold BuildKit's builds too, dockerd must be restarted as `jobhook install docker` says";
   }
   return status;
 }

@@ -51,11 +51,23 @@ ContainerCommands podman_commands(const Client& client, const ContainerRequest& 
 ContainerCommands docker_commands(const Client& client, const ContainerRequest& container) {
   const Words& docker = client.program;
   const std::string& image = container.name;
-  return {
-      .run = {docker + Words{"import", container.empty_archive, image},
-              docker + docker_style_options(container) + Words{"--pull=never", image} + container.command},
-      .remove = {docker + Words{"rm", "--force", container.name}},
-      .tidy = {docker + Words{"rmi", image}}};
+  Words options = docker_style_options(container);
+  Words run = docker;
+  if (!client.beneath.empty()) {
+    // The limit is not to count the client.
+    for (std::string& option : options) {
+      if (option.starts_with("--annotation=io.jobhook.job.memory") ||
+          option.starts_with("--annotation=io.jobhook.job.swap"))
+        option.replace(0, option.rfind('.'), "--label=io.jobhook.step");
+    }
+    std::erase_if(options, [](const std::string& option) { return option.starts_with("--annotation"); });
+    run = Words{client.beneath, "run", "--quiet", "--job", container.name, "--job-on-oom=continue", "--"} +
+          docker;
+  }
+  return {.run = {docker + Words{"import", container.empty_archive, image},
+                  run + options + Words{"--pull=never", image} + container.command},
+          .remove = {docker + Words{"rm", "--force", container.name}},
+          .tidy = {docker + Words{"rmi", image}}};
 }
 
 ContainerCommands ctr_commands(const Client& client, const ContainerRequest& container) {

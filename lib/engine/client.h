@@ -15,6 +15,7 @@ struct Client {
   Kind kind;
   Words program;        // With the options that come before a command.
   std::string runtime;  // For ctr, which ignores containerd's choice.
+  std::string beneath;  // For a Docker that has no annotations, the jobhook whose `run` is to start it.
 };
 
 // A container whose only files are some of the host's.

@@ -84,7 +84,11 @@ Plan install_containerd(const std::string& file, const Wrapper& wrapper) {
   const auto set = [&](const KeyPath& path, const Json& value) {
     text = set_toml_value(text, path, value, Edit::kUndoable, file);
   };
-  if (parse_toml(text, file).values.empty()) set({"version"}, 2);
+  if (parse_toml(text, file).values.empty()) {
+    // containerd brings only its main file's version up to date.
+    const auto importer = importer_of(file);
+    set({"version"}, importer ? std::max(config_version(importer->config), 2) : 2);
+  }
   const Json config = parse_toml(text, file).values;
   if (const auto cause = why_cri_is_off({{file, config}}, config)) sys::refuse("{}", *cause);
   const KeyPath handler = default_handler(config, file);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 #include <glob.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,7 @@
 #include <iterator>
 #include <span>
 
+#include "lib/engine/locations.h"
 #include "lib/engine/plan.h"
 #include "lib/engine/wrapper.h"
 #include "lib/sys/error.h"
@@ -44,8 +46,12 @@ bool configures_cri(const ContainerdFile& file) {
          !value_at(file.config, {"plugins", kCriPlugin}).is_null();
 }
 
+std::string import_pattern(const std::string& importer, const std::string& entry) {
+  return (std::filesystem::path{importer}.parent_path() / entry).lexically_normal();
+}
+
 std::vector<std::string> expand_import(const std::string& importer, const std::string& entry) {
-  const std::string pattern = (std::filesystem::path{importer}.parent_path() / entry).lexically_normal();
+  const std::string pattern = import_pattern(importer, entry);
   if (!sys::contains(pattern, "*")) return {pattern};
   glob_t found{};
   std::vector<std::string> paths;
@@ -126,6 +132,23 @@ std::vector<ContainerdFile> containerd_files(const std::string& file) {
     }
   }
   return files;
+}
+
+std::optional<ContainerdFile> importer_of(const std::string& file) {
+  const std::string folder = sys::parent_of(file);
+  for (const std::string& path : {folder + "/config.toml", sys::parent_of(folder) + "/config.toml",
+                                  containerd_file(config_home(sys::current_user()))}) {
+    if (path == file || ::access(path.c_str(), R_OK) != 0 ||
+        !sys::contains(read_engine_file(path).value_or(""), "imports"))
+      continue;
+    ContainerdFile main = read_containerd_file(path);
+    for (const Json& entry : value_at(main.config, {"imports"})) {
+      if (entry.is_string() &&
+          ::fnmatch(import_pattern(path, entry).c_str(), file.c_str(), FNM_PATHNAME) == 0)
+        return main;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> why_cri_is_off(const std::vector<ContainerdFile>& files, const Json& in_force) {

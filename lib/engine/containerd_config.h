@@ -33,6 +33,9 @@ struct ContainerdFile {
 
 // `file`, then all that it imports. They only serve to name a culprit: containerd says how they merge.
 std::vector<ContainerdFile> containerd_files(const std::string& file);
+// The main file that imports this one, or would if it were there. It is in the folder above, or the usual
+// place.
+std::optional<ContainerdFile> importer_of(const std::string& file);
 
 // Each gives "CAUSE; REMEDY", or nothing if all is well. `in_force` is what containerd makes of `files`.
 std::optional<std::string> why_cri_is_off(const std::vector<ContainerdFile>& files, const Json& in_force);

@@ -1,5 +1,7 @@
 #include "lib/engine/docker.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <string_view>
@@ -8,6 +10,7 @@
 #include "lib/engine/toml.h"
 #include "lib/engine/wrapper.h"
 #include "lib/sys/error.h"
+#include "lib/sys/file.h"
 #include "lib/sys/json.h"
 #include "lib/sys/text.h"
 
@@ -151,6 +154,30 @@ Plan uninstall_docker(const std::string& file) {
   daemon.remove_wrapper();
   daemon.save(plan);
   return plan;
+}
+
+void wrap_build_steps(Plan& plan, const std::string& unit_file, const Wrapper& wrapper) {
+  const std::string setting = fmt::format("{}={}", kStepRuntimeVariable, wrapper.path);
+  if (!unit_file.empty()) {
+    std::string quoted;
+    for (const char c : sys::to_text(setting)) quoted.append(c == '%' ? 2 : 1, c);
+    plan.put(unit_file, fmt::format("# Written by `jobhook install`.\n[Service]\nEnvironment={}\n", quoted));
+    plan.notes.push_back(
+        fmt::format("To hold BuildKit's builds too, run `systemctl {0}daemon-reload` and `systemctl "
+                    "{0}restart docker`, which stops its containers.",
+                    unit_file.starts_with("/etc/") ? "" : "--user "));
+  }
+  plan.notes.push_back(fmt::format("{} {} in its environment.",
+                                   unit_file.empty() ? "To hold BuildKit's builds too, restart it with"
+                                                     : "A dockerd that systemd does not start needs",
+                                   setting));
+}
+
+void unwrap_build_steps(Plan& plan, const std::string& unit_file) {
+  if (unit_file.empty() || !read_engine_file(unit_file)) return;
+  plan.put(unit_file, std::nullopt);
+  plan.spent_directories.push_back(sys::parent_of(unit_file));
+  plan.notes.emplace_back("Have systemd read its files again before that, with `systemctl daemon-reload`.");
 }
 
 DockerRuntime docker_runtime(const std::string& file) {

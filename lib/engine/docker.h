@@ -7,9 +7,16 @@
 
 namespace jobhook::engine {
 
+// In dockerd's environment, the program that runs the steps of BuildKit's builds.
+inline constexpr const char* kStepRuntimeVariable = "DOCKER_BUILDKIT_RUNC_COMMAND";
+
 // `file` is dockerd's daemon.json.
 Plan install_docker(const std::string& file, const Wrapper& wrapper);
 Plan uninstall_docker(const std::string& file);
+
+// The same for the steps of BuildKit's builds. `unit_file` is empty for a dockerd that is not the usual one.
+void wrap_build_steps(Plan& plan, const std::string& unit_file, const Wrapper& wrapper);
+void unwrap_build_steps(Plan& plan, const std::string& unit_file);
 
 // A default runtime: the key in "runtimes", and what it runs.
 struct DockerRuntime {

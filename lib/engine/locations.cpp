@@ -28,6 +28,11 @@ std::string docker_file(const std::string& config_home) {
   return or_site(config_home) + "/docker/daemon.json";
 }
 
+std::string docker_unit_file(const std::string& config_home) {
+  return or_site(config_home) + (config_home.empty() ? "/systemd/system" : "/systemd/user") +
+         "/docker.service.d/jobhook.conf";
+}
+
 std::string crio_file(const std::string& config_home) {
   return or_site(config_home) + "/crio/crio.conf.d/" + kDropInName;
 }

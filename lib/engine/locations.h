@@ -12,6 +12,7 @@ std::string config_home(const sys::User& user);
 
 std::string containerd_file(const std::string& config_home);
 std::string docker_file(const std::string& config_home);
+std::string docker_unit_file(const std::string& config_home);
 std::string crio_file(const std::string& config_home);
 
 }  // namespace jobhook::engine

@@ -120,6 +120,21 @@ std::vector<std::string> Spec::mount_sources() const {
   return sources;
 }
 
+std::vector<Spec::Bind> Spec::binds() const {
+  std::vector<Bind> found;
+  for (const Json& mount : at({"mounts"})) {
+    const Json& options = member(mount, "options");
+    if (const std::string source = text_of(member(mount, "source")); source.starts_with('/'))
+      found.push_back({source, text_of(member(mount, "destination")),
+                       sys::has(options, "shared") || sys::has(options, "rshared")});
+  }
+  return found;
+}
+
+bool Spec::runs_as_root() const { return at({"process", "user", "uid"}) == 0; }
+
+std::string Spec::mount_label() const { return text_of(at({"linux", "mountLabel"})); }
+
 std::string Spec::source_of(std::string_view destination) const {
   std::string source;
   for (const Json& mount : at({"mounts"})) {
@@ -156,6 +171,22 @@ void Spec::annotate(const std::string& key, const std::string& value) {
 void Spec::set_cgroups_path(const std::string& path) { json_["linux"]["cgroupsPath"] = path; }
 
 void Spec::add_gid(gid_t gid) { list_in(json_["process"]["user"]["additionalGids"]).emplace_back(gid); }
+
+void Spec::remove_from_environment(const std::function<bool(std::string_view, std::string_view)>& matches) {
+  if (!at({"process", "env"}).is_array()) return;
+  std::erase_if(list_in(json_["process"]["env"]), [&](const Json& entry) {
+    const std::string text = text_of(entry);
+    const size_t equals = text.find('=');
+    return equals != std::string::npos && matches(text.substr(0, equals), text.substr(equals + 1));
+  });
+}
+
+void Spec::bind_file(const std::string& source, const std::string& destination) {
+  if (source_of(destination).empty()) return bind(source, destination);
+  for (Json& mount : list_in(json_["mounts"])) {
+    if (text_of(member(mount, "destination")) == destination) mount["source"] = source;
+  }
+}
 
 void Spec::join_namespace(std::string_view type, const std::string& path) {
   for (Json& entry : list_in(json_["linux"]["namespaces"])) {

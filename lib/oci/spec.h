@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,14 @@ class Spec {
   [[nodiscard]] bool has_hook(const char* stage, std::string_view argument) const;
   [[nodiscard]] bool mounts_tmpfs_at(std::string_view destination) const;
   [[nodiscard]] std::vector<std::string> mount_sources() const;
+  struct Bind {
+    std::string source;
+    std::string destination;
+    bool is_shared = false;  // What is mounted beneath it reaches the host.
+  };
+  [[nodiscard]] std::vector<Bind> binds() const;
+  [[nodiscard]] bool runs_as_root() const;
+  [[nodiscard]] std::string mount_label() const;
   [[nodiscard]] std::string source_of(
       std::string_view destination) const;  // Empty if nothing is mounted there.
   [[nodiscard]] std::vector<std::string> arguments() const;
@@ -41,6 +50,10 @@ class Spec {
   void set_cgroups_path(const std::string& path);
   void set_oom_score_adj(int score);
   void add_gid(gid_t gid);
+  void remove_from_environment(
+      const std::function<bool(std::string_view name, std::string_view value)>& matches);
+  // The mounts at `destination` get this source, or else a mount of this file is added there.
+  void bind_file(const std::string& source, const std::string& destination);
   // The container must have a namespace of this type.
   void join_namespace(std::string_view type, const std::string& path);
   void remove_mounts_of_type(std::string_view type);

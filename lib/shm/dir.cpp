@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 // Before glibc 2.36, <sys/mount.h> lacks the new mount API, and compiles only if it comes before this.
@@ -68,6 +69,19 @@ bool make_dir(const std::string& path, uint64_t size) {
   if (errno != EPERM && errno != EACCES) sys::fail_errno("mount a tmpfs on {}", path);
   if (::chmod(path.c_str(), kSharedMode) != 0) sys::fail_errno("share {}", path);
   return false;
+}
+
+void label_dir(const std::string& path, const std::string& containers_label) {
+  const auto fields = sys::split(containers_label, ":");  // USER:ROLE:TYPE:LEVEL:CATEGORIES
+  if (fields.size() < 3) return;
+  const std::string label =
+      fmt::format("{}:{}:{}{}", fields[0], fields[1], fields[2], fields.size() > 3 ? ":s0" : "");
+  const auto set = [&](const std::string& file) {
+    ::lsetxattr(file.c_str(), "security.selinux", label.data(), label.size(), 0);
+  };
+  // What is made later takes the directory's.
+  set(path);
+  for (const sys::DirectoryEntry& entry : sys::list_directory(path)) set(path + "/" + entry.name);
 }
 
 bool offer_huge_pages(const std::string& path) {

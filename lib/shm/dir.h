@@ -17,6 +17,10 @@ bool make_dir(const std::string& path, uint64_t size);
 // which takes real root and a host with huge pages.
 bool offer_huge_pages(const std::string& path);
 
+// Under SELinux, lets containers use the directory and what is in it. They have this label, each with
+// categories of its own, so those are left out.
+void label_dir(const std::string& path, const std::string& containers_label);
+
 // Whether something is mounted there, as this mount namespace sees it.
 bool is_mounted(const std::string& path);
 

@@ -79,8 +79,12 @@ CallKind kind_at(std::string_view path, const http::Request& request) {
   if (path == "/containers/create" || path == "/pods/create") return CallKind::kCreate;
   if (path == "/play/kube" || path == "/kube/play") return CallKind::kPlayKube;
   if (path == "/services/create") return CallKind::kService;
-  if (path == "/session") return CallKind::kBuildKit;
-  if (path == "/build")
+  if (path == "/networks/create") return CallKind::kNetwork;
+  if (path == "/session") return CallKind::kSession;
+  if (path == "/moby.buildkit.v1.Control/Solve") return CallKind::kSolve;
+  if (path == "/moby.buildkit.v1.frontend.LLBBridge/Solve") return CallKind::kGatewaySolve;
+  if (path == "/moby.buildkit.v1.frontend.LLBBridge/NewContainer") return CallKind::kGatewayContainer;
+  if (path == "/build" || path == "/local/build")
     return http::parameter_of(request.target, "version") == "2" ? CallKind::kBuildKit : CallKind::kBuild;
   if (!path.starts_with("/containers/") && !path.starts_with("/pods/")) return CallKind::kOther;
   if (path.ends_with("/start") || path.ends_with("/init")) return CallKind::kStart;
@@ -114,22 +118,22 @@ ContainerInfo parse_container_info(std::string_view body) {
   const Json info = document_in(body);
   const Json config = field_of(info, "Config");
   const Json state = field_of(info, "State");
-  return {.id = id_in(info),
-          .name = sys::base_name(text_in(info, "Name")),
-          .image = text_in(config, "Image"),
-          .pod = id_in(info, "Pod"),
-          .labels = labels_in(config),
-          .created_at = time_in(info, "Created"),
-          .last = {field_of(state, "Running") == true, time_in(state, "StartedAt"),
-                   time_in(state, "FinishedAt")}};
+  return {
+      .id = id_in(info),
+      .name = sys::base_name(text_in(info, "Name")),
+      .image = text_in(config, "Image"),
+      .pod = id_in(info, "Pod"),
+      .labels = labels_in(config),
+      .created_at = time_in(info, "Created"),
+      .last = {field_of(state, "Running") == true, time_in(state, "StartedAt"), time_in(state, "FinishedAt")},
+      .pid = field_of(state, "Pid").is_number_unsigned() ? field_of(state, "Pid").get<pid_t>() : 0};
 }
 
-oci::Annotations labels_to_create(std::string_view body) {
-  const Json request = sys::parse_json(body, "the request");
-  if (!request.is_object())
-    sys::refuse("the request holds a JSON {}; it must hold an object", request.type_name());
-  return labels_in(request);
+bool ContainerInfo::is_reaper() const {
+  return labels.contains("org.testcontainers.ryuk") || name.starts_with("testcontainers-ryuk-");
 }
+
+oci::Annotations labels_to_create(std::string_view body) { return labels_in(document_in(body)); }
 
 std::string pod_target(const std::string& name) {
   return fmt::format("{}/pods/{}", kLibpod, http::escaped(name));
@@ -149,6 +153,8 @@ std::vector<std::string> played_pods(std::string_view body) {
 EngineInfo parse_engine_info(std::string_view info, std::string_view version) {
   return {sys::contains(version, "Podman Engine"), text_in(document_in(info), "CgroupDriver")};
 }
+
+std::string data_root_in(std::string_view info) { return text_in(document_in(info), "DockerRootDir"); }
 
 std::optional<std::string> build_parent(const EngineInfo& engine, const Tree& tree, const std::string& level,
                                         const std::string& build) {

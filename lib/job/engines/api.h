@@ -23,7 +23,12 @@ struct ApiCall {
     kExec,
     kPlayKube,
     kBuild,
-    kBuildKit,  // It runs its steps itself, where no client can place them.
+    kBuildKit,
+    kSession,  // BuildKit calls the client back through it.
+    kSolve,
+    kGatewaySolve,
+    kGatewayContainer,
+    kNetwork,
     kService,
   };
   Kind kind = Kind::kOther;
@@ -42,10 +47,14 @@ struct ContainerInfo {
   oci::Annotations labels;
   std::optional<sys::WallTime> created_at;
   LastStart last;
+  pid_t pid = 0;
+
+  // Whether it is the one that Testcontainers starts to clean up after tests.
+  [[nodiscard]] bool is_reaper() const;
 };
 std::string container_target(const std::string& name, bool is_libpod);
 ContainerInfo parse_container_info(std::string_view body);
-// The labels in a request to create a container. Refuses a body that is no JSON object.
+// The labels in a request to create a container. None if it can't be read, which is the engine's to judge.
 oci::Annotations labels_to_create(std::string_view body);
 
 std::string pod_target(const std::string& name);
@@ -55,7 +64,8 @@ struct PodInfo {
 };
 PodInfo parse_pod_info(std::string_view body);
 
-// The ids in the response to a request that creates a container or a pod, or plays a Kubernetes file.
+// The ids in the response to a request that creates a container, a pod or a network, or plays a Kubernetes
+// file.
 std::string created_id(std::string_view body);
 std::vector<std::string> played_pods(std::string_view body);
 
@@ -64,6 +74,7 @@ struct EngineInfo {
   std::string cgroup_driver;
 };
 EngineInfo parse_engine_info(std::string_view info, std::string_view version);
+std::string data_root_in(std::string_view info);
 // The `cgroupparent` that puts a build's steps beneath a level, if this engine can be given one.
 std::optional<std::string> build_parent(const EngineInfo& engine, const Tree& tree, const std::string& level,
                                         const std::string& build);

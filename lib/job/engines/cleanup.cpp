@@ -6,13 +6,16 @@
 #include <array>
 #include <chrono>
 #include <cstdlib>
+#include <map>
 #include <string>
 #include <thread>
 
 #include "lib/job/engines/api.h"
 #include "lib/job/engines/clients.h"
 #include "lib/job/engines/engine.h"
+#include "lib/job/store/copies.h"
 #include "lib/job/store/restarts.h"
+#include "lib/process/connections.h"
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
 #include "lib/sys/text.h"
@@ -21,6 +24,7 @@ namespace jobhook::job {
 namespace {
 
 using Words = std::vector<std::string>;
+using Kind = LedgerEntry::Kind;
 
 constexpr sys::Duration kEnginePatience = 60s;
 
@@ -41,15 +45,35 @@ bool expect_done(const http::Response& response, const char* verb, const std::st
   return false;
 }
 
-// dockerd gives up on a container that its restart policy is starting just then.
+// dockerd gives up on a container that its restart policy is starting just then, and refuses one that it is
+// removing already. A container's nameless volumes go with it.
 http::Response remove_by_force(const Engine& engine, const std::string& target) {
-  constexpr int kServerError = 500;
-  for (int tries_left = 10;; --tries_left) {
+  for (const sys::Instant began = sys::now();; std::this_thread::sleep_for(50ms)) {
     http::Response response =
-        engine.call("DELETE", target + "?force=true").wait(sys::now() + kEnginePatience);
-    if (response.status != kServerError || tries_left == 0) return response;
-    std::this_thread::sleep_for(200ms);
+        engine.call("DELETE", target + "?force=true&v=true").wait(sys::now() + kEnginePatience);
+    const sys::Duration patience = response.status == 409   ? kEnginePatience
+                                   : response.status == 500 ? 2s
+                                                            : 0s;
+    if (sys::now() >= began + patience) return response;
   }
+}
+
+// The tests of this job have hung up by now, though the engine may take a moment to pass that on.
+bool serves_other_tests(const LedgerEntry& reaper) {
+  if (reaper.socket.empty()) return false;
+  const Engine engine{reaper.socket, reaper.account};
+  const pid_t pid = parse_container_info(engine.get(container_target(reaper.id, false) + "/json")).pid;
+  return pid != 0 && !sys::wait_until(sys::now() + 1s, [&] { return !process::has_tcp_clients(pid); });
+}
+
+// A reaper runs outside the job. One that the job made goes with it all the same, unless others are using it.
+std::vector<LedgerEntry> with_idle_reapers(std::vector<LedgerEntry> entries) {
+  for (LedgerEntry& entry : entries) {
+    if (entry.kind != Kind::kReaper) continue;
+    entry.kind = Kind::kContainer;
+    entry.is_own = entry.may_run_outside = entry.is_new && !serves_other_tests(entry);
+  }
+  return entries;
 }
 
 // A daemon's restart policy is refused for as long as a container's note binds it to the run. That can end
@@ -66,7 +90,7 @@ void stop_and_release(const StateDir::Handle& home, const Ledger& ledger,
     if (entry.socket.empty()) {
       if (entry.may_run_outside == true) local.push_back(entry.id);
     } else if (entry.may_run_outside == true || is_bound) {
-      const Engine engine{entry.socket, false, terms.account};
+      const Engine engine{entry.socket, entry.account};
       calls.emplace_back(
           entry.id,
           engine.call("POST", fmt::format("{}/stop?t={}", container_target(entry.id, false), seconds)));
@@ -79,9 +103,9 @@ void stop_and_release(const StateDir::Handle& home, const Ledger& ledger,
   }
 }
 
-// Those of podman's containers that were made since then.
-Words made_since(sys::WallTime time, const Words& ids) {
-  const std::string found = podman({"container", "inspect", "--format={{.ID}} {{.Created.UnixNano}}"}, ids);
+// Those of podman's containers or networks that were made since then.
+Words made_since(sys::WallTime time, const char* kind, const Words& ids) {
+  const std::string found = podman({kind, "inspect", "--format={{.ID}} {{.Created.UnixNano}}"}, ids);
   Words made;
   for (const std::string_view line : sys::split(found, "\n")) {
     const auto words = sys::split(line);
@@ -91,27 +115,51 @@ Words made_since(sys::WallTime time, const Words& ids) {
   return made;
 }
 
+// The networks that podman's containers are in, if those were made since then.
+Words networks_made_since(sys::WallTime time, const Words& containers) {
+  const std::string names = podman(
+      {"container", "inspect", "--format={{range $name, $_ := .NetworkSettings.Networks}}{{$name}} {{end}}"},
+      containers);
+  Words networks;
+  for (const std::string_view name : sys::split(names)) {
+    if (!sys::has(networks, name) && !sys::is_among(name, "podman none host")) networks.emplace_back(name);
+  }
+  return made_since(time, "network", networks);
+}
+
+void remove_through_socket(const LedgerEntry& entry, sys::WallTime began) {
+  const Engine engine{entry.socket, entry.account};
+  if (entry.kind == Kind::kNetwork) {
+    // podman can answer a request to make one with one that exists. The engine keeps any that is in use.
+    const std::string target = "/networks/" + entry.id;
+    if (parse_container_info(engine.get(target)).created_at >= began)
+      engine.call("DELETE", target).wait(sys::now() + kEnginePatience);
+    return;
+  }
+  const std::string target =
+      entry.kind == Kind::kPod ? pod_target(entry.id) : container_target(entry.id, false);
+  if (entry.is_new || parse_container_info(engine.get(target + "/json")).created_at >= began)
+    expect_done(remove_by_force(engine, target), "remove", entry.id);
+}
+
 void remove_own(const std::vector<LedgerEntry>& entries, const LedgerTerms& terms) {
   const sys::WallTime began{terms.began_at};
-  Words containers;
-  Words pods;
+  std::map<Kind, Words> local;
   // A pod takes its containers with it, and its infra container can go in no other way.
-  for (const bool is_pods_turn : {true, false}) {
+  for (const Kind kind : {Kind::kPod, Kind::kContainer, Kind::kNetwork}) {
     for (const LedgerEntry& entry : entries) {
-      if (entry.is_own != true || entry.is_pod != is_pods_turn) continue;
+      if (entry.is_own != true || entry.kind != kind) continue;
       if (terms.only_beneath && !entry.commands.empty() && !sys::has(entry.commands, *terms.only_beneath))
         continue;
-      if (entry.socket.empty()) {
-        (entry.is_pod ? pods : containers).push_back(entry.id);
-        continue;
-      }
-      const std::string target = entry.is_pod ? pod_target(entry.id) : container_target(entry.id, false);
-      const Engine engine{entry.socket, false, terms.account};
-      if (entry.is_new || parse_container_info(engine.get(target + "/json")).created_at >= began)
-        expect_done(remove_by_force(engine, target), "remove", entry.id);
+      entry.socket.empty() ? local[kind].push_back(entry.id) : remove_through_socket(entry, began);
     }
   }
-  containers = made_since(began, containers);
+  Words& pods = local[Kind::kPod];
+  const Words containers = made_since(began, "container", local[Kind::kContainer]);
+  Words networks = made_since(began, "network", local[Kind::kNetwork]);
+  for (std::string& network : networks_made_since(began, containers)) {
+    if (!sys::has(networks, network)) networks.push_back(std::move(network));
+  }
   const std::string infra =
       podman({"container", "inspect", "--format={{if .IsInfra}}{{.Pod}}{{end}}"}, containers);
   for (const std::string_view pod : sys::split(infra)) {
@@ -122,18 +170,22 @@ void remove_own(const std::vector<LedgerEntry>& entries, const LedgerTerms& term
     if (!members.empty() && std::ranges::all_of(sys::split(members), is_own)) pods.emplace_back(pod);
   }
   podman({"pod", "rm", "--force", "--ignore"}, pods);
-  podman({"rm", "--force", "--ignore"}, containers);
+  podman({"rm", "--force", "--ignore", "--volumes"}, containers);
+  podman({"network", "rm"}, networks);
 }
 
 }  // namespace
 
 void clean_up_engines(const sys::User& user, const Ledger& ledger) {
   const LedgerTerms& terms = ledger.terms();
-  const std::vector<LedgerEntry> entries = ledger.entries();
+  const std::vector<LedgerEntry> entries = with_idle_reapers(ledger.entries());
   const auto home = StateDir::find(user);
   record::attempt([&] { stop_and_release(home, ledger, entries); });
   if (terms.removes) record::attempt([&] { remove_own(entries, terms); });
-  if (home) ledger.close(*home);
+  if (!home) return;
+  for (const Reader& reader : home->runs().has(ledger.run()) ? std::vector<Reader>{} : terms.readers)
+    record::attempt([&] { remove_note(reader, ledger.run()); });
+  ledger.close(*home);
 }
 
 }  // namespace jobhook::job

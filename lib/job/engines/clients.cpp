@@ -18,13 +18,21 @@ std::string setting_in(const std::string& file, const char* pointer) {
 
 }  // namespace
 
+std::string docker_folder() {
+  return sys::environment_variable("DOCKER_CONFIG", sys::environment_variable("HOME") + "/.docker");
+}
+
+std::optional<std::string> docker_context() {
+  if (!sys::environment_variable(kDockerHost).empty()) return std::nullopt;
+  std::string context = sys::environment_variable("DOCKER_CONTEXT");
+  if (context.empty()) context = setting_in(docker_folder() + "/config.json", "/currentContext");
+  return context.empty() || context == "default" ? std::nullopt : std::optional{context};
+}
+
 std::string docker_address() {
   if (std::string host = sys::environment_variable(kDockerHost); !host.empty()) return host;
-  const std::string folder =
-      sys::environment_variable("DOCKER_CONFIG", sys::environment_variable("HOME") + "/.docker");
-  std::string context = sys::environment_variable("DOCKER_CONTEXT");
-  if (context.empty()) context = setting_in(folder + "/config.json", "/currentContext");
-  if (!context.empty() && context != "default") {
+  if (const auto context = docker_context()) {
+    const std::string folder = docker_folder();
     for (const sys::DirectoryEntry& entry : sys::list_directory(folder + "/contexts/meta")) {
       const std::string file = folder + "/contexts/meta/" + entry.name + "/meta.json";
       if (setting_in(file, "/Name") == context) return setting_in(file, "/Endpoints/docker/Host");
@@ -32,7 +40,7 @@ std::string docker_address() {
     return "";
   }
   // Testcontainers looks for a rootless daemon next.
-  const std::string usual = "/var/run/docker.sock";
+  const std::string usual = socket_at(kUsualAddress).value();
   const std::string session = sys::environment_variable("XDG_RUNTIME_DIR");
   return std::string{kUnixScheme} +
          (sys::exists(usual) || session.empty() ? usual : session + "/docker.sock");

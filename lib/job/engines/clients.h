@@ -11,6 +11,12 @@ inline constexpr const char* kDockerHost = "DOCKER_HOST";
 inline constexpr const char* kContainerHost = "CONTAINER_HOST";
 inline constexpr std::string_view kUnixScheme = "unix://";
 
+inline constexpr const char* kUsualAddress = "unix:///var/run/docker.sock";
+
+// Where a Docker client in this environment keeps its settings, and the context that it uses, if not the
+// default.
+std::string docker_folder();
+std::optional<std::string> docker_context();
 // The address that a Docker client in this environment would use.
 std::string docker_address();
 

@@ -4,31 +4,31 @@
 #include <string>
 
 #include "lib/http/client.h"
-#include "lib/sys/socket.h"
 #include "lib/sys/user.h"
 
 namespace jobhook::job {
 
-// An engine's own socket.
-struct Engine {
-  std::string path;
-  bool is_in_job = false;  // It is the job's private podman service, which ends with the command.
-  // The command's user, if that is not the job's. The engine is reached only with that user's rights.
-  std::optional<sys::Account> account;
+// The way to an engine's own socket, even where a job's socket has been mounted over it.
+class Engine {
+ public:
+  // With an account, it is reached only with that user's rights.
+  explicit Engine(std::string path, std::optional<sys::Account> account = std::nullopt);
 
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] int descriptor() const { return beneath_.get(); }
   // Empty, with errno, if it can't be reached.
-  [[nodiscard]] sys::Fd connect() const {
-    const sys::ActingAs user{account};
-    return sys::connect_to(path);
-  }
+  [[nodiscard]] sys::Fd connect() const;
   [[nodiscard]] http::Call call(const std::string& method, const std::string& target) const {
     return {connect(), method, target};
   }
   // Empty unless it was found.
-  [[nodiscard]] std::string get(const std::string& target) const {
-    const http::Response response = call("GET", target).wait(sys::now() + 120s);
-    return response.is_success() ? response.body : "";
-  }
+  [[nodiscard]] std::string get(const std::string& target) const;
+
+ private:
+  std::string path_;
+  std::optional<sys::Account> account_;
+  sys::Fd beneath_;  // The mount that has the socket, without the mounts that are on it.
+  std::string address_;
 };
 
 }  // namespace jobhook::job

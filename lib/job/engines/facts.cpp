@@ -112,7 +112,7 @@ LastStart last_start_of(const std::string& id, const oci::Spec& spec) {
 }
 
 bool is_default_parent(const std::string& cgroup) {
-  constexpr std::array kParents{"",      "/libpod_parent", "/docker",       "/default",
+  constexpr std::array kParents{"",      "/libpod_parent", "/docker",       "/default",   "/docker/buildkit",
                                 "/moby", "/machine.slice", "/system.slice", "/user.slice"};
   return sys::has(kParents, cgroup);
 }

@@ -7,9 +7,7 @@
 #include <utility>
 
 #include "lib/job/store/escapes.h"
-#include "lib/job/store/restarts.h"
 #include "lib/job/store/socket_files.h"
-#include "lib/sys/names.h"
 #include "lib/sys/socket.h"
 #include "lib/sys/text.h"
 
@@ -23,16 +21,17 @@ std::string title_of(const ContainerInfo& container) {
 }  // namespace
 
 void Mediator::serve(const sys::Fd& client) {
-  const auto needs_body = [](const http::Request& request) {
+  const auto wants_body = [](const http::Request& request) {
     return classify_call(request).kind == ApiCall::Kind::kCreate;
   };
-  http::proxy(client, {[&] { return connect(); }, needs_body,
+  http::proxy(client, {[&] { return connect(); }, wants_body,
                        [&](http::Request& request) { return prepare(request); }});
+  if (builds_) builds_->close();
 }
 
 sys::Fd Mediator::connect() {
   sys::Fd server = engine_.connect();
-  if (!server && engine_.is_in_job)
+  if (!server && is_jobs_socket(engine_.path()))
     throw http::StatusError{http::kBadGateway,
                             "jobhook: the job's podman service has exited; try `podman system service`"};
   // In the words that Docker's client has for it, since scripts wait on them.
@@ -40,60 +39,62 @@ sys::Fd Mediator::connect() {
     throw http::StatusError{
         http::kBadGateway,
         fmt::format("Cannot connect to the Docker daemon at unix://{}. Is the docker daemon running?",
-                    engine_.path)};
+                    engine_.path())};
   }
   if (!server)
     throw http::StatusError{http::kBadGateway,
-                            fmt::format("dial unix {}: connect: {}", engine_.path, std::strerror(errno))};
-  is_other_users_ = sys::peer_uid(server) != ::geteuid();
+                            fmt::format("dial unix {}: connect: {}", engine_.path(), std::strerror(errno))};
+  const sys::Peer listener = sys::peer_of(server);
+  is_other_users_ = listener.account.uid != jobs_user_;
+  builds_.emplace(engine_, listener.pid, is_other_users_, ask_);
   return server;
 }
 
-// A private podman service is gone by the end, so its containers are left to the podman program.
-void Mediator::note(LedgerEntry entry) const {
-  if (!is_jobs_socket(engine_.path)) entry.socket = engine_.path;
-  entry.commands = commands_above(run_, task_id_);
-  if (!entry.id.empty()) ledger_.add(entry);
+void Mediator::note_made(const std::string& id, LedgerEntry::Kind kind) const {
+  if (!id.empty()) ask_(LedgerEntry{.id = id, .kind = kind, .is_own = true, .is_new = true});
 }
 
-http::Observer Mediator::prepare(http::Request& request) {
+http::Handling Mediator::prepare(http::Request& request) {
   using Kind = ApiCall::Kind;
+  using Made = LedgerEntry::Kind;
   const ApiCall call = classify_call(request);
+  const auto noting = [this](Made kind) -> http::Handling {
+    return {[this, kind](const http::Response& response) { note_made(created_id(response.body), kind); }};
+  };
   switch (call.kind) {
     case Kind::kOther:
       break;
     case Kind::kCreate:
       // Here a mistake leaves no container behind.
       config::parse_request(config::own_keys(labels_to_create(request.body)));
-      return [this, call](const http::Response& response) {
-        note({.id = created_id(response.body), .is_pod = call.is_pod, .is_own = true, .is_new = true});
-      };
+      return noting(call.is_pod ? Made::kPod : Made::kContainer);
+    case Kind::kNetwork:
+      return noting(Made::kNetwork);
     case Kind::kStart:
     case Kind::kRestart:
     case Kind::kAttach:
-      return prepare_start(call);
+      return {prepare_start(call)};
     case Kind::kExec:
       check_exec(call);
       break;
-    case Kind::kPlayKube: {
-      // The containers have no ids until they are made, so they are started in a second step.
-      const std::string start = sys::lower(http::parameter_of(request.target, "start").value_or(""));
-      const bool must_start = start != "false" && start != "f" && start != "0";  // As Go reads a flag.
-      request.target = http::with_parameter(request.target, "start", "false");
-      return [this, must_start](const http::Response& response) { start_played_pods(response, must_start); };
-    }
+    case Kind::kPlayKube:
+      return {prepare_play(request)};
     case Kind::kBuild:
-      place_build(request);
+      builds_->place(request);
       break;
     case Kind::kBuildKit:
-      record_escape(
-          run_, task_id_, "BuildKit",
-          {"a BuildKit build",
-           "the daemon runs it outside the budget; build before `jobhook run`, or set DOCKER_BUILDKIT=0"});
+      return builds_->prepare_build(request);
+    case Kind::kSession:
+      return {.reverses_roles = true};
+    case Kind::kSolve:
+      return builds_->prepare_solve(SolveCall::kControl);
+    case Kind::kGatewaySolve:
+      return builds_->prepare_solve(SolveCall::kGateway);
+    case Kind::kGatewayContainer:
+      builds_->note_unmarked();
       break;
     case Kind::kService:
-      record_escape(run_, task_id_, "service",
-                    {"a swarm service", "the daemon starts its containers; use compose instead"});
+      ask_(Report{"service", {"a swarm service", "the daemon starts its containers; use compose instead"}});
       break;
   }
   return {};
@@ -120,47 +121,56 @@ std::vector<ContainerInfo> Mediator::containers_started_by(const ApiCall& call) 
 http::Observer Mediator::prepare_start(const ApiCall& call) const {
   std::vector<ContainerInfo> containers = containers_started_by(call);
   const bool is_known = !containers.empty() && std::ranges::count(containers, "", &ContainerInfo::id) == 0;
-  std::erase_if(containers, [&](const ContainerInfo& container) {
-    if (container.id.empty()) return true;
-    if (!has_run_in(run_, container.id) &&
-        (has_run_outside(container.last, run_.state) || is_left_outside(run_, container.id))) {
-      leave_outside(run_, container.id);
-      return true;
-    }
+  std::vector<ContainerInfo> expected;
+  for (const ContainerInfo& container : containers) {
     const bool is_restarted =
         call.kind == ApiCall::Kind::kRestart && (call.is_pod || &container == containers.data());
-    return container.last.is_running && !is_restarted;
-  });
-  for (const ContainerInfo& container : containers) {
-    note({.id = container.id, .may_run_outside = true});
-    expect_container(run_, task_id_, container.id, config::own_keys(container.labels));
+    if (!container.id.empty() && ask_(Expect{container.id, config::own_keys(container.labels), container.last,
+                                             is_restarted, container.is_reaper()}) == true)
+      expected.push_back(container);
   }
-  return [this, call, containers, is_known](const http::Response& response) {
-    for (const ContainerInfo& container : containers) confirm_start(container, call, response.is_success());
+  return [this, call, expected, is_known](const http::Response& response) {
+    for (const ContainerInfo& container : expected) confirm_start(container, call, response);
     if (!is_known && response.is_success())
-      record_escape(run_, task_id_, call.name,
-                    {"container " + call.name, "its engine did not say which container that is"});
+      ask_(Report{call.name, {"container " + call.name, "its engine did not say which container that is"}});
   };
 }
 
-void Mediator::confirm_start(const ContainerInfo& before, const ApiCall& call, bool has_succeeded) const {
+void Mediator::confirm_start(const ContainerInfo& before, const ApiCall& call,
+                             const http::Response& response) const {
   const std::string& id = before.id;
-  if (is_left_outside(run_, id)) return note({.id = id, .is_own = false, .may_run_outside = false});
-  if (has_run_in(run_, id)) return note({.id = id, .is_own = true, .may_run_outside = false});
+  if (const Standing standing = ask_(AskStanding{id}); standing != Standing::kUnknown) {
+    ask_(LedgerEntry{.id = id, .is_own = standing == Standing::kInJob, .may_run_outside = false});
+    return;
+  }
+  if (response.status == 0) return;  // It may yet start.
   // It may have run and been removed by now.
   const ContainerInfo after = inspect(id, call.is_libpod);
-  if (after.id.empty() ? !has_succeeded : after.last.started_at == before.last.started_at) {
+  if (after.id.empty() ? !response.is_success() : after.last.started_at == before.last.started_at) {
     // After an attach, the start may already be on its way.
-    if (call.kind != ApiCall::Kind::kAttach) forget_expected(run_, id);
-    return note({.id = id, .may_run_outside = false});
+    if (call.kind != ApiCall::Kind::kAttach) ask_(Forget{id});
+    ask_(LedgerEntry{.id = id, .may_run_outside = false});
+  } else {
+    ask_(LedgerEntry{.id = id, .is_own = true});
+    ask_(Report{id, unheld_container(title_of(before), is_other_users_)});
   }
-  note({.id = id, .is_own = true});
-  record_escape(run_, task_id_, id, unheld_container(title_of(before), is_other_users_));
+}
+
+// The containers have no ids until they are made, so they are started in a second step.
+http::Observer Mediator::prepare_play(http::Request& request) const {
+  if (request.is_http2) {
+    ask_(Report{"kube play", {"the pods of a Kubernetes file", kWhyHttp2}});
+    return {};
+  }
+  const std::string start = sys::lower(http::parameter_of(request.target, "start").value_or(""));
+  const bool must_start = start != "false" && start != "f" && start != "0";  // As Go reads a flag.
+  request.target = http::with_parameter(request.target, "start", "false");
+  return [this, must_start](const http::Response& response) { start_played_pods(response, must_start); };
 }
 
 void Mediator::start_played_pods(const http::Response& response, bool must_start) const {
   const std::vector<std::string> pods = played_pods(response.body);
-  for (const std::string& pod : pods) note({.id = pod, .is_pod = true, .is_own = true, .is_new = true});
+  for (const std::string& pod : pods) note_made(pod, LedgerEntry::Kind::kPod);
   for (const std::string& pod : must_start ? pods : std::vector<std::string>{}) {
     const http::Observer confirm = prepare_start({ApiCall::Kind::kStart, true, true, pod});
     // Init containers run to their end meanwhile.
@@ -174,29 +184,10 @@ void Mediator::start_played_pods(const http::Response& response, bool must_start
 
 void Mediator::check_exec(const ApiCall& call) const {
   const ContainerInfo container = inspect(call.name, call.is_libpod);
-  if (!container.last.is_running || has_run_in(run_, container.id)) return;
-  record_escape(run_, task_id_, container.id, unheld_exec(title_of(container)));
-}
-
-// Puts the containers of a build's RUN instructions beneath the cgroup of the command's own task.
-void Mediator::place_build(http::Request& request) const {
-  if (engine_.is_in_job) return;  // They descend from the command's watcher, which finds them.
-  const auto escape = [&](const char* why) { record_escape(run_, task_id_, why, {"an image build", why}); };
-  if (is_other_users_)
-    return escape(
-        "it ran outside the budget, since its engine is another user's; use `sudo jobhook run --run-as "
-        "\"$USER\"`");
-  if (!http::parameter_of(request.target, "cgroupparent").value_or("").empty())
-    return escape("it asked for a cgroup outside the budget; leave out --cgroup-parent");
-  const auto task = run_.task(task_id_);
-  const auto parent = task && task->placement().is<InJob>()
-                          ? build_parent(parse_engine_info(engine_.get("/info"), engine_.get("/version")),
-                                         run_.state.tree.value(), task->level, "build_" + sys::random_id(6))
-                          : std::nullopt;
-  if (!parent)
-    return escape(
-        "the job has no cgroup that its engine can use; try `podman build`, or --engine-socket podman");
-  request.target = http::with_parameter(request.target, "cgroupparent", *parent);
+  if (!container.last.is_running || container.id.empty() ||
+      ask_(AskStanding{container.id}) == Standing::kInJob)
+    return;
+  ask_(Report{container.id, unheld_exec(title_of(container))});
 }
 
 }  // namespace jobhook::job

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lib/config/units.h"
+#include "lib/job/engines/buildkit.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -12,6 +13,8 @@ namespace jobhook::job {
 namespace {
 
 using Name = std::optional<std::string>;
+
+constexpr const char* kBuildStepName = "build-step";
 
 Json engines_file(const std::string& path) {
   return Json::parse(sys::read_kernel_file(path).value_or(""), nullptr, /*allow_exceptions=*/false);
@@ -77,7 +80,8 @@ ContainerNames describe_container(const std::string& id, const std::string& bund
   return {
       {.name = first_name(
            {annotation({"io.kubernetes.cri.container-name", "io.kubernetes.container.name", "nerdctl/name"}),
-            sys::base_name(text_at(docker, "/Name").value_or("")), text_at(podman, "/name")}),
+            sys::base_name(text_at(docker, "/Name").value_or("")), text_at(podman, "/name"),
+            is_build_steps_bundle(bundle) ? Name{kBuildStepName} : std::nullopt}),
        .image = first_name({annotation({"io.kubernetes.cri.image-name", "io.kubernetes.cri-o.ImageName"}),
                             text_at(docker, "/Config/Image"), text_at(podman, "/image-name")}),
        .pod = first_name({annotation({"io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"})})},

@@ -70,7 +70,7 @@ Traits traits_of(const process::Stat& stat) {
       return {.is_infrastructure = true, .works_after_exit = true, .is_cleanup = true};
   }
   return {.works_after_exit = name == "podman",
-          .relays_signals = name == "podman" || name == "docker" || name == "docker-compose",
+          .relays_signals = name == "podman" || is_dockers_client(stat),
           .reaps_only_init = name == "crun" || name == "runc",
           .waits_for_hooks = name == "crun"};
 }
@@ -103,6 +103,21 @@ bool is_starting_another(const process::Stat& stat) {
   // A hook that runs inside the container is the child of its first process.
   const auto parent = process::read_stat(stat.parent);
   return parent && parent->has_not_executed() && is_runtime(*parent);
+}
+
+bool is_dockers_client(const process::Stat& stat) {
+  return sys::is_among(stat.name, "docker docker-compose docker-buildx");
+}
+
+bool asks_for_service(const process::Stat& stat) {
+  if (stat.name != "systemd-run") return false;
+  const auto arguments = process::read_arguments(stat.pid);
+  const auto parent = process::read_stat(stat.parent);
+  // podman has it time a container's health checks.
+  return !arguments.empty() && !(parent && parent->name.starts_with("podman")) &&
+         std::ranges::none_of(arguments, [](const std::string& word) {
+           return sys::is_among(word, "--scope --version --help -h");
+         });
 }
 
 std::optional<MonitoredContainer> monitored_container(const process::Stat& monitor,

@@ -18,7 +18,7 @@ namespace jobhook::job {
 
 void refuse_unless_service_can_start(bool runs_as_other_user) {
   if (runs_as_other_user)
-    sys::refuse("--engine-socket podman would give the command root's podman; leave out sudo and --run-as");
+    sys::refuse("--engine-socket podman would give the command root's podman; leave out --sudo or --run-as");
   if (!sys::find_program("podman", sys::environment_variable("PATH")))
     sys::refuse("--engine-socket podman needs podman on PATH; install it");
 }
