@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "hook/records.h"
+#include "hook/sudo.h"
 #include "lib/config/units.h"
 #include "lib/job/control/jobs.h"
 #include "lib/report/comparison.h"
@@ -22,11 +25,10 @@ namespace {
 struct CheckArguments {
   std::string job;
   std::string run;
-  std::optional<std::string> baseline;
-  std::string max_growth = "20%";
+  CheckFlags flags;
 };
 
-std::optional<Baseline> baseline_of(const CheckArguments& arguments) {
+std::optional<Baseline> baseline_of(const CheckFlags& arguments) {
   if (!arguments.baseline) return std::nullopt;
   const double most_percent = config::parse_percent(arguments.max_growth, "--max-growth");
   report::Profile profile = report::load_profile(*arguments.baseline);
@@ -62,6 +64,9 @@ std::pair<int, std::string> conclude(const report::Verdict& verdict) {
   if (verdict.has_escapes) return {kFailure, "fails the check: work ran outside its budget"};
   if (verdict.has_doubts) return {kFailure, "fails the check: its record may have missed a finding"};
   if (verdict.tasks == 0) return {kFailure, "fails the check: no task ran"};
+  if (verdict.has_excused)
+    return {kSuccess,
+            fmt::format("passes{}, with what it was told to ignore", verdict.is_running ? " so far" : "")};
   return {kSuccess, fmt::format("passes{}: no OOM kill, timeout or leftover in {} of {}",
                                 verdict.is_running ? " so far" : "", report::counted(verdict.tasks, "task"),
                                 report::counted(verdict.runs, "run"))};
@@ -72,18 +77,13 @@ Handler declare_check(CLI::App& app) {
   app.add_option("job", arguments->job, "The job")->type_name("JOB")->required();
   app.add_option("--run", arguments->run, "Judge this run alone, not all that are kept")
       ->type_name("ID|latest");
-  auto* baseline = app.add_option("--baseline", arguments->baseline,
-                                  "Also fail if the run's peak memory has grown since this `report --json`")
-                       ->type_name("FILE");
-  app.add_option("--max-growth", arguments->max_growth, "How much it may grow; by default, 20%")
-      ->type_name("N%")
-      ->needs(baseline);
+  arguments->flags.declare(app);
   app.footer(
       "Exits with 3 for an OOM kill, a timeout, leftovers or too much growth. Exits with 1\n"
       "if no task ran, work escaped the job, or the record may have missed one of those.");
   return [arguments](const Options& options) {
-    return check_job(options.context(), job_named(arguments->job).value(), arguments->run, {},
-                     baseline_of(*arguments))
+    const Criteria criteria{arguments->flags};
+    return check_job(options.context(), job_named(arguments->job).value(), arguments->run, {}, criteria)
         .status;
   };
 }
@@ -93,10 +93,46 @@ const Command kCheck{Topic::kRecords, "check", "Fail if a job had an OOM kill, a
 
 }  // namespace
 
+void CheckFlags::declare(CLI::App& app) {
+  auto* given = app.add_option("--baseline", baseline,
+                               "Also fail if the run's peak memory has grown since this `report --json`")
+                    ->type_name("FILE");
+  app.add_option("--max-growth", max_growth, "How much it may grow; by default, 20%")
+      ->type_name("N%")
+      ->needs(given);
+  app.add_option("--ignore", ignored,
+                 "Do not fail for a build, exec, container-oom or leftover; may be repeated")
+      ->type_name("KIND")
+      ->allow_extra_args(false);
+}
+
+Criteria::Criteria(const CheckFlags& flags) : baseline{baseline_of(flags)} {
+  const std::map<std::string, bool*> kinds{{"build", &excused.builds},
+                                           {"exec", &excused.execs},
+                                           {"container-oom", &excused.container_kills},
+                                           {"leftover", &excused.leftovers}};
+  for (const std::string& list : flags.ignored) {
+    for (const std::string_view word : sys::split(list, " \t\r\n,")) {
+      std::string name = sys::lower(word);
+      std::ranges::replace(name, '_', '-');
+      if (!kinds.contains(name))
+        sys::refuse("--ignore: {} is not known; use build, exec, container-oom or leftover",
+                    sys::quote(word));
+      *kinds.at(name) = true;
+    }
+  }
+}
+
 CheckResult check_job(const job::Context& context, const std::string& job, const std::string& run,
-                      const CheckOutput& output, const std::optional<Baseline>& baseline) {
+                      const CheckOutput& output, const Criteria& criteria) {
+  if (sys::has(ask_about_roots_runs(context, job), Json{})) {
+    fmt::print(output.file, "Job {} fails the check: only root can see all of it until it has ended.\n",
+               sys::printable(job));
+    return {kFailure};
+  }
   const report::Store store = settled_store(context, job);
-  report::Verdict verdict;
+  const std::optional<Baseline>& baseline = criteria.baseline;
+  report::Verdict verdict{criteria.excused};
   const std::string name = report::job_with_alias(store, job);
   const auto doubt = run_named(run) ? std::nullopt : store.doubt_about_latest(sys::label(name));
   if (doubt && (!run.empty() || baseline)) {
@@ -115,7 +151,7 @@ CheckResult check_job(const job::Context& context, const std::string& job, const
                            run_named(run) ? run_named(run) : job::run_among_several(context.user, name));
   }
   if (run.empty()) {
-    verdict = report::judge_every_run(store, name);
+    verdict = report::judge_every_run(store, name, criteria.excused);
   } else if (one) {
     verdict.judge(*one);
   }
@@ -133,13 +169,14 @@ CheckResult check_job(const job::Context& context, const std::string& job, const
   if (status == kSuccess && output.is_quiet) return {status};
   if (status == kSuccess && output.exit_code != 0)
     conclusion = fmt::format(
-        "had no OOM kill, timeout or leftover, but its command {}",
+        "{}, but its command {}",
+        verdict.has_excused ? "had only what it was told to ignore" : "had no OOM kill, timeout or leftover",
         output.was_stopped ? "was stopped" : fmt::format("failed with status {}", output.exit_code));
   fmt::print(output.file, "{} {} {}.\n",
              output.scope.reach == record::Scope::Reach::kJob ? "Job" : "This part of job",
              sys::printable(job), conclusion);
   for (const std::string& reason : verdict.reasons) fmt::print(output.file, "{}\n", sys::printable(reason));
-  return {status, verdict.has_findings || verdict.has_escapes};
+  return {status, verdict.has_findings || verdict.has_escapes || verdict.has_excused};
 }
 
 }  // namespace jobhook::hook

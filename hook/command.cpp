@@ -11,6 +11,9 @@
 
 #include "hook/arguments.h"
 #include "hook/help.h"
+#include "hook/sudo.h"
+#include "lib/job/control/jobs.h"
+#include "lib/job/control/live.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
@@ -76,17 +79,25 @@ const Command* find_command(std::string_view word) {
 int perform(const Handler& action, const Options& options, std::string_view word) {
   if (!options.user.empty()) sys::become_user(options.user);
   record::open_log(job::log_directory(sys::current_user()), std::string{word});
-  return action(options);
+  try {
+    const int status = action(options);
+    if (options.caller != nullptr)
+      record::attempt([&] { job::copy_records_for(options.context(), options.caller->account().uid); });
+    return status;
+  } catch (const job::RootsJob& roots) {
+    if (!roots.run->by_sudo) throw;
+    return repeat_under_sudo(options, roots.run->run);
+  }
 }
 
-int parse_and_run(std::span<char*> arguments, std::string_view word) {
+int parse_and_run(std::span<char*> arguments, std::string_view word, const job::Caller* caller) {
   const Command* command = find_command(word);
   // Most hook calls have nothing to parse, and need not pay to set the parser up.
-  if (command != nullptr && command->work != nullptr && arguments.size() == 2)
+  if (command != nullptr && command->work != nullptr && arguments.size() == 2 && caller == nullptr)
     return perform(command->work, {}, word);
   CLI::App app{"Gives containers the guarantees of a batch job.", "jobhook"};
   app.formatter_fn(help_text);
-  Options options;
+  Options options{.words = arguments, .caller = caller};
   Handler action;
   declare_options(app, options);
   app.set_version_flag("--version", "jobhook " JOBHOOK_VERSION);
@@ -119,6 +130,16 @@ int parse_and_run(std::span<char*> arguments, std::string_view word) {
 }
 
 }  // namespace
+
+job::Context Options::context() const {
+  job::Context loaded = job::Context::load(config, caller != nullptr ? "" : records);
+  if (caller != nullptr && !caller->run().empty()) loaded.run = caller->run();
+  return loaded;
+}
+
+std::optional<job::Reader> Options::reader() const {
+  return caller != nullptr ? std::optional{job::Reader{caller->account(), records, true}} : std::nullopt;
+}
 
 std::vector<std::string> Options::for_hooks() const {
   std::vector<std::string> arguments;
@@ -154,10 +175,13 @@ int report_failure(const std::function<int()>& work, std::optional<int> failure_
 }
 
 int run_command_line(int argc, char** argv) {
-  const std::span arguments{argv, static_cast<size_t>(argc)};
+  std::span arguments{argv, static_cast<size_t>(argc)};
+  std::optional<job::Caller> caller;
+  if (argc == 3 && std::string_view{argv[1]} == job::kCallerOption)
+    arguments = caller.emplace(argv[2]).words();
   const std::string_view word = command_word(arguments);
   // Every other status of `run` is its command's.
-  return report_failure([&] { return parse_and_run(arguments, word); },
+  return report_failure([&] { return parse_and_run(arguments, word, caller ? &*caller : nullptr); },
                         word == "run" ? std::optional<int>{kRunFailure} : std::nullopt);
 }
 

@@ -4,9 +4,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "lib/job/model/run.h"
+#include "lib/job/start/sudo.h"
 #include "lib/job/store/context.h"
 
 namespace jobhook::hook {
@@ -18,8 +21,11 @@ struct Options {
   std::string config;
   std::string records;
   std::string user;
+  std::span<char*> words;               // The whole command line.
+  const job::Caller* caller = nullptr;  // The user who has asked for sudo, whose folder `records` then is.
 
-  [[nodiscard]] job::Context context() const { return job::Context::load(config, records); }
+  [[nodiscard]] job::Context context() const;
+  [[nodiscard]] std::optional<job::Reader> reader() const;
   // As arguments, for the hook definitions that jobhook writes.
   [[nodiscard]] std::vector<std::string> for_hooks() const;
 };

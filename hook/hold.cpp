@@ -7,6 +7,8 @@
 
 #include "hook/records.h"
 #include "hook/request_flags.h"
+#include "hook/sudo.h"
+#include "lib/config/units.h"
 #include "lib/job/control/jobs.h"
 #include "lib/job/watch/recovery.h"
 #include "lib/sys/error.h"
@@ -19,6 +21,7 @@ struct CreateArguments {
   RequestFlags flags;
   std::string job;
   std::optional<pid_t> owner;
+  bool sudo = false;
 };
 
 Handler declare_create(CLI::App& arguments) {
@@ -27,12 +30,15 @@ Handler declare_create(CLI::App& arguments) {
   arguments.add_option("--owner", given->owner, "End the job when this process exits")
       ->type_name("PID")
       ->check(CLI::PositiveNumber);
+  arguments.add_flag("--sudo", given->sudo, "Make it root's job, which can hold Docker's containers");
   given->flags.declare_for_job(arguments);
   return [given](const Options& options) {
     config::Request request = given->flags.request();
     request.job = config::parse_name(given->job, "the job");
-    job::create_job(options.context(), std::move(request), given->owner);
-    return kSuccess;
+    const job::Context context = options.context();
+    if (given->sudo && !context.user.is_root()) return repeat_under_sudo(options);
+    job::create_job(context, std::move(request), given->owner, options.reader());
+    return int{kSuccess};
   };
 }
 
@@ -56,6 +62,7 @@ std::optional<job::Run> running_or_ended(const job::Context& context, const EndA
   job::hand_over_if_foreign(context, name, command);
   auto run = job::find_running_job(context, name, id);
   if (run) return run;
+  job::wait_for_engines(context, name, id ? id : context.run);
   const report::Store store = settled_store(context, name);
   const auto is_meant = [&](const report::Entry& entry) { return entry.run == id.value_or(entry.run); };
   if (std::ranges::none_of(store.entries(sys::label(name)), is_meant))
@@ -65,8 +72,13 @@ std::optional<job::Run> running_or_ended(const job::Context& context, const EndA
 
 Handler declare_end(CLI::App& arguments) {
   const auto given = declare_job_and_run(arguments);
-  return [given](const Options& options) {
-    if (auto run = running_or_ended(options.context(), *given, "end")) job::end_job(*run);
+  const auto grace = std::make_shared<std::optional<std::string>>();
+  arguments.add_option("--grace", *grace, "Allow no more than this between SIGTERM and SIGKILL")
+      ->type_name("TIME");
+  return [given, grace](const Options& options) {
+    const auto most =
+        *grace ? config::parse_duration(**grace, "--grace") : std::optional<std::chrono::milliseconds>{};
+    if (auto run = running_or_ended(options.context(), *given, "end")) job::end_job(*run, most);
     return kSuccess;
   };
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hook/records.h"
+#include "hook/sudo.h"
 #include "lib/job/control/jobs.h"
 #include "lib/job/control/live.h"
 #include "lib/job/members/process_set.h"
@@ -106,6 +107,9 @@ Json describe_jobs(const job::Context& context) {
     if (live.is_foreign)
       print_warning(
           fmt::format("job {} is running under another release of jobhook, and is left out", live.job));
+  }
+  for (Json& roots : ask_about_roots_runs(context, std::nullopt)) {
+    if (!roots.is_null()) jobs.push_back(std::move(roots));
   }
   return jobs;
 }

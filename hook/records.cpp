@@ -9,6 +9,7 @@
 
 #include "lib/job/control/jobs.h"
 #include "lib/job/control/live.h"
+#include "lib/job/store/copies.h"
 #include "lib/report/terminal.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
@@ -21,6 +22,8 @@ report::Store settled_store(const job::Context& context, const std::optional<std
   std::optional<std::string> name = job;
   if (job) name = report::job_with_alias({context.records, context.user.uid, live}, *job);
   for (job::LiveRun& run : job::running_runs(context, name))
+    live.usage[run.run] = std::move(run.latest_usage);
+  for (job::RootsRun& run : job::roots_runs(context.user, name))
     live.usage[run.run] = std::move(run.latest_usage);
   job::flush_records(context);
   live.last_run = [context](const std::string& folder) { return job::last_run(context, folder); };

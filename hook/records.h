@@ -7,6 +7,7 @@
 #include "hook/command.h"
 #include "lib/report/history.h"
 #include "lib/report/profile.h"
+#include "lib/report/verdict.h"
 
 // What the commands that read records share.
 namespace jobhook::hook {
@@ -22,6 +23,10 @@ std::optional<std::string> run_named(const std::string& argument);
 
 // For a command that acts on a running job.
 void declare_run_option(CLI::App& arguments, std::string& run);
+
+// The run that `report` shows, with what earlier ones add to its advice.
+report::RunRecord run_to_report(const job::Context& context, const std::optional<std::string>& job,
+                                const std::optional<std::string>& id, bool keeps_samples, bool advises);
 
 // Says that the job, or its run, has no record, and what to try.
 std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
@@ -48,6 +53,21 @@ struct Baseline {
   report::Profile profile;
   double most_percent = 0;
 };
+// What `check` and `run --check` can both be told.
+struct CheckFlags {
+  std::optional<std::string> baseline;
+  std::string max_growth = "20%";
+  std::vector<std::string> ignored;
+
+  void declare(CLI::App& app);
+  [[nodiscard]] bool any() const { return baseline || !ignored.empty(); }
+};
+struct Criteria {
+  explicit Criteria(const CheckFlags& flags);
+
+  std::optional<Baseline> baseline;
+  report::Excused excused;
+};
 
 struct CheckResult {
   int status = kSuccess;
@@ -56,6 +76,6 @@ struct CheckResult {
 
 // What `jobhook check` does. `run` is an id or "latest", or empty for every run.
 CheckResult check_job(const job::Context& context, const std::string& job, const std::string& run,
-                      const CheckOutput& output, const std::optional<Baseline>& baseline = {});
+                      const CheckOutput& output, const Criteria& criteria);
 
 }  // namespace jobhook::hook

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "hook/records.h"
+#include "hook/sudo.h"
 #include "lib/report/ci_forms.h"
 #include "lib/report/document.h"
 #include "lib/report/html.h"
@@ -46,26 +47,6 @@ report::RunRecord run_of_any_job(const job::Context& context, const report::Stor
   sys::refuse("no job has a record in {}; `jobhook log` shows why a start failed", context.records);
 }
 
-report::RunRecord wanted_run(const job::Context& context, const ReportArguments& arguments) {
-  const auto job = job_named(arguments.job);
-  const auto id = run_named(arguments.run);
-  report::Store store = settled_store(context, job);
-  if (arguments.html) store.keep_samples();
-  constexpr size_t kMostEarlier = 5;
-  const size_t count = arguments.json ? 1 : 1 + kMostEarlier;
-  std::vector<report::RunRecord> runs;
-  if (job) {
-    runs = require_runs(context, store, *job, id, count);
-  } else {
-    report::RunRecord found = run_of_any_job(context, store, id);
-    runs = report::find_runs(store, found.job, id, count);
-    if (runs.empty()) runs = {std::move(found)};
-  }
-  for (const report::RunRecord& earlier : std::span{runs}.subspan(1))
-    report::include_earlier_run(runs.front().earlier, earlier);
-  return std::move(runs.front());
-}
-
 std::string rendered(const report::RunRecord& run, const ReportArguments& arguments) {
   if (arguments.json) return sys::to_text(report::document(run), 2) + "\n";
   if (arguments.markdown) return report::report_markdown(run, arguments.processes);
@@ -93,7 +74,8 @@ Handler declare_report(CLI::App& app) {
                "List the largest and busiest processes, and those that were stopped")
       ->excludes(junit, github);
   return [arguments](const Options& options) {
-    const report::RunRecord run = wanted_run(options.context(), *arguments);
+    const report::RunRecord run = run_to_report(options.context(), job_named(arguments->job),
+                                                run_named(arguments->run), arguments->html, !arguments->json);
     std::ranges::for_each(run.warnings, print_warning);
     fmt::print("{}", rendered(run, *arguments));
     return kSuccess;
@@ -103,4 +85,25 @@ Handler declare_report(CLI::App& app) {
 const Command kReport{Topic::kRecords, "report", "Show why a job ended and what it used", declare_report};
 
 }  // namespace
+
+report::RunRecord run_to_report(const job::Context& context, const std::optional<std::string>& job,
+                                const std::optional<std::string>& id, bool keeps_samples, bool advises) {
+  ask_about_roots_runs(context, job);
+  report::Store store = settled_store(context, job);
+  if (keeps_samples) store.keep_samples();
+  constexpr size_t kMostEarlier = 5;
+  const size_t count = advises ? 1 + kMostEarlier : 1;
+  std::vector<report::RunRecord> runs;
+  if (job) {
+    runs = require_runs(context, store, *job, id, count);
+  } else {
+    report::RunRecord found = run_of_any_job(context, store, id);
+    runs = report::find_runs(store, found.job, id, count);
+    if (runs.empty()) runs = {std::move(found)};
+  }
+  for (const report::RunRecord& earlier : std::span{runs}.subspan(1))
+    report::include_earlier_run(runs.front().earlier, earlier);
+  return std::move(runs.front());
+}
+
 }  // namespace jobhook::hook

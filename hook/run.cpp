@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +16,9 @@
 #include <vector>
 
 #include "hook/records.h"
+#include "hook/report_files.h"
 #include "hook/request_flags.h"
+#include "hook/sudo.h"
 #include "lib/job/control/live.h"
 #include "lib/job/start/host_command.h"
 #include "lib/job/start/run_as.h"
@@ -43,6 +46,9 @@ struct RunArguments {
   std::string engine_socket = "auto";
   bool removes = false;
   std::string run_as;
+  bool sudo = false;
+  CheckFlags criteria;
+  std::vector<std::string> reports;
   std::vector<std::string> command;
 };
 
@@ -110,15 +116,37 @@ void tell_if_unrecorded(const job::Context& context, const record::Location& rec
                             sys::quote(record.records)));
 }
 
-job::EngineOptions engine_options(const RunArguments& given) {
+std::optional<job::Reader> reader_of(const Options& options, const RunArguments& given) {
+  if (options.caller != nullptr) {
+    if (!given.run_as.empty()) sys::refuse("--sudo runs the command as you; leave out --run-as");
+    sys::take_groups_of(options.caller->account());
+    return options.reader();
+  }
+  const auto account =
+      given.run_as.empty() ? std::nullopt : job::prepare_to_run_as(std::string{sys::trim(given.run_as)});
+  return account ? std::optional{job::Reader{*account}} : std::nullopt;
+}
+
+void write_reports(const Options& options, const job::CommandResult& result,
+                   const std::vector<ReportFile>& files, const std::optional<sys::Account>& account) {
+  try {
+    const report::RunRecord run = run_to_report(options.context(), result.job, result.run, true, true);
+    const sys::ActingAs commands_user{account};
+    if (options.caller != nullptr) ::umask(options.caller->umask());
+    for (const ReportFile& file : files) file.write(run);
+  } catch (const std::exception& error) {
+    print_warning(fmt::format("the report was not written: {}", error.what()));
+  }
+}
+
+job::EngineOptions engine_options(const RunArguments& given, const std::optional<sys::Account>& account) {
   using Socket = job::EngineOptions::Socket;
   const std::map<std::string, Socket> sockets{
       {"auto", Socket::kAuto}, {"podman", Socket::kService}, {"off", Socket::kOff}};
   const auto socket = sockets.find(sys::lower(sys::trim(given.engine_socket)));
   if (socket == sockets.end())
     sys::refuse("--engine-socket: {} is not known; use auto, podman or off", sys::quote(given.engine_socket));
-  return {socket->second, given.removes,
-          given.run_as.empty() ? std::nullopt : job::prepare_to_run_as(std::string{sys::trim(given.run_as)})};
+  return {socket->second, given.removes, account};
 }
 
 // Unless it gets as far as the job, `check` must not take the run before for this one.
@@ -143,6 +171,22 @@ int run_command(const Options& options, const RunArguments& given) {
   const job::Context context = options.context();
   PendingStart start{context, given.flags.job()};
   config::Request request = given.flags.request();
+  if (!context.user.is_root() &&
+      (given.sudo || joins_roots_run(context, request.job, request.step || !given.run.empty()))) {
+    // Root's run takes the place of this note.
+    if (request.job && job::roots_runs(context.user, request.job).empty())
+      job::note_failed_start(context, *request.job);
+    start.hand_over();
+    return repeat_under_sudo(options, "", true);
+  }
+  if (options.caller != nullptr) options.caller->take_environment();
+  const std::optional<job::Reader> reader = reader_of(options, given);
+  const auto account = reader ? std::optional{reader->account} : std::nullopt;
+  const auto [criteria, reports] = [&] {
+    const sys::ActingAs commands_user{account};
+    return std::pair{Criteria{given.criteria},
+                     std::vector<ReportFile>{given.reports.begin(), given.reports.end()}};
+  }();
   const char* search_path = std::getenv("PATH");
   const auto program = sys::find_program(
       given.command.front(), search_path != nullptr ? search_path : "/usr/local/bin:/usr/bin:/bin");
@@ -157,21 +201,18 @@ int run_command(const Options& options, const RunArguments& given) {
     return job::kCannotRun;
   }
 
-  const job::EngineOptions engines = engine_options(given);
-  job::EngineSockets sockets{context.user, engines};
+  job::EngineSockets sockets{context.user, engine_options(given, account)};
   for (const std::string& address : sockets.remote_engines()) {
     print_warning(fmt::format("the engine at {} is remote, so the job will not hold its containers",
                               record::masked({address}).front()));
   }
   start.hand_over();
   const job::CommandResult result = job::run_host_command(
-      context, {std::move(request), run_named(given.run), *program, given.command, engines.account}, sockets,
-      given.quiet ? job::OnThrashing{} : tell_of_thrashing);
-  try {
-    if (engines.account) job::copy_record_for(*engines.account, result.record);
-  } catch (const sys::Error& error) {
-    print_warning(fmt::format("{}; use `sudo jobhook report`", error.what()));
-  }
+      context, {std::move(request), run_named(given.run), *program, given.command, reader, options.caller},
+      sockets, given.quiet ? job::OnThrashing{} : tell_of_thrashing);
+  if (account && options.caller == nullptr)
+    record::attempt([&] { job::copy_records_for(context, account->uid); });
+  if (!reports.empty()) write_reports(options, result, reports, account);
   tell_if_unrecorded(context, result.record);
   // Why a command failed is worth saying too.
   const CheckOutput output{.file = stderr,
@@ -181,7 +222,8 @@ int run_command(const Options& options, const RunArguments& given) {
                            .scope = result.scope};
   CheckResult checked;
   try {
-    if (given.check) checked = check_job(context, result.job, result.run, output);
+    if (given.check || given.criteria.any())
+      checked = check_job(context, result.job, result.run, output, criteria);
   } catch (const sys::Error& error) {
     fmt::print(stderr, "jobhook: the job can't be checked: {}\n", sys::printable(error.what()));
     checked.status = kFailure;
@@ -199,13 +241,22 @@ Handler declare_run(CLI::App& arguments) {
   declare_run_option(arguments, given->run);
   given->flags.declare_for_job(arguments);
   arguments.add_flag("--check", given->check, "If the command succeeds, exit as `jobhook check` does");
+  given->criteria.declare(arguments);
+  arguments
+      .add_option("--report", given->reports,
+                  "Write the report to a .json, .md, .html, .xml or .txt file; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
   arguments.add_flag("--quiet", given->quiet,
                      "Say nothing of what was killed or stopped, or of a check that passes");
   arguments
       .add_option("--engine-socket", given->engine_socket,
                   "auto to hold a local daemon's containers, podman to serve a private API, or off")
       ->type_name("MODE");
-  arguments.add_flag("--remove", given->removes, "Delete the job's containers and pods at its end");
+  arguments.add_flag("--remove", given->removes,
+                     "Delete the job's containers, pods, networks and nameless volumes at its end");
+  arguments.add_flag("--sudo", given->sudo,
+                     "Make it root's job, which can hold Docker's containers; the command stays yours");
   arguments
       .add_option("--run-as", given->run_as, "As root, run the command as this user; the job stays root's")
       ->type_name("USER");

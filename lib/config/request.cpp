@@ -47,6 +47,12 @@ void parse_limit(std::optional<double>& limit, Unit unit, Text value, Text subje
 
 // Returns whether the key is a limit's.
 bool parse_limit(Request& request, Text key, Text value) {
+  if (key == "job.memory" && sys::trim(value).ends_with('%')) {
+    request.memory_share = sys::to_number<double>(sys::trim(value).substr(0, sys::trim(value).size() - 1));
+    if (!(request.memory_share >= 1 && request.memory_share <= 100))
+      sys::refuse("{}: {} is no share of the memory; give one from 1% to 100%", key, sys::quote(value));
+    return true;
+  }
   bool is_limit = false;
   for_each_limit([&](const auto& limit) {
     const bool is_step = limit.step_help != nullptr && key.starts_with("step.");

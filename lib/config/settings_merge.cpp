@@ -11,6 +11,9 @@ namespace {
 bool is_tighter(const std::string& key, const std::string& user, const std::string& site) {
   const Request users = parse_request({{key, user}});
   const Request sites = parse_request({{key, site}});
+  // Which of a share and a size is lower depends on the host.
+  if (users.memory_share || sites.memory_share)
+    return users.memory_share && users.memory_share < sites.memory_share;
   return tighter(users.job_limits, sites.job_limits) != sites.job_limits ||
          tighter(users.step_limits, sites.step_limits) != sites.step_limits;
 }

@@ -152,7 +152,9 @@ Keys default_keys(const Json& value, Subject subject) {
 Keys limit_keys(const Json& value, Subject subject) {
   Keys keys = default_keys(value, subject);
   for (const auto& key : keys) {
-    if (const Request request = parse_request({key}); !request.job_limits.any() && !request.step_limits.any())
+    const Request request = parse_request({key});
+    if (request.memory_share) sys::refuse("{}: a cap can't be a share of the memory; give a size", subject);
+    if (!request.job_limits.any() && !request.step_limits.any())
       sys::refuse("{}: {} is no limit; move it to `defaults`", subject, sys::quote(key.first));
   }
   return keys;

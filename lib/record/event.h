@@ -271,8 +271,12 @@ struct Escape {
   std::string what;
   std::string why;               // With the remedy.
   std::optional<TaskName> from;  // The command that started it.
+  // For those that a check can be told to ignore.
+  static constexpr const char* kBuild = "build";
+  static constexpr const char* kExec = "exec";
+  std::optional<std::string> kind;
 };
-JOBHOOK_JSON(Escape, what, why, from)
+JOBHOOK_JSON(Escape, what, why, from, kind)
 
 // Why jobhook stops a job or a step, or that a signal to `jobhook run` has ended its command.
 enum class StopReason { kEnd, kKill, kOwner, kTimeout, kOutOfMemory, kSignal };

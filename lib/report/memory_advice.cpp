@@ -209,9 +209,17 @@ const Kill* first_kill(const RunRecord& run, Matches matches) {
   return found == run.oom_kills.end() ? nullptr : &*found;
 }
 
+// Then the kill says nothing against the limit that there is now.
+bool was_raised_since(const Kill& kill, const Level& level) {
+  return std::ranges::any_of(level.limit_changes, [&](const LimitChange& change) {
+    return change.time >= kill.time && change.before && change.before < level.limits.memory;
+  });
+}
+
 Advisee subject_of(std::string name, LimitSetting setting, const Level& level,
                    std::vector<const TaskRecord*> tasks, const Kill* kill) {
   const bool has_kills_limit = kill != nullptr && kill->limit && level.limit_changes.empty();
+
   return {std::move(name), std::move(setting), has_kills_limit ? kill->limit : level.limits.memory,
           level.usage,     std::move(tasks),   kill};
 }
@@ -236,9 +244,11 @@ void add_containers(const RunRecord& run, std::vector<Advisee>& subjects) {
 }
 
 std::vector<Advisee> subjects_of(const RunRecord& run) {
-  std::vector<Advisee> subjects{subject_of(
-      "The job", LimitSetting::of_job(run, "memory"), run, run.tasks(),
-      first_kill(run, [](const Kill& kill) { return kill.limit_level == record::LimitLevel::kJob; }))};
+  std::vector<Advisee> subjects{subject_of("The job", LimitSetting::of_job(run, "memory"), run, run.tasks(),
+                                           first_kill(run, [&](const Kill& kill) {
+                                             return kill.limit_level == record::LimitLevel::kJob &&
+                                                    !was_raised_since(kill, run);
+                                           }))};
   subjects.front().earlier = run.earlier;
   for (const Step& step : run.steps) {
     if (!step.limits.memory) continue;
@@ -247,7 +257,7 @@ std::vector<Advisee> subjects_of(const RunRecord& run) {
     subjects.push_back(subject_of(step.subject(), LimitSetting::of_step(run, step, "memory"), step,
                                   std::move(tasks), first_kill(run, [&](const Kill& kill) {
                                     return kill.limit_level == record::LimitLevel::kStep &&
-                                           kill.step == step.name;
+                                           kill.step == step.name && !was_raised_since(kill, step);
                                   })));
   }
   add_containers(run, subjects);

@@ -2,7 +2,30 @@
 
 #include <fmt/format.h>
 
+#include "lib/sys/text.h"
+
 namespace jobhook::report {
+
+namespace {
+
+RunRecord without(const Excused& excused, RunRecord run) {
+  for (RunRecord& part : run.parts) part = without(excused, std::move(part));
+  std::erase_if(run.escapes, [&](const record::Escape& escape) {
+    return (excused.builds && escape.kind == record::Escape::kBuild) ||
+           (excused.execs && escape.kind == record::Escape::kExec);
+  });
+  std::erase_if(run.oom_kills, [&](const Kill& kill) {
+    return excused.container_kills && kill.limit_level == record::LimitLevel::kContainer;
+  });
+  for (Step& step : run.steps) {
+    for (TaskRecord& task : step.tasks) {
+      if (excused.leftovers && task.end) task.end->leftover_count = 0;
+    }
+  }
+  return run;
+}
+
+}  // namespace
 
 void Verdict::judge(const RunRecord& run) {
   const auto note = [&](const Sentences& sentences) {
@@ -12,14 +35,21 @@ void Verdict::judge(const RunRecord& run) {
   };
   ++runs;
   tasks += run.tasks().size();
-  has_findings |= note(findings(run));
-  has_escapes |= note(escapes(run));
+  const bool excuses_any = excused.builds || excused.execs || excused.container_kills || excused.leftovers;
+  const auto rest = excuses_any ? std::optional{without(excused, run)} : std::nullopt;
+  for (const auto& [tell, has_any] : {std::pair{&findings, &has_findings}, {&escapes, &has_escapes}}) {
+    const Sentences counted = tell(rest ? *rest : run);
+    *has_any |= note(counted);
+    for (const std::string& sentence : rest ? tell(run) : Sentences{}) {
+      if (!sys::has(counted, sentence)) has_excused |= note({"Ignored: " + sentence});
+    }
+  }
   has_doubts |= note(doubts(run));
   is_running |= !run.ended_at;
 }
 
-Verdict judge_every_run(const Store& store, const std::string& job) {
-  Verdict verdict;
+Verdict judge_every_run(const Store& store, const std::string& job, const Excused& excused) {
+  Verdict verdict{excused};
   const auto doubt = [&](const std::string& why) {
     verdict.has_doubts = true;
     verdict.reasons.push_back(fmt::format("A record was not read: {}.", why));

@@ -5,13 +5,23 @@
 
 namespace jobhook::report {
 
+// The kinds of finding and escape that a check can excuse.
+struct Excused {
+  bool builds = false;
+  bool execs = false;
+  bool container_kills = false;  // At a container's own limit.
+  bool leftovers = false;
+};
+
 // What `check` makes of a job's runs.
 struct Verdict {
+  Excused excused;
   size_t runs = 0;
   size_t tasks = 0;
   bool has_findings = false;
   bool has_escapes = false;
   bool has_doubts = false;
+  bool has_excused = false;
   bool is_running = false;
   Sentences reasons;
 
@@ -19,6 +29,6 @@ struct Verdict {
 };
 
 // A record that can't be read is a doubt.
-Verdict judge_every_run(const Store& store, const std::string& job);
+Verdict judge_every_run(const Store& store, const std::string& job, const Excused& excused = {});
 
 }  // namespace jobhook::report

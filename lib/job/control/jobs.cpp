@@ -16,9 +16,11 @@
 #include "lib/job/start/admission.h"
 #include "lib/job/start/submission.h"
 #include "lib/job/store/foreign_runs.h"
+#include "lib/job/store/ledger.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/watch/recovery.h"
 #include "lib/job/watch/watcher.h"
+#include "lib/record/log.h"
 #include "lib/sys/child.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
@@ -55,9 +57,25 @@ void signal_tasks(Run& run, std::vector<Task>& tasks, int signal) {
   }
 }
 
+void throw_if_roots(const sys::User& user, const std::string& job, const std::optional<std::string>& id) {
+  std::vector<RootsRun> runs = roots_runs(user, job);
+  const std::string wanted = id.value_or(sys::environment_variable("JOBHOOK_RUN"));
+  if (id || std::ranges::count(runs, wanted, &RootsRun::run) > 0)
+    std::erase_if(runs, [&](const RootsRun& run) { return run.run != wanted; });
+  if (runs.size() > 1)
+    sys::refuse("job {} has {} runs now; choose one with --run ID, as `jobhook ps` shows them",
+                sys::quote(job), runs.size());
+  if (!runs.empty()) throw RootsJob{runs.front()};
+}
+
 }  // namespace
 
-std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner) {
+RootsJob::RootsJob(const RootsRun& its)
+    : sys::Refusal{fmt::format("job {} is root's; use sudo", sys::quote(its.job))},
+      run{std::make_shared<RootsRun>(its)} {}
+
+std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
+                       const std::optional<Reader>& reader) {
   running_runs(context, request.job);
   const auto owner_identity = owner ? std::optional{owner_with_pid(*owner)} : std::nullopt;
   Submission submission = submission_of_command(context, std::move(request));
@@ -66,6 +84,7 @@ std::string create_job(const Context& context, config::Request request, std::opt
   Admission admission{context, submission};
   Run& run = admission.run();
   run.state.owner = owner_identity;
+  if (reader) run.state.readers = {*reader};
   run.save();
   const Origin origin = inspect_origin(cgroup::Path::own(), submission.launch);
   if (!ensure_tree(inspect_host(context), run, origin) &&
@@ -75,6 +94,7 @@ std::string create_job(const Context& context, config::Request request, std::opt
   const sys::FifoLock watch_lock = admission.hold();
   spawn_watcher(run, admission.task(), watch_lock, false);
   join_trace(context, run, admission.task(), submission.request.trace);
+  if (reader) record::attempt([&] { copy_record(run, *reader, Stage::kBegun); });
   return run.state.id;
 }
 
@@ -96,11 +116,12 @@ std::optional<Run> find_running_job(const Context& context, const std::string& j
   running_runs(context, job);
   const auto home = StateDir::find(context.user);
   if (const auto foreign = home ? foreign_run_of(home->root(), job) : std::nullopt) foreign->refuse();
-  const auto wanted = id ? id : run_among_several(context.user, job);
+  const auto wanted = id ? id : context.run ? context.run : run_among_several(context.user, job);
   std::optional<Run> found;
   for (Run& run : Run::all_of(home, job)) {
     if (run.state.id == wanted.value_or(run.state.id)) found = std::move(run);
   }
+  if (!found) throw_if_roots(context.user, job, id);
   return found;
 }
 
@@ -127,7 +148,14 @@ void hand_over_if_foreign(const Context& context, const std::string& job, const 
   if (errno != ENOENT) sys::fail_errno("run the jobhook that has started job {}", sys::quote(job));
 }
 
-void end_job(Run& run) {
+void end_job(Run& run, std::optional<std::chrono::milliseconds> most_grace) {
+  if (most_grace) {
+    run.change([&](Run& locked) {
+      locked.state.grace = std::min(locked.state.grace, *most_grace);
+      locked.save();
+      for (const std::string& id : locked.task_ids()) locked.notify_watcher(id);
+    });
+  }
   request_stop(run, std::nullopt, record::StopReason::kEnd);
   if (wait_for_end(run, sys::now() + longest_stop(run.state) + kWatcherPatience))
     return wait_for_engines(run);
@@ -135,6 +163,16 @@ void end_job(Run& run) {
   if (!wait_for_end(run, sys::now() + kEndPatience))
     sys::fail("job {0} has still not ended; `jobhook ps {0}` shows what is left", sys::quote(run.state.job));
   wait_for_engines(run);
+}
+
+void wait_for_engines(const Context& context, const std::string& job, const std::optional<std::string>& id) {
+  const auto home = StateDir::find(context.user);
+  for (const std::string& ledger :
+       home ? Ledger::outstanding(*home, std::nullopt) : std::vector<std::string>{}) {
+    const std::string run = ledger.substr(0, ledger.find('~'));
+    if (id ? run == run_name({.job = job, .id = *id}) : Run::label_in(run) == sys::label(job))
+      wait_for_engines(*home, run, context.settings.grace_time());
+  }
 }
 
 std::vector<Task> running_tasks(const Run& run, const std::optional<std::string>& step) {

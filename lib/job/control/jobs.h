@@ -5,13 +5,22 @@
 #include <vector>
 
 #include "lib/job/store/context.h"
+#include "lib/job/store/copies.h"
 #include "lib/job/store/run.h"
 
 // What a user does to a job as a whole. Each refuses a job or step that is not running.
 namespace jobhook::job {
 
+// What a search for a running job throws if root runs it for this user.
+class RootsJob : public sys::Refusal {
+ public:
+  explicit RootsJob(const RootsRun& its);
+  std::shared_ptr<const RootsRun> run;
+};
+
 // Starts a job that is held until it is ended or its owner exits. Returns the run's id.
-std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner);
+std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
+                       const std::optional<Reader>& reader = std::nullopt);
 
 // Once dead processes' work is finished. Nothing if the job, or its run with that id, is not running. Of
 // several runs with no id, it is the one that encloses this process, and else they are refused.
@@ -24,8 +33,10 @@ std::optional<std::string> run_among_several(const sys::User& user, const std::s
 // If another release has started the job, this process becomes that release's `jobhook COMMAND JOB`.
 void hand_over_if_foreign(const Context& context, const std::string& job, const char* command);
 
-void end_job(Run& run);
+void end_job(Run& run, std::optional<std::chrono::milliseconds> most_grace = std::nullopt);
 
+// For a job, or its run with that id, that has ended.
+void wait_for_engines(const Context& context, const std::string& job, const std::optional<std::string>& id);
 // With no signal: SIGTERM, then SIGKILL after the grace time, and it waits for that.
 void kill_job(Run& run, const std::optional<std::string>& step, std::optional<int> signal);
 

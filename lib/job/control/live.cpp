@@ -7,6 +7,7 @@
 
 #include "lib/cgroup/members.h"
 #include "lib/job/cgroups/levels.h"
+#include "lib/job/store/copies.h"
 #include "lib/job/store/foreign_runs.h"
 #include "lib/job/store/format.h"
 #include "lib/job/store/last_runs.h"
@@ -86,6 +87,16 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
   record::attempt([&] { prune_index(home); });
   record::attempt([&] { recover_ledgers(*home); });
   return live;
+}
+
+void copy_records_for(const Context& context, uid_t reader) {
+  const auto home = StateDir::find(context.user);
+  for (const std::string& name : home ? home->runs().names() : std::vector<std::string>{}) {
+    const auto run = Run::open(home, name);
+    for (const Reader& each : run ? run->state.readers : std::vector<Reader>{}) {
+      if (each.account.uid == reader) copy_record(*run, each, Stage::kRunning, describe(*run).latest_usage);
+    }
+  }
 }
 
 std::optional<record::LastRun> last_run(const Context& context, const std::string& folder) {

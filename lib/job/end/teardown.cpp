@@ -11,6 +11,7 @@
 #include "lib/job/engines/facts.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/shm/shared_memory.h"
+#include "lib/job/store/copies.h"
 #include "lib/job/store/format.h"
 #include "lib/job/store/last_runs.h"
 #include "lib/job/store/socket_files.h"
@@ -158,6 +159,9 @@ void finish(Run& run, const std::vector<std::string>& beneath) {
   record::attempt([&] { remove_socket_files(run); });
   if (run.state.tree && !remove_tree(*run.home(), *run.state.tree, beneath))
     run.home()->stuck().write(run.name(), sys::to_text(Json(*run.state.tree)));
+  run.reload();
+  for (const Reader& reader : run.state.is_recorded ? run.state.readers : std::vector<Reader>{})
+    record::attempt([&] { copy_record(run, reader, Stage::kEnded); });
   run.remove();
 }
 

@@ -130,6 +130,9 @@ void refuse_unless_it_joins(const Submission& submission, const RunState& run) {
         "job {} is already running, and annotations may not join it; add \"join\" to the `allow` setting",
         job);
   refuse_other_limits("job", run.job, run, request.job_limits);
+  if (request.memory_share && request.memory_share != run.memory_share)
+    sys::refuse("job {} is running with another job.memory, and this task asks for {}%; leave it out", job,
+                *request.memory_share);
   refuse_if_differs("job " + job, "job.on-oom", request.on_oom,
                     {run.on_oom.value_or(config::OnOom::kContinue)});
   refuse_other_warnings("job", run.job, run, request.job_warnings);
@@ -153,9 +156,10 @@ void refuse_unless_it_joins(const Submission& submission, const std::string& nam
   refuse_other_warnings("step", name, step, submission.request.step_warnings);
 }
 
-RunState new_run(const config::Settings& settings, const Submission& submission) {
+RunState new_run(const config::Settings& settings, const Submission& submission,
+                 const std::function<uint64_t()>& room) {
   const config::Request& request = submission.request;
-  const config::Request defaults = config::parse_request(settings.defaults);
+  config::Request defaults = config::parse_request(settings.defaults);
   RunState run{.job = request.job.value(),
                .founder = submission.kind,
                .syslog = settings.syslog,
@@ -167,6 +171,14 @@ RunState new_run(const config::Settings& settings, const Submission& submission)
   const auto& launch = submission.launch;
   run.caps = config::parse_request(settings.limits).job_limits;
   run.flags = request.job_flags;
+  if (!request.job_limits.memory)
+    run.memory_share = request.memory_share ? request.memory_share : defaults.memory_share;
+  // Like a default, it gives way to a cap.
+  if (run.memory_share)
+    defaults.job_limits.memory =
+        std::max(static_cast<uint64_t>(static_cast<double>(room() >> 20) * *run.memory_share / 100),
+                 uint64_t{1})
+        << 20;
   run.requested = with_defaults(request.job_limits, defaults.job_limits,
                                 launch ? launch->job_limits : Limits{}, run.caps, "job");
   run.memory = run.requested.memory;

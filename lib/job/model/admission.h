@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,7 +19,9 @@ void refuse_unless_it_joins(const Submission& submission, const RunState& run);
 void refuse_unless_it_joins(const Submission& submission, const std::string& name, const StepState& step);
 
 // The run has yet to get its ids and its record.
-RunState new_run(const config::Settings& settings, const Submission& submission);
+// `room` is asked how much memory there is only if a share of that is wanted.
+RunState new_run(const config::Settings& settings, const Submission& submission,
+                 const std::function<uint64_t()>& room = {});
 StepState new_step(const config::Settings& settings, const Submission& submission, std::string name);
 
 // `kind` is "job" or "step".

@@ -11,6 +11,13 @@
 // Who belongs to what. A name alone makes nothing another's: what a task was started beneath does.
 namespace jobhook::job {
 
+// One of a job's engine sockets, and where it leads.
+struct SocketRoute {
+  std::string engine;
+  std::string path;
+  bool is_cover = false;  // It stands at the engine's address, with the engine's permissions.
+};
+
 // A request, with the job that it turned out to belong to.
 struct Submission {
   config::Request request;
@@ -23,6 +30,7 @@ struct Submission {
   std::optional<std::string> parent;  // The id of the command that encloses it there.
   // The limit of the caller's own step, which a new one beneath it must not loosen.
   std::optional<uint64_t> step_ceiling;
+  std::optional<SocketRoute> route;  // Through which a container was asked for.
 };
 
 std::string run_name(const RunState& run);

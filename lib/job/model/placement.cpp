@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "lib/cgroup/slices.h"
 #include "lib/sys/file.h"
 
 namespace jobhook::job {
@@ -37,9 +38,12 @@ bool can_redirect(const Host& host, const SpecFacts& facts, const Tree* tree) {
   const bool is_under_systemd = default_tree(host).manager == cgroup::Manager::kSystemd;
   if (facts.uses_systemd || is_systemd_path(facts.cgroups_path))
     return is_under_systemd && (tree == nullptr || tree->manager == cgroup::Manager::kSystemd);
-  // A plain user's runtime fails at a cgroup that it can't write, and systemd's are not for it to write.
-  if (!host.user.is_root())
-    return host.cgroups.can_delegate && !is_under_systemd && !host.cgroup_parent.empty();
+  // A plain user's runtime fails at a cgroup that it can't write, or can't move a process to from its own.
+  if (!host.user.is_root()) {
+    return host.cgroups.can_delegate &&
+           (is_under_systemd ? sys::is_within(facts.runtimes_cgroup, cgroup::manager_root(host.user))
+                             : !host.cgroup_parent.empty());
+  }
   // With no path, whoever starts it under limits may mean it to stay there.
   return !facts.cgroups_path.empty() || !left_behind(facts.origin.ancestors, "").lowest;
 }

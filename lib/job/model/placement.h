@@ -26,6 +26,7 @@ struct SpecFacts {
   bool uses_systemd = false;
   bool has_cgroups = true;
   Origin origin;
+  std::string runtimes_cgroup;  // Where the runtime itself runs.
 };
 // Whether the runtime could be told to start the container in the job's tree. That is known for good only
 // once there is a tree, which is not worth making unless this is true without one.

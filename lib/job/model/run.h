@@ -14,6 +14,7 @@
 #include "lib/limits/limits.h"
 #include "lib/process/process.h"
 #include "lib/record/writer.h"
+#include "lib/sys/user.h"
 
 // What is stored about a running job and its steps: enough for any process to carry on where another died.
 namespace jobhook::job {
@@ -66,6 +67,15 @@ struct Allocation {
   bool operator==(const Allocation&) const = default;
 };
 
+// A plain user for whom root runs the job.
+struct Reader {
+  sys::Account account;
+  std::string records;  // Empty for the user's usual folder.
+  bool by_sudo = false;
+
+  bool operator==(const Reader&) const = default;
+};
+
 // What began a run.
 enum class Founder { kContainer, kCommand, kHold };
 
@@ -94,6 +104,8 @@ struct RunState : LevelState {
   std::vector<record::SegmentMade> unrecorded_segments;
   std::optional<Tracing> trace;
   int next_step = 0;
+  std::optional<double> memory_share;  // The percentage that its memory limit was asked for as.
+  std::vector<Reader> readers;
   std::optional<int> oom_score_adj;  // What its tasks have, once one is under a memory limit.
   // How often its state has been deleted and restored, and when each watcher will have put its task back.
   int restorations = 0;

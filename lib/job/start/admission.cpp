@@ -1,6 +1,7 @@
 #include "lib/job/start/admission.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -12,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/cgroup/limits.h"
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/end/teardown.h"
 #include "lib/job/engines/programs.h"
@@ -64,6 +66,15 @@ std::optional<record::CountedIn> find_counter(const Task& parent, const Task& ta
   return counted_in(parent, task, cgroup::Path::of_process(init), is_reaped);
 }
 
+// What the host has, or the cgroup that this process is in.
+uint64_t memory_here() {
+  Limits limits{.memory = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
+                          static_cast<uint64_t>(::getpagesize())};
+  for (const cgroup::Ancestor& above : cgroup::read_ancestors(cgroup::Path::own()))
+    limits = tighter(limits, above.limits);
+  return limits.memory.value();
+}
+
 // The numbers that were in use when the state was lost must not be given out again.
 int first_number(const RunState& run) { return run.restorations * 10'000; }
 
@@ -98,7 +109,7 @@ Admission::Admission(const Context& context, const Submission& submission, State
   if (const auto foreign = foreign_run_of(home->root(), job)) foreign->refuse();
   RunState state;
   try {
-    state = new_run(context.settings, submission);
+    state = new_run(context.settings, submission, memory_here);
   } catch (const sys::Refusal&) {
     note_failed_start(context, job);
     throw;

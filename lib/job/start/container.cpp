@@ -146,6 +146,7 @@ void start_task(Admission& admission, const oci::State& state, const process::Pi
   container.has_ipc_namespace = run.state.has_ipc_namespace || (spec && spec->makes_namespace("ipc"));
   if (container.launch) keep_to_cpus(init.pid(), container.launch->cpus);
   attach_shm_dir(run, container, spec);
+  if (run.state.shm_dir && spec) shm::label_dir(run.shm_path(), spec->mount_label());
   container.placement = place_container(admission, container, state.annotations, spec);
   weigh_alike(run, admission.task(), init.pid(), spec);
   const sys::FifoLock watch_lock = admission.claim(container, names);

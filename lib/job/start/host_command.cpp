@@ -31,6 +31,7 @@
 #include "lib/job/start/placement.h"
 #include "lib/job/start/signal_relay.h"
 #include "lib/job/start/submission.h"
+#include "lib/job/store/copies.h"
 #include "lib/job/store/last_runs.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/describe.h"
@@ -53,7 +54,8 @@ struct Handover {
   std::vector<std::string> arguments;
   SignalRelay& relay;
   EngineSockets& sockets;
-  const std::optional<sys::Account>& account;
+  const std::optional<Reader>& reader;
+  const Caller* caller;
   HostCommand command{.program = sys::valid_utf8(arguments.front()), .caller = process::own_identity()};
   sys::Pipe go = sys::make_pipe();      // From the front to the command.
   sys::Pipe status = sys::make_pipe();  // From the watcher to the front.
@@ -65,9 +67,10 @@ struct Handover {
   char byte = 0;
   if (TEMP_FAILURE_RETRY(::read(handover.go.read.get(), &byte, 1)) != 1) ::_exit(kCannotRun);
   handover.relay.restore();
-  if (handover.account && !record::attempt([&] { sys::become(*handover.account); })) {
+  if (handover.caller != nullptr) handover.caller->take_the_rest();
+  if (handover.reader && !record::attempt([&] { sys::become(handover.reader->account); })) {
     fmt::print(stderr, "jobhook: cannot become user {}; see `jobhook log`\n",
-               sys::quote(handover.account->name));
+               sys::quote(handover.reader->account.name));
     ::_exit(kCannotRun);
   }
   ::execvp(handover.program.c_str(), sys::argv_of(handover.arguments).data());
@@ -115,7 +118,7 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
   keep.insert(keep.end(), {watch_lock->fd(), ready_fd, handover.status.write.get()});
   detach(handover.context.user, keep, kWatcherName, companions);
   Watcher watcher{*run, task, *watch_lock, false};
-  watcher.become_reaper([&](const process::Pidfd& init, const std::string& id) {
+  watcher.become_reaper(handover.sockets.engines(), [&](const process::Pidfd& init, const std::string& id) {
     join_build_step(handover.context, Run::reopen(handover.context.user, run->name()), task, init, id);
   });
   ready();
@@ -140,6 +143,8 @@ std::string reserve_command(Handover& handover, const Submission& submission, Ta
   scope = {{admission.task().step, admission.task().number.value()},
            reach_of(submission, admission.began_run())};
   run.home()->add_to_index(command_key(command.caller), ref);
+
+  if (handover.reader) add_reader(run, *handover.reader);
 
   ::setenv("JOBHOOK_JOB", run.state.job.c_str(), 1);
   ::setenv("JOBHOOK_RUN", run.state.id.c_str(), 1);
@@ -269,11 +274,12 @@ CommandResult run_host_command(const Context& context, const Invocation& invocat
                                const OnThrashing& on_thrashing) {
   ::prctl(PR_SET_NAME, "jobhook");  // What containers beneath it look for among their ancestors.
   const Submission submission = submit(context, invocation);
-  SignalRelay relay;
+  SignalRelay relay{invocation.caller};
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   TaskRef ref;
   CommandResult result;
-  Handover handover{context, invocation.program, invocation.arguments, relay, sockets, invocation.account};
+  Handover handover{context, invocation.program, invocation.arguments, relay,
+                    sockets, invocation.reader,  invocation.caller};
   const std::string token = reserve_command(handover, submission, ref, result.scope);
   Run run = Run::reopen(context.user, ref.run);
   Findings findings{run};
@@ -305,6 +311,7 @@ CommandResult run_host_command(const Context& context, const Invocation& invocat
     adopt_into_job(context, run, submission.request.extern_pids);
   if (command) {
     run.reload();
+    if (invocation.reader) record::attempt([&] { copy_record(run, *invocation.reader, Stage::kBegun); });
     join_trace(context, run, *task, submission.request.trace);
     sockets.serve(run);
     handover.alarm.emplace(run, task->step, task->parent.has_value(), on_thrashing);
@@ -328,6 +335,7 @@ CommandResult run_host_command(const Context& context, const Invocation& invocat
   result.findings = {record::to_line(start_event(run.state, "")), record::to_line(start_event(step))};
   record::attempt([&] {
     run.reload();
+    sockets.finish(run);
     if (handover.command.is_owner && run.state.is_ending &&
         wait_for_end(run, sys::now() + longest_stop(run.state) + 45s)) {
       sockets.close();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/job/socket/sockets.h"
+#include "lib/job/start/sudo.h"
 #include "lib/job/start/thrashing_alarm.h"
 #include "lib/job/store/context.h"
 #include "lib/job/watch/watcher.h"
@@ -19,8 +20,9 @@ struct Invocation {
   config::Request request;
   std::optional<std::string> run;  // The id of the one to join.
   std::string program;
-  std::vector<std::string> arguments;
-  std::optional<sys::Account> account;  // To run as.
+  std::vector<std::string> arguments;  // To run as.
+  std::optional<Reader> reader;        // The command's user, if that is not the job's.
+  const Caller* caller = nullptr;
 };
 
 struct CommandResult : CommandEnd {

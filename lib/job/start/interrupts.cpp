@@ -50,7 +50,7 @@ void relay_signals(SignalRelay& relay, Run& run, const std::string& task_id, con
   const bool may_be_interrupted =
       std::ranges::any_of(kInterrupts, [&](int signal) { return ::sigismember(&pending, signal) == 1; });
   auto lock = may_be_interrupted ? run.try_lock(kLongestDelay) : std::nullopt;
-  const std::vector<SignalRelay::Received> signals = relay.take(command, are_early);
+  const std::vector<SignalRelay::Received> signals = relay.take(::getpgid(command.pid()), are_early);
   record::attempt([&] {
     const auto interrupt =
         std::ranges::find_if(signals, [&](const auto& one) { return is_interrupt(one, command.pid()); });

@@ -2,11 +2,8 @@
 
 #include <cstdlib>
 
-#include "lib/job/store/context.h"
-#include "lib/job/store/last_runs.h"
-#include "lib/sys/child.h"
 #include "lib/sys/error.h"
-#include "lib/sys/file.h"
+
 #include "lib/sys/text.h"
 
 namespace jobhook::job {
@@ -26,26 +23,6 @@ std::optional<sys::Account> prepare_to_run_as(const std::string& name) {
   replace("LOGNAME", root.name, account.name);
   sys::take_groups_of(account);
   return account;
-}
-
-void copy_record_for(const sys::Account& account, const record::Location& record) {
-  const std::string text = sys::read_file(record.path()).value_or("");
-  sys::run_in_child("copy the record for " + account.name, 10s, [&] {
-    sys::become(account);
-    record::Location copy = record;
-    const Context context = Context::load("", "");
-    copy.records = context.records;
-    copy.uid = account.uid;
-    const auto home = StateDir::make(context.user);
-    note_last_run(*home, copy);
-    try {
-      if (text.empty()) sys::fail("the run has no record");
-      copy.make_folder().write(copy.file, text);
-    } catch (const sys::Error&) {
-      note_unrecorded(*home, copy);
-      throw;
-    }
-  });
 }
 
 }  // namespace jobhook::job

@@ -3,7 +3,6 @@
 #include <optional>
 #include <string>
 
-#include "lib/record/writer.h"
 #include "lib/sys/user.h"
 
 // `sudo jobhook run --run-as USER`: the job is root's, and its command is the user's.
@@ -12,8 +11,5 @@ namespace jobhook::job {
 // Takes on the user's groups, and gives the environment the user's name and home where sudo has put root's.
 // Nothing if that is this user already.
 std::optional<sys::Account> prepare_to_run_as(const std::string& name);
-
-// So that the user can read the report without sudo.
-void copy_record_for(const sys::Account& account, const record::Location& record);
 
 }  // namespace jobhook::job

@@ -1,5 +1,6 @@
 #include "lib/job/start/signal_relay.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -13,6 +14,7 @@
 #include <cstring>
 
 #include "lib/job/engines/programs.h"
+#include "lib/job/start/sudo.h"
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
 #include "lib/sys/error.h"
@@ -48,13 +50,15 @@ namespace {
 
 }  // namespace
 
-SignalRelay::SignalRelay() {
+SignalRelay::SignalRelay(const Caller* caller) : caller_{caller} {
   // Job control acts on the whole process group, this process included.
   sigset_t blocked;
   ::sigfillset(&blocked);
   for (const int own : {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGSEGV, SIGBUS, SIGFPE, SIGILL})
     ::sigdelset(&blocked, own);
   ::sigprocmask(SIG_BLOCK, &blocked, &given_mask_);
+  blocked_ = blocked;
+  if (caller_ != nullptr) ::fcntl(caller_->channel(), F_SETSIG, SIGIO);
   // If it were ignored, children's statuses would be thrown away.
   const struct sigaction standard {};
   ::sigaction(SIGCHLD, &standard, &given_child_action_);
@@ -74,6 +78,7 @@ SignalRelay::SignalRelay() {
 }
 
 SignalRelay::~SignalRelay() {
+  if (caller_ != nullptr) ::fcntl(caller_->channel(), F_SETFL, O_NONBLOCK);
   if (witness_->signal(SIGKILL)) ::waitpid(witness_->pid(), nullptr, 0);
   sys::drain(signals_.get());  // The command has had them, and its status says what came of them.
   restore();
@@ -82,6 +87,12 @@ SignalRelay::~SignalRelay() {
 void SignalRelay::restore() const {
   ::sigaction(SIGCHLD, &given_child_action_, nullptr);
   ::sigprocmask(SIG_SETMASK, &given_mask_, nullptr);
+}
+
+void SignalRelay::block() const {
+  const struct sigaction standard {};
+  ::sigaction(SIGCHLD, &standard, nullptr);
+  ::sigprocmask(SIG_BLOCK, &blocked_, nullptr);
 }
 
 bool SignalRelay::witness_had(const signalfd_siginfo& signal) {
@@ -96,13 +107,27 @@ bool SignalRelay::witness_had(const signalfd_siginfo& signal) {
   return false;
 }
 
-std::vector<SignalRelay::Received> SignalRelay::take(const process::Pidfd& command, bool are_early) {
+std::vector<SignalRelay::Received> SignalRelay::take(pid_t commands_group, bool are_early) {
   std::vector<Received> received;
   for (signalfd_siginfo signal{}; ::read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
-    const bool had_it = witness_had(signal) && !are_early && ::getpgid(command.pid()) == ::getpgrp();
+    if (caller_ != nullptr && signal.ssi_signo == SIGIO && signal.ssi_code > 0) continue;
+    const bool was_to_group = witness_had(signal);
+    const bool had_it = was_to_group && !are_early && commands_group == ::getpgrp();
     const auto sender = static_cast<pid_t>(signal.ssi_pid);
-    if (sender != ::getpid()) received.push_back({static_cast<int>(signal.ssi_signo), sender, had_it});
+    // The parent is sudo, whose signals the caller has had as well.
+    const bool comes_again =
+        caller_ != nullptr && !had_it &&
+        (sender == ::getppid() || (was_to_group && ::getpgrp() == caller_->process_group()));
+    if (sender != ::getpid() && !comes_again)
+      received.push_back({static_cast<int>(signal.ssi_signo), sender, had_it});
     if (received.size() == NSIG) break;  // A flood must not hold up the first.
+  }
+  for (Received passed; caller_ != nullptr;) {
+    const ssize_t count = ::read(caller_->channel(), &passed, sizeof passed);
+    if (count == 0) static_cast<void>(std::raise(SIGKILL));  // As the caller was.
+    if (count != sizeof passed) break;
+    passed.has_reached_command &= !are_early && commands_group == caller_->process_group();
+    received.push_back(passed);
   }
   return received;
 }

@@ -217,6 +217,7 @@ std::optional<std::pair<Context, Submission>> submission_of_container(const Cont
   } else {
     inherit(*context, found, submission);
   }
+  if (note && note->run == submission.only_run) submission.route = note->route;
   if (found && !is_in_same_job(found, request))
     record_container_in_other_job(found->first, found->second.task, id.value_or("with no id"), *request.job);
 

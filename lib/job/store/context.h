@@ -11,8 +11,9 @@ namespace jobhook::job {
 struct Context {
   sys::User user;
   config::Settings settings;
-  std::string records;  // The directory in force.
-  std::string config;   // The file named by --config, if any.
+  std::string records;             // The directory in force.
+  std::string config;              // The file named by --config, if any.
+  std::optional<std::string> run;  // Which is meant where a job has several and none is named.
 
   // `config` and `records` are absolute paths, or empty for the defaults.
   static Context with(config::Settings settings, const std::string& config = "",

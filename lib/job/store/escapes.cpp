@@ -57,16 +57,16 @@ void leave_outside(const Run& run, const std::string& id) { mark_escape(run, "ou
 bool is_left_outside(const Run& run, const std::string& id) { return has_escaped(run, "outside " + id); }
 
 record::Escape unheld_exec(const std::string& container) {
-  return {"a command in container " + container, "that container is not the job's; start it in the job"};
+  return {.what = "a command in container " + container,
+          .why = "that container is not the job's; start it in the job",
+          .kind = record::Escape::kExec};
 }
 
 record::Escape unheld_container(const std::string& name, bool is_other_users) {
   return {"container " + name,
-          is_other_users
-              ? "it ran outside the budget, since its engine is another user's; use `sudo jobhook run "
-                "--run-as \"$USER\"`"
-              : "it ran outside the budget, since its engine does not call jobhook; see `jobhook "
-                "install` and `jobhook doctor`"};
+          is_other_users ? kWhyOtherUsers
+                         : "it ran outside the budget, since its engine does not call jobhook; see `jobhook "
+                           "install` and `jobhook doctor`"};
 }
 
 }  // namespace jobhook::job

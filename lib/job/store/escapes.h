@@ -23,6 +23,11 @@ void leave_outside(const Run& run, const std::string& id);
 // Whether it is either of those.
 bool is_left_outside(const Run& run, const std::string& id);
 
+inline constexpr const char* kWhyOtherUsers =
+    "it ran outside the budget, since its engine is another user's; use `jobhook run --sudo`";
+inline constexpr const char* kWhyHttp2 =
+    "it was asked for in HTTP/2, where jobhook can't change a request; use HTTP/1";
+
 // For a container that started without joining any job of this user's.
 record::Escape unheld_container(const std::string& name, bool is_other_users);
 record::Escape unheld_exec(const std::string& container);

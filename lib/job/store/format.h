@@ -4,6 +4,10 @@
 #include "lib/job/model/task.h"
 #include "lib/sys/json.h"
 
+namespace jobhook::sys {
+JOBHOOK_JSON(Account, uid, gid, name, home, groups)
+}  // namespace jobhook::sys
+
 namespace jobhook::job {
 
 // The live state is private to a release. With any change here, give `kStateFolder` the next number.
@@ -36,6 +40,7 @@ JOBHOOK_JSON(Task, id, step, number, since, level, parent, is_dependent, stop, r
 
 JOBHOOK_JSON(Tree, manager, base, job, copied, copied_from, has_limits)
 JOBHOOK_JSON(Allocation, cgroup, memory)
+JOBHOOK_JSON(Reader, account, records, by_sudo)
 JOBHOOK_JSON(ShmDir, is_tmpfs, has_huge_pages)
 JOBHOOK_JSON(Tracing, backend, size_cap, parent)
 
@@ -48,7 +53,8 @@ void json_fields(auto& field, RunState& run) {
   JOBHOOK_FIELDS(run, job, id, boot_id, record, syslog, command_detail, on_oom, shares_ipc, daemons,
                  user_memory, allocation, allocated_cpus, grace, tree, why_no_tree, shm_dir,
                  has_ipc_namespace, segments, unrecorded_segments, trace, next_step, is_ending, kill_time)
-  JOBHOOK_FIELDS(run, founder, first_task, began_at, oom_score_adj, restorations, restored_at)
+  JOBHOOK_FIELDS(run, founder, first_task, began_at, oom_score_adj, restorations, restored_at, memory_share,
+                 readers)
 }
 void json_fields(auto& field, StepState& step) {
   level_fields(field, step);

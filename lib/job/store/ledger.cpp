@@ -3,21 +3,18 @@
 #include <fcntl.h>
 
 #include <unistd.h>
+#include <algorithm>
 #include <map>
 #include <utility>
 
+#include "lib/job/store/format.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
-namespace jobhook::sys {
-JOBHOOK_JSON(Account, uid, gid, name, home)
-}  // namespace jobhook::sys
-
 namespace jobhook::job {
 
-JOBHOOK_JSON(LedgerEntry, id, socket, is_pod, is_own, may_run_outside, is_new, commands)
-JOBHOOK_JSON(LedgerTerms, removes, only_beneath, grace, began_at, account)
+JOBHOOK_JSON(LedgerTerms, removes, only_beneath, grace, began_at, readers)
 
 namespace {
 
@@ -63,6 +60,11 @@ std::vector<std::string> Ledger::outstanding(const StateDir& home, const std::op
   return names;
 }
 
+bool Ledger::is_open_for(const StateDir& home, const std::string& run) {
+  return std::ranges::any_of(home.ledgers().names(),
+                             [&](const std::string& name) { return name.starts_with(run + "~"); });
+}
+
 std::optional<Ledger> Ledger::take_over(const StateDir& home, const std::string& name) {
   auto dir = home.ledgers().child(name);
   auto lock = dir ? sys::FifoLock::try_lock(*dir, kLedgerLock) : std::nullopt;
@@ -101,7 +103,9 @@ std::vector<LedgerEntry> Ledger::entries() const {
     if (!later) continue;
     const auto [at, is_new] = position.emplace(later->id, entries.size());
     LedgerEntry& entry = is_new ? entries.emplace_back(*later) : entries[at->second];
-    if (!later->socket.empty()) entry.socket = later->socket;
+    if (!later->socket.empty())
+      std::tie(entry.socket, entry.account) = std::tie(later->socket, later->account);
+    entry.kind = std::max(entry.kind, later->kind);
     entry.is_new |= later->is_new;
     if (later->is_own) entry.is_own = later->is_own;
     if (later->may_run_outside) entry.may_run_outside = later->may_run_outside;

@@ -4,23 +4,28 @@
 #include <string>
 #include <vector>
 
+#include "lib/job/store/format.h"
 #include "lib/job/store/run.h"
 #include "lib/sys/user.h"
 
-// The containers and pods that an engine must be asked to stop or remove once the run is over. They are lines
-// of one file, which outlives the run's directory.
+// The containers, pods and networks that an engine must be asked to stop or remove once the run is over. They
+// are lines of one file, which outlives the run's directory.
 namespace jobhook::job {
 
 struct LedgerEntry {
+  // A reaper cleans up after tests, and those of other jobs may come to use it.
+  enum class Kind { kContainer, kPod, kNetwork, kReaper };
   std::string id;
-  std::string socket;  // The engine's. With none, it is for an engine that has no daemon.
-  bool is_pod = false;
+  Kind kind = Kind::kContainer;
+  std::string socket;                   // The engine's. With none, it is for an engine that has no daemon.
+  std::optional<sys::Account> account;  // Who has used that socket, if not the job's user.
   // Each keeps its earlier value if it is left out.
   std::optional<bool> is_own;
   std::optional<bool> may_run_outside;
   bool is_new = false;  // It was made through the job's socket. Of another, only its engine knows the age.
   std::vector<std::string> commands;  // The tasks beneath which it was made, if any.
 };
+JOBHOOK_JSON(LedgerEntry, id, kind, socket, account, is_own, may_run_outside, is_new, commands)
 // The command, and those that enclose it.
 std::vector<std::string> commands_above(const Run& run, std::optional<std::string> task_id);
 
@@ -29,8 +34,8 @@ struct LedgerTerms {
   bool removes = false;
   std::optional<std::string> only_beneath;  // Its own task, if other commands answer for the rest of the job.
   sys::Duration grace{};
-  sys::Duration began_at{};             // The run, by the wall clock.
-  std::optional<sys::Account> account;  // The command's user, if that is not the job's.
+  sys::Duration began_at{};  // The run, by the wall clock.
+  std::vector<Reader> readers;
 };
 
 // Whoever has one, or was forked with it, answers for it until it is closed. That holds its lock.
@@ -39,6 +44,7 @@ class Ledger {
   static Ledger open(const Run& run, const std::string& task_id, const LedgerTerms& terms);
   // The names of those that are still open, of runs that are over.
   static std::vector<std::string> outstanding(const StateDir& home, const std::optional<std::string>& run);
+  static bool is_open_for(const StateDir& home, const std::string& run);
   // Nothing while another answers for it, and once it is closed.
   static std::optional<Ledger> take_over(const StateDir& home, const std::string& name);
   // Tells whoever answers for it that the run is over.

@@ -14,8 +14,9 @@
 
 namespace jobhook::job {
 
+JOBHOOK_JSON(SocketRoute, engine, path, is_cover)
 JOBHOOK_JSON(RestartNote, job, step, run, needs_run, parent, launch, bundle, is_refused, has_timed_out,
-             is_released, expected_by, labels)
+             is_released, expected_by, labels, route)
 
 namespace {
 
@@ -34,8 +35,8 @@ std::optional<RestartNote> find_restart_note(const StateDir& home, const std::st
                                       : std::nullopt;
 }
 
-void expect_container(const Run& run, const std::string& task_id, const std::string& id,
-                      config::Keys labels) {
+void expect_container(const Run& run, const std::string& task_id, const std::string& id, config::Keys labels,
+                      const SocketRoute& route) {
   const sys::Lock lock = run.home()->lock_job(Run::label_in(run.name()));
   // One that has run here keeps its step, and stays refused if that was stopped.
   if (has_run_in(run, id) && find_restart_note(*run.home(), id)) return;
@@ -44,7 +45,8 @@ void expect_container(const Run& run, const std::string& task_id, const std::str
            .run = run.name(),
            .bundle = run.dir().path(),
            .expected_by = task_id,
-           .labels = std::move(labels)});
+           .labels = std::move(labels),
+           .route = route});
 }
 
 void forget_expected(const Run& run, const std::string& id) {
@@ -74,7 +76,8 @@ void note_for_restart(const Run& run, const Task& task, const Container& contain
                          .parent = task.parent,
                          .launch = container.launch,
                          .bundle = container.bundle,
-                         .labels = earlier ? earlier->labels : config::Keys{}};
+                         .labels = earlier ? earlier->labels : config::Keys{},
+                         .route = earlier && earlier->run == run.name() ? earlier->route : std::nullopt};
   run.dir().write(std::string{kSeenPrefix} + container.id, sys::to_text(Json(note)));
   if (is_inherited || container.launch || earlier) publish(*run.home(), container.id, note);
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/job/model/belonging.h"
 #include "lib/job/store/run.h"
 
 // An engine restarts a container from a process of its own, long after its caller has gone. A daemon starts
@@ -24,12 +25,14 @@ struct RestartNote {
   // The command through whose engine socket it is being started, for the first time in `run`.
   std::optional<std::string> expected_by;
   config::Keys labels;  // They count as annotations.
+  std::optional<SocketRoute> route;
 };
 
 std::optional<RestartNote> find_restart_note(const StateDir& home, const std::string& container);
 
 // Takes the place of what an earlier run has noted.
-void expect_container(const Run& run, const std::string& task_id, const std::string& id, config::Keys labels);
+void expect_container(const Run& run, const std::string& task_id, const std::string& id, config::Keys labels,
+                      const SocketRoute& route);
 void forget_expected(const Run& run, const std::string& id);
 bool has_run_in(const Run& run, const std::string& id);
 std::vector<std::string> containers_of(const Run& run);

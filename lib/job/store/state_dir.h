@@ -30,6 +30,7 @@ struct TaskRef {
 //   restarts/   what a container's next start needs to know
 //   outboxes/   events that have yet to reach their records
 //   ledgers/    what engines have yet to stop or remove for a run
+//   roots/      the runs that root has for this user
 //   stuck/      the trees of runs that have ended, if they could not be removed
 class StateDir {
  public:
@@ -51,6 +52,7 @@ class StateDir {
   [[nodiscard]] const sys::Dir& outboxes() const { return folder("outboxes"); }
   [[nodiscard]] const sys::Dir& ledgers() const { return folder("ledgers"); }
   [[nodiscard]] const sys::Dir& stuck() const { return folder("stuck"); }
+  [[nodiscard]] const sys::Dir& roots_runs() const { return folder("roots"); }
   // Those that it has open, which a forked process must keep to go on using it.
   [[nodiscard]] std::vector<int> descriptors() const;
 
