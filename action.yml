@@ -1,5 +1,5 @@
 name: jobhook
-description: Runs a command, and every container that it starts, under one budget, and reports what it used.
+description: Runs a command or a whole workflow job, with every container that it starts, under one budget, and reports what it used.
 branding: {icon: box, color: blue}
 
 inputs:
@@ -7,35 +7,34 @@ inputs:
     description: The path or URL of jobhook's .deb. Leave it out if jobhook is installed.
     default: ""
   engine:
-    description: docker, which needs sudo, or podman, which runs rootless.
+    description: docker, which needs sudo; podman, which runs rootless; or none.
     default: docker
   run:
-    description: The command, for bash.
-    required: true
+    description: The script, for bash. With none, the job stays open for the later steps whose shell is `jobhook-step {0}`.
+    default: ""
   job:
     description: The job's name.
     default: ${{ github.job }}-${{ github.run_id }}-${{ github.run_attempt }}
   memory:
-    description: The job's memory limit, such as 4G.
+    description: The job's memory limit, such as 4G or 90%.
     default: ""
   time:
     description: The job's time limit, such as 30m.
+    default: ""
+  baseline:
+    description: A saved `jobhook report --json`. If the file is there, the job fails when its peak memory has grown since.
     default: ""
   options:
     description: Further options for `jobhook run`, such as `--remove --cpus 2`.
     default: ""
 
+outputs:
+  job:
+    description: The job's name. It has a number added if another job of that name was open on the runner.
+  run:
+    description: The id of its run, for `jobhook report --run`.
+
 runs:
-  using: composite
-  steps:
-    - shell: bash
-      # Through the environment, no input is ever read as a part of the script.
-      env:
-        INPUT_PACKAGE: ${{ inputs.package }}
-        INPUT_ENGINE: ${{ inputs.engine }}
-        INPUT_RUN: ${{ inputs.run }}
-        INPUT_JOB: ${{ inputs.job }}
-        INPUT_MEMORY: ${{ inputs.memory }}
-        INPUT_TIME: ${{ inputs.time }}
-        INPUT_OPTIONS: ${{ inputs.options }}
-      run: exec "$GITHUB_ACTION_PATH/packaging/github-action"
+  using: node24
+  main: packaging/github-action.js
+  post: packaging/github-action.js

@@ -1,6 +1,5 @@
 # For .gitlab-ci.yml, on a runner with the shell executor and with podman and jobhook on its PATH.
-# For Docker, have root run `jobhook install docker` once, and begin the script's line with
-#     sudo --preserve-env jobhook run --run-as "$USER"
+# For Docker, have root run `jobhook install docker` once, and give --sudo in place of --engine-socket podman.
 integration:
   before_script:
     - jobhook install podman

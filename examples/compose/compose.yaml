@@ -1,5 +1,5 @@
 # Two services under one budget. In this folder:
-#     sudo jobhook run --run-as "$USER" --job compose --memory 300M --check --remove -- \
+#     jobhook run --sudo --job compose --memory 300M --check --remove -- \
 #         docker compose up --exit-code-from test
 #     jobhook report compose
 services:
