@@ -3,8 +3,9 @@
 import os
 import subprocess
 import time
+from pathlib import Path
 
-from harness import docker, host
+from harness import api, docker, host
 from harness.jobhook import PROGRAM, SETTINGS
 from measure import Case, medians, timed, verdict
 
@@ -23,7 +24,7 @@ def engine_socket() -> None:
     SETTINGS.write_text('{"runtime": "runc"}')  # Docker's specification is too new for an older crun.
     daemon = docker.shared_daemon()
     os.environ.update(daemon.env)
-    script = "echo $DOCKER_HOST; exec sleep 1800"
+    script = "echo unix:///proc/$$/root${DOCKER_HOST#unix://}; exec sleep 1800"
     front = host.ROOT.spawn(
         PROGRAM, "run", "--job=bench", "--", "sh", "-c", script, env=daemon.env, stdout=subprocess.PIPE
     )
@@ -38,6 +39,14 @@ def engine_socket() -> None:
 
     container = ["--network=none", "--annotation=io.jobhook.job=bench", docker.IMAGE]
     compare("run", 1.05, 40, "run", "--rm", *container, "true")
+
+    (context := host.WORK / "context").mkdir()
+    steps = "".join(f"RUN --network=none touch /{number}\n" for number in range(5))
+    (context / "Dockerfile").write_text(f"FROM {docker.IMAGE}\n{steps}")
+    os.environ.update(api.Api(host.ROOT, "", False).env, DOCKER_BUILDKIT="1")
+    build = "build", "--progress=quiet", "--output=type=cacheonly", context
+    timed("docker", *build)()
+    compare("cached build", 1.05, 40, *build)
 
     blob = host.WORK / "blob"
     blob.write_bytes(os.urandom(host.MIB) * 1024)
@@ -61,3 +70,17 @@ def engine_socket() -> None:
     }
     without, unused = medians(cases, 100).values()
     verdict("a socket that is never used", unused - without, 1, " ms")
+
+
+def sudo() -> None:
+    """What --sudo adds to a plain user's `run`, against what sudo takes."""
+    Path("/etc/sudoers.d/bench").write_text("tester ALL=(ALL) NOPASSWD:ALL\n")
+    user = "setpriv", "--reuid=tester", "--regid=tester", "--init-groups", "env", "HOME=/home/tester"
+    cases: dict[str, Case] = {
+        "true": timed(*user, "true"),
+        "sudo true": timed(*user, "sudo", "true"),
+        "run": timed(*user, PROGRAM, "run", "--", "true"),
+        "run --sudo": timed(*user, PROGRAM, "run", "--sudo", "--", "true"),
+    }
+    nothing, bare, plain, ours = medians(cases, 100).values()
+    verdict("ratio", (ours - plain) / (bare - nothing), 2)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from engine_socket import engine_socket
+from engine_socket import engine_socket, sudo
 from harness import host
 from harness.jobhook import PROGRAM, Jobhook
 from measure import engine, medians, timed, verdict
@@ -135,7 +135,7 @@ def overshoot() -> None:
 
 
 IN_SANDBOX = [crun, calls, run, podman, thousand, watcher, workloads, teardown, stopping, mirroring, sampling]
-IN_SANDBOX += [overshoot, engine_socket, trace]
+IN_SANDBOX += [overshoot, engine_socket, sudo, trace]
 
 if __name__ == "__main__":
     Path("/etc/jobhook").mkdir(exist_ok=True)

@@ -47,6 +47,8 @@ def belongs(item, options):
     has_way = way is not None
     if "root" in marks and has_way and "rootless" in way:
         return False
+    if "newer" in marks and not shutil.which("act", path=host.PATH):
+        return False
     if f"{options.tier}_too" in marks and options.tier != "conda":
         return True
     if marks & OWN_TIERS or options.tier in OWN_TIERS - {"conda"}:

@@ -27,6 +27,7 @@ def untouched(jobhook, cleanup):
     for user in (ROOT, TESTER):
         podman.set_up(user)
     paths = [Path("/etc", name) for name in ("containerd", "docker", "crio", "containers/oci")]
+    paths.append(Path("/etc/systemd/system/docker.service.d"))
     for top in (Path("/etc"), TESTER.home / ".config", *([Path(host.CONDA, "etc")] if host.CONDA else [])):
         paths += [top / "containers/containers.conf.d", top / "containers/jobhook"]
     for path in paths:
@@ -149,7 +150,9 @@ def test_a_dockerd_that_is_closed_another_user_s_or_down_is_not_tried(dockerd, j
 def test_a_docker_with_no_annotations(dockerd, jobhook, daemon, client):
     jobhook("install", "docker")
     env = dockerd(daemon).env | {"PATH": programs(client)}
-    assert "Docker 24" in examine(ROOT, env=env).only("no-annotations")["remedy"]
+    found = examine(ROOT, env=env)
+    assert found.ids == [] and "only beneath `jobhook run`" in found["engines"]["docker"]["detail"]
+    assert found.trial("docker").startswith("held")
 
 
 def test_ctrl_c_during_the_trial_leaves_nothing_in_the_engine(dockerd, jobhook, share, spawn):

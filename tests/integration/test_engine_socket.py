@@ -149,11 +149,12 @@ def test_a_run_that_is_killed_takes_its_containers_and_its_socket_along(api, job
     script = f"{RUN} -d --restart=always {IDLE}; echo $DOCKER_HOST > address; sleep 600"
     front = spawn(*api.command(script, "--job", jobhook.job, "--remove"), env=api.env)
     path = Path(wait_for(lambda: host.read(share / "address"), timeout=3 * PATIENCE).strip()[7:])
-    assert (path.stat().st_mode & 0o777, path.stat().st_uid) == (0o600, api.user.uid)
+    is_own = api.user != ROOT  # Root's stands at the engine's address, and only for the command.
+    assert not is_own or (path.stat().st_mode & 0o777, path.stat().st_uid) == (0o600, api.user.uid)
     jobhook.expect_error("can't restart")
     front.kill()
     wait_for(lambda: api.containers("--all") == [], "the container to go")
-    assert not path.exists()
+    assert path.exists() != is_own
 
 
 def test_a_container_that_was_running_before_is_left_alone(api, run, jobhook):
@@ -199,13 +200,6 @@ def test_a_build_counts_against_the_budget_or_is_recorded_as_escaped(run, jobhoo
     assert bool(report["oom_kills"]) == is_held
 
 
-def test_a_buildkit_build_is_recorded_as_escaped_and_gets_no_advice(run, jobhook, share):
-    (share / "Dockerfile").write_text(f"FROM {IMAGE}\nRUN hog 1 0\n")
-    result = run(BUILD, "--memory=2G", "--check", env={"DOCKER_BUILDKIT": "1"}, status=1)
-    assert "could not hold a BuildKit build" in result.stderr and "passes" not in result.stderr
-    assert "job.memory" not in jobhook("report", jobhook.job).stdout
-
-
 @pytest.fixture
 def testers(api, cleanup):
     admit(TESTER, api.socket, cleanup)
@@ -217,7 +211,7 @@ def testers(api, cleanup):
 )
 def test_without_sudo_roots_containers_are_stopped_and_fail_the_check(api, testers, run, jobhook, flags):
     result = run(f"{RUN} -d {flags} --name db {IDLE}", "--memory=1G", "--check", user=TESTER, status=1)
-    assert "outside the budget" in result.stderr and 'sudo jobhook run --run-as "$USER"' in result.stderr
+    assert "outside the budget" in result.stderr and "`jobhook run --sudo`" in result.stderr
     assert api.containers() == []
     assert len(jobhook.as_user(TESTER).report()["escaped"]) == 1
     assert "job.memory" not in jobhook.as_user(TESTER)("report", jobhook.job).stdout
@@ -274,9 +268,11 @@ def test_a_daemon_without_jobhook_and_one_that_is_down(jobhook, share, cleanup):
     assert direct in jobhook("run", "--", "docker", "ps", env=daemon.env, status=1).stderr
 
 
-def test_only_a_local_socket_that_the_client_would_use_is_forwarded(api, jobhook, share):
+def test_only_a_local_socket_that_the_client_would_use_is_forwarded(api, testers, jobhook, share):
+    script = "echo $DOCKER_HOST,$CONTAINER_HOST"
+
     def address(*options, **env):
-        return jobhook("run", *options, "--", "sh", "-c", "echo $DOCKER_HOST,$CONTAINER_HOST", env=env)
+        return jobhook.as_user(TESTER)("run", *options, "--", "sh", "-c", script, env=env)
 
     remote = address(DOCKER_HOST="ssh://me:hunter2@builder")
     assert (
@@ -289,15 +285,15 @@ def test_only_a_local_socket_that_the_client_would_use_is_forwarded(api, jobhook
     assert dockers == podmans != given
 
     config = {"DOCKER_CONFIG": str(share), "PATH": api.env["PATH"]}
-    ROOT.run("docker", "context", "create", "mine", f"--docker=host={given}", env=config)
-    ROOT.run("docker", "context", "use", "mine", env=config)
+    TESTER.run("docker", "context", "create", "mine", f"--docker=host={given}", env=config)
+    TESTER.run("docker", "context", "use", "mine", env=config)
     assert "jobhook-socket" in address(**config).stdout
 
 
 def test_a_bad_or_stalled_client_gets_its_cause_and_holds_up_no_other(api, jobhook, share, spawn, cleanup):
-    script = f"echo $DOCKER_HOST > address; {until('done')}"
+    script = f"echo /proc/$$/root${{DOCKER_HOST#unix://}} > address; {until('done')}"
     front = spawn(*api.command(script, "--job", jobhook.job), env=api.env)
-    path = wait_for(lambda: host.read(share / "address")).strip()[7:]
+    path = wait_for(lambda: host.read(share / "address")).strip()
 
     def send(data):
         client = cleanup.enter_context(socket.socket(socket.AF_UNIX))
@@ -320,16 +316,15 @@ def test_a_bad_or_stalled_client_gets_its_cause_and_holds_up_no_other(api, jobho
     for request, status, cause in [
         (b"\x16\x03\x01 hello\r\n\r\n", 400, "malformed HTTP"),
         (b"GET / HTTP/1.1\r\nX: " + b"x" * 2 * MIB, 431, "over 1 MiB"),
-        (create(b" " * 9 * MIB), 413, "over 8 MiB"),
-        (create(b"{nope"), 400, "JSON"),
-        (create(b"[" * 100_000), 400, "the request"),
+        (create(b'{"Labels": {"io.jobhook.stpe": ""}}'), 400, "did you mean"),
     ]:
         assert (text := answer(request)).startswith(f"HTTP/1.1 {status} ") and cause in text
 
     # A refused upgrade leaves the connection in use, so what follows must still be seen.
     attach = b"POST /exec/none/start HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n"
-    replies = answer(b"HEAD /_ping HTTP/1.1\r\nHost: x\r\n\r\n" + attach + create(b"7"))
-    assert replies.count("HTTP/1.1 ") == 3 and "must hold an object" in replies
+    wrong = create(b'{"Labels": {"io.jobhook.x": ""}}')
+    replies = answer(b"HEAD /_ping HTTP/1.1\r\nHost: x\r\n\r\n" + attach + wrong)
+    assert replies.count("HTTP/1.1 ") == 3 and "unknown annotation" in replies
     for client in stalled:
         client.close()
     (share / "done").touch()
@@ -344,7 +339,9 @@ def test_the_compose_example_passes(api, run, jobhook, share):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("mebibytes, status", [(20, 0), (200, 3)])
-def test_testcontainers_for_node_is_held_with_its_reaper(jobhook, share, cleanup, mebibytes, status):
+def test_testcontainers_for_node_is_held_and_its_reaper_is_stopped(
+    jobhook, share, cleanup, mebibytes, status
+):
     daemon = Daemon(jobhook.job, share / "daemon.json", has_bridge=True)
     jobhook("install", "docker", "--file", daemon.file)
     cleanup.callback(daemon.stop)
@@ -360,7 +357,7 @@ def test_testcontainers_for_node_is_held_with_its_reaper(jobhook, share, cleanup
     command = [PROGRAM, "run", "--job", jobhook.job, "--memory=400M", "--check", "--", *suite]
     result = ROOT.run(*command, env=env, status=status, timeout=4 * PATIENCE)
     assert result.stdout.startswith("db\ncache\n") and "200 OK" in result.stdout
-    assert len(containers(jobhook.report())) == 3
+    assert len(containers(jobhook.report())) == 2
     assert jobhook.report()["outcome"] == ("out-of-memory" if status else "completed")
     wait_for(
         lambda: daemon("ps", "-q", "--filter=status=running").stdout == "", "the engine to see them stop"

@@ -114,13 +114,27 @@ def test_containerd_reads_the_change_and_uninstall_restores_every_byte(jobhook, 
     assert f'BinaryName = "{WRAPPER}"' in jobhook("install", "containerd", "--file", file, "--dry-run").stdout
     assert file.read_text() == before
     jobhook("install", "containerd", "--file", file)
-    in_force = host.ROOT.run("containerd", "--config", file, "config", "dump").stdout
+    in_force = host.ROOT.run("containerd", "--config", file, "config", "dump").stdout.replace("'", '"')
     runc = in_force.partition(".runtimes.runc]")[2].partition("untrusted_workload_runtime")[0]
     assert f'BinaryName = "{WRAPPER}"' in runc
     assert 'pod_annotations = ["io.jobhook.*"]' in runc
     assert '"io.containerd.runc.v2"' in runc
     jobhook("uninstall", "containerd", "--file", file)
     assert file.read_text() == before
+
+
+@pytest.mark.newer
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_drop_in_takes_effect_under_containerd_2(jobhook, share, version):
+    jobhook.configure(runtime="runc")
+    main, drop_in = share / "config.toml", share / "config-v3.toml.d/jobhook.toml"
+    main.write_text(f'version = {version}\nimports = ["{drop_in.parent}/*.toml"]\n')
+    jobhook("install", "containerd", "--file", drop_in)
+    in_force = tomllib.loads(host.ROOT.run("containerd", "--config", main, "config", "dump").stdout)
+    runc = in_force["plugins"]["io.containerd.cri.v1.runtime"]["containerd"]["runtimes"]["runc"]
+    assert (runc["options"]["BinaryName"], runc["pod_annotations"]) == (WRAPPER, ["io.jobhook.*"])
+    jobhook("uninstall", "containerd", "--file", drop_in)
+    assert not drop_in.exists()
 
 
 def test_containerd_s_version_4_installs_and_uninstalls(jobhook, share):

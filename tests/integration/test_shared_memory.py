@@ -1,5 +1,6 @@
 """A job's own /dev/shm, and segments."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -101,3 +102,14 @@ def test_a_job_that_asks_for_none_keeps_the_engine_s_shared_memory(engine):
     engine.start("touch /dev/shm/note ready; sleep 600")
     engine.wait_for_file("ready")
     assert engine.run("ls /dev/shm").stdout == ""
+
+
+@ways("bare crun root")
+def test_the_directory_has_the_containers_selinux_label_without_its_categories(engine):
+    def label(spec):
+        spec["linux"]["mountLabel"] = "system_u:object_r:container_file_t:s0:c1,c2"
+
+    task = engine.start(keys={"job.shm": "8M", "segment.ring": "1M"}, edit=label)
+    for path in "", "ring":
+        found = os.getxattr(f"/proc/{task.pid}/root/dev/shm/{path}", "security.selinux")
+        assert found == b"system_u:object_r:container_file_t:s0"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import MIB, OTHER, ROOT, host, only_task, remains, ways
+from harness import MIB, OTHER, ROOT, host, only_task, remains, tasks, ways
 from harness.engine import until
 
 pytestmark = pytest.mark.guest
@@ -73,3 +73,17 @@ def test_a_controller_that_isn_t_delegated_is_named(jobhook, cleanup):
     jobhook.configure(require_kernel_limits=True)
     message = jobhook.as_user(OTHER)("run", "--job-memory", "64M", "--", "true", status=125).stderr
     assert "memory" in message and "Delegate" in message
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("is_beneath_run", [False, True])
+@ways("podman crun filter rootless systemd")
+def test_the_kernel_holds_a_podman_that_has_the_cgroupfs_manager(engine, jobhook, way, is_beneath_run):
+    """As on GitHub's Ubuntu 24.04, where the steps run in a system service."""
+    engine.program.append("--cgroup-manager=cgroupfs")
+    prefix = ["jobhook", "run", "--job", jobhook.job, "--memory=150M", "--"] * is_beneath_run
+    keys = {"job": None} if is_beneath_run else {"job.memory": "150M"}
+    way.user.run(*prefix, *engine.command("exec hog 400 600", keys, flags=["--rm"]), status=137)
+    report = jobhook.ended()
+    assert {task["enforcement"]["memory"] for task in tasks(report)} == {"kernel"}
+    assert report["outcome"] == "out-of-memory"

@@ -2,7 +2,6 @@
 
 import fnmatch
 import hashlib
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -86,8 +85,7 @@ def perform(work, api, share, spawn):
         results = {}
         for folder, process in zip(folders, started):
             output, errors = process.communicate(timeout=8 * PATIENCE)
-            if work.told and prefix:
-                errors = re.sub(rf"(?m)^jobhook: .*{work.told}.*\n", "", errors)
+
             found = {"status": process.returncode, "output": output, "errors": errors}
             found |= files_in(folder, work)
             results |= {f"{folder.name} {what}": value for what, value in found.items()}
@@ -116,4 +114,4 @@ def test_work_ends_as_it_does_without_jobhook(jobhook, perform, work, compositio
     assert not {what: pair for what, pair in pairs.items() if pair[0] != pair[1]}
     wait_for(lambda: {run["state"] for run in jobhook.json("list")} == {"ended"}, "the jobs to end")
     for job in {run["job"] for run in jobhook.json("list")}:
-        jobhook("check", job, status=0 if work.passes_check else 1)
+        jobhook("check", job, status=0)

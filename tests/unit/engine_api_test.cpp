@@ -25,7 +25,10 @@ TEST(EngineApi, OnlyRequestsThatCanStartWorkAreLookedAt) {
            {"/v1.45/containers/c/exec", kExec},
            {"/v1.45/build?version=1&x=" + std::string(70000, 'x'), kBuild},
            {"/v1.45/build?version=2", kBuildKit},
-           {"/session", kBuildKit},
+           {"/session", kSession},
+           {"/v5.8.0/libpod/local/build", kBuild},
+           {"/v1.45/networks/create", kNetwork},
+           {"/moby.buildkit.v1.Control/Solve", kSolve},
            {"/v1.45/exec/e/start", kOther},
            {"/v1.45/volumes/create", kOther}})
     EXPECT_EQ(classify_call({"POST", target}).kind, kind) << target.substr(0, 50);
@@ -78,10 +81,10 @@ Exchanged through_proxy(const std::vector<std::pair<std::string, std::string>>& 
   auto front = socket_pair();
   auto back = socket_pair();
   Exchanged seen;
-  const auto prepare = [&](http::Request& request) -> http::Observer {
+  const auto prepare = [&](http::Request& request) -> http::Handling {
     seen.prepared.push_back(request.target + request.body);
     if (request.target != "/seen") return {};
-    return [&](const http::Response& response) { seen.observed.push_back(response.body); };
+    return {[&](const http::Response& response) { seen.observed.push_back(response.body); }};
   };
   std::thread proxy{[&] {
     http::proxy(front.second,
@@ -112,7 +115,7 @@ TEST(Proxy, WhatAClientSentBeforeItLeftStillArrives) {
   auto back = socket_pair();
   std::thread proxy{[&] {
     http::proxy(front.second, {[&] { return std::move(back.first); }, [](const auto&) { return false; },
-                               [](const auto&) { return http::Observer{}; }});
+                               [](const auto&) { return http::Handling{}; }});
   }};
   const std::string sent = "POST /attach HTTP/1.1\r\n\r\n" + std::string(2 << 20, 'x');
   sys::send_all(back.second, "HTTP/1.1 101 UPGRADED\r\n\r\n", {});
@@ -142,6 +145,10 @@ TEST(Proxy, EveryByteArrivesHoweverTheStreamIsCut) {
       {"bc", ""},
       {"POST /no HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n",
        "HTTP/1.1 404 X\r\nContent-Length: 1\r\n\r\n!"},
+      {"GET /caf\xc3\xa9 HTTP/1.1\nHost: \xff\n\n", "HTTP/1.1 204 No Content\r\n\r\n"},
+      {"POST /seen HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n",
+       "HTTP/1.1 100 Continue\r\n\r\n"},
+      {"{}", "HTTP/1.1 201 Created\r\nContent-Length: 2\r\n\r\nid"},
       {"POST /yes HTTP/1.1\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n\x01raw"},
       {"POST /seen HTTP/1.1\r\n\r\n", "\x02more"}};
   std::string requests;
@@ -154,8 +161,9 @@ TEST(Proxy, EveryByteArrivesHoweverTheStreamIsCut) {
     const Exchanged seen = through_proxy(turns, piece);
     EXPECT_EQ(seen.at_server, requests);
     EXPECT_EQ(seen.at_client, responses);
-    EXPECT_THAT(seen.prepared, testing::ElementsAre("/ping", "/seenabc", "/early", "/no", "/yes"));
-    EXPECT_THAT(seen.observed, testing::ElementsAre("abc"));
+    EXPECT_THAT(seen.prepared,
+                testing::ElementsAre("/ping", "/seenabc", "/early", "/no", "/caf\xc3\xa9", "/seen", "/yes"));
+    EXPECT_THAT(seen.observed, testing::ElementsAre("abc", "id"));
   }
 }
 

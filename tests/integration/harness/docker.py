@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import containerd, host
 from .engine import FOREVER, Engine, Task
-from .jobhook import PROGRAM, SETTINGS
+from .jobhook import PROGRAM, SETTINGS, WRAPPER
 
 IMAGE = "rootfs"
 # dockerd raises kernel.keys limits, which belong to the whole machine. The read-only mounts must not
@@ -37,10 +37,11 @@ def image_archive():
 class Daemon:
     """A dockerd that reads `file`. Calling it runs the client, which `env` points at it."""
 
-    def __init__(self, name, file, release="trixie", has_bridge=False):
+    def __init__(self, name, file, release="trixie", has_bridge=False, holds_builds=True):
         self.name = name
         self.has_bridge = has_bridge
         self.file = file
+        self.holds_builds = holds_builds
         self.run_dir = Path(f"/run/dockerd-{name}")
         self.log = host.WORK / f"dockerd-{name}.log"
         self.env = {"PATH": programs(release), "DOCKER_HOST": f"unix://{self.run_dir}/docker.sock"}
@@ -61,7 +62,8 @@ class Daemon:
         words += ["--ip-forward=false" if self.has_bridge else "--bridge=none"]
         guard = ["unshare", "--mount", "--propagation=unchanged", "sh", "-c", GUARD, "-"]
         with open(self.log, "w") as log:
-            self.process = host.ROOT.spawn(*guard, *words, env=self.env, stdout=log, stderr=subprocess.STDOUT)
+            env = self.env | ({"DOCKER_BUILDKIT_RUNC_COMMAND": str(WRAPPER)} if self.holds_builds else {})
+            self.process = host.ROOT.spawn(*guard, *words, env=env, stdout=log, stderr=subprocess.STDOUT)
         host.wait_for(lambda: self.has_logged("API listen on"), "dockerd to listen", 2 * host.PATIENCE)
 
     def has_logged(self, text):

@@ -15,9 +15,6 @@ class Work:
     engine: str | None = None
     # The files that hold times or process ids.
     varying: tuple[str, ...] = ()
-    # What `run` may have to say, by a rule of docs/guarantees.md.
-    told: str | None = None
-    passes_check: bool = True
 
     @property
     def has_rules(self) -> bool:
@@ -146,7 +143,6 @@ WORKS = {
     "testcontainers": Work(
         project("node suite.js", {"suite.js": SUITE}),
         engine="docker with a bridge",
-        told="Container testcontainers-ryuk.* was stopped",
     ),
     "buildx": Work(
         project(
@@ -154,7 +150,5 @@ WORKS = {
             {"Dockerfile": BUILD},
         ),
         engine="docker",
-        told="could not hold a BuildKit build",
-        passes_check=False,
     ),
 }
