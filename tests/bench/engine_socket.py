@@ -73,14 +73,16 @@ def engine_socket() -> None:
 
 
 def sudo() -> None:
-    """What --sudo adds to a plain user's `run`, against what sudo takes."""
+    """What --sudo adds to `run`, against what sudo takes. Only root's job has cgroups to make here."""
     Path("/etc/sudoers.d/bench").write_text("tester ALL=(ALL) NOPASSWD:ALL\n")
     user = "setpriv", "--reuid=tester", "--regid=tester", "--init-groups", "env", "HOME=/home/tester"
     cases: dict[str, Case] = {
         "true": timed(*user, "true"),
         "sudo true": timed(*user, "sudo", "true"),
         "run": timed(*user, PROGRAM, "run", "--", "true"),
+        "run as root": timed("setpriv", "--reuid=0", "--init-groups", "env", PROGRAM, "run", "--", "true"),
         "run --sudo": timed(*user, PROGRAM, "run", "--sudo", "--", "true"),
     }
-    nothing, bare, plain, ours = medians(cases, 100).values()
-    verdict("ratio", (ours - plain) / (bare - nothing), 2)
+    nothing, bare, plain, roots, ours = medians(cases, 100).values()
+    verdict("over root's job", (ours - roots) / (bare - nothing), 2)
+    verdict("over a plain user's", (ours - plain) / (bare - nothing), 2)
