@@ -141,7 +141,9 @@ def test_growth_is_in_the_summary_of_a_whole_job(runner, jobhook, share):
     jobhook.as_user(TESTER)("run", "--report=base.json", "--", "hog", 20, 1, cwd=share)
     command, env = runner(engine="none", baseline="base.json")
     TESTER.run(*command, env=env, cwd=share)
-    TESTER.run(f"{host.read(share / 'path').strip()}/jobhook-step", "-c", "hog 120 1", cwd=share)
+    TESTER.run(
+        f"{host.read(share / 'path').strip()}/jobhook-step", "-c", "hog 120 1", env={"GITHUB_ACTION": "a"}
+    )
     assert "::error" in TESTER.run(*command, env=env | saved_state(share), cwd=share, status=3).stdout
     assert "grew from" in host.read(share / "summary")
 
