@@ -11,6 +11,7 @@
 #include "hook/sudo.h"
 #include "lib/config/units.h"
 #include "lib/job/control/jobs.h"
+#include "lib/report/allocation.h"
 #include "lib/report/comparison.h"
 #include "lib/report/scope.h"
 #include "lib/report/verdict.h"
@@ -101,7 +102,7 @@ void CheckFlags::declare(CLI::App& app) {
       ->type_name("N%")
       ->needs(given);
   app.add_option("--ignore", ignored,
-                 "Do not fail for a build, exec, container-oom or leftover; may be repeated")
+                 "Do not fail for a build, exec, srun, container-oom or leftover; may be repeated")
       ->type_name("KIND")
       ->allow_extra_args(false);
 }
@@ -109,6 +110,7 @@ void CheckFlags::declare(CLI::App& app) {
 Criteria::Criteria(const CheckFlags& flags) : baseline{baseline_of(flags)} {
   const std::map<std::string, bool*> kinds{{"build", &excused.builds},
                                            {"exec", &excused.execs},
+                                           {"srun", &excused.sruns},
                                            {"container-oom", &excused.container_kills},
                                            {"leftover", &excused.leftovers}};
   for (const std::string& list : flags.ignored) {
@@ -116,7 +118,7 @@ Criteria::Criteria(const CheckFlags& flags) : baseline{baseline_of(flags)} {
       std::string name = sys::lower(word);
       std::ranges::replace(name, '_', '-');
       if (!kinds.contains(name))
-        sys::refuse("--ignore: {} is not known; use build, exec, container-oom or leftover",
+        sys::refuse("--ignore: {} is not known; use build, exec, srun, container-oom or leftover",
                     sys::quote(word));
       *kinds.at(name) = true;
     }
@@ -140,20 +142,18 @@ CheckResult check_job(const job::Context& context, const std::string& job, const
     return {kFailure};
   }
   std::optional<report::RunRecord> one;
-  if (output.scope.reach != record::Scope::Reach::kJob) {
-    // Not merged with those of other hosts, or with the earlier runs of an allocation.
-    for (const report::Entry& entry : store.entries(sys::label(name))) {
-      if (auto own = entry.run == run ? store.read(entry) : std::nullopt)
-        one = report::narrowed(std::move(*own), output.scope);
-    }
+  if (output.scope.reach != record::Scope::Reach::kJob ||
+      (output.is_own_run && name.starts_with(report::kSlurmPrefix))) {
+    if (auto own = own_part(store, name, run)) one = report::narrowed(std::move(*own), output.scope);
   } else if (baseline || !run.empty()) {
-    one = report::find_run(store, name,
-                           run_named(run) ? run_named(run) : job::run_among_several(context.user, name));
+    one = report::find_run(store, name, run_meant(context, name, run_named(run)));
   }
   if (run.empty()) {
-    verdict = report::judge_every_run(store, name, criteria.excused);
+    const std::vector<std::string> members = members_meant_by(store, job);
+    for (const std::string& each : members.empty() ? std::vector{name} : members)
+      verdict.judge_every_run(store, each);
   } else if (one) {
-    verdict.judge(*one);
+    verdict.judge_with_steps(store, *one);
   }
   if (verdict.runs == 0 && !verdict.has_doubts) {
     fmt::print(stderr, "jobhook: no task ran: {}\n",

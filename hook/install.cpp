@@ -19,6 +19,7 @@
 #include "lib/engine/docker.h"
 #include "lib/engine/locations.h"
 #include "lib/engine/podman.h"
+#include "lib/engine/slurm.h"
 #include "lib/engine/wrapper.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -50,11 +51,11 @@ constexpr auto kWrappedEngines = std::to_array<WrappedEngine>({
 });
 
 std::string parse_engine_name(const std::string& given) {
-  const std::vector<std::string> names{"podman", "containerd", "docker", "cri-o"};
+  const std::vector<std::string> names{"podman", "containerd", "docker", "cri-o", "slurm"};
   std::string name = sys::lower(sys::trim(given));
   if (name == "crio") return "cri-o";
   if (!sys::has(names, name)) {
-    sys::refuse("{} is not podman, containerd, docker or cri-o{}", sys::quote(given),
+    sys::refuse("{} is not podman, containerd, docker, cri-o or slurm{}", sys::quote(given),
                 sys::did_you_mean(name, names));
   }
   return name;
@@ -105,8 +106,20 @@ engine::Plan plan_podman(const InstallArguments& given, const Options& options, 
   return plan;
 }
 
+engine::Plan plan_slurm(const InstallArguments& given, const Options& options) {
+  if (!given.hooks_dir.empty()) sys::refuse("Slurm reads no hooks directory; leave out --hooks-dir");
+  if (!options.for_hooks().empty())
+    sys::refuse("Slurm can't pass --config or --records on; put the settings in /etc/jobhook/config.json");
+  if (!sys::current_user().is_root() && !given.dry_run) sys::refuse("only root can set Slurm up; use sudo");
+  const std::string file = given.file.empty() ? engine::slurm_plugins_file() : given.file;
+  return given.installs
+             ? engine::install_slurm(file, own_hook_call(options).program, engine::slurmd_version())
+             : engine::uninstall_slurm(file);
+}
+
 // Sets `given.file` for the engines that have one file to change.
 engine::Plan plan_setup(InstallArguments& given, const Options& options) {
+  if (given.engine == "slurm") return plan_slurm(given, options);
   if (!given.hooks_dir.empty()) return plan_hooks_dir(given, options);
   const std::string home = engine::config_home(sys::current_user());
   if (given.engine == "podman") return plan_podman(given, options, home);
@@ -168,7 +181,7 @@ Handler declare_setup(CLI::App& arguments, bool installs) {
     const std::filesystem::path full = std::filesystem::absolute(path).lexically_normal();
     return (full.has_filename() ? full : full.parent_path()).string();
   };
-  arguments.add_option("ENGINE", given->engine, "podman, containerd, docker or cri-o")->required();
+  arguments.add_option("ENGINE", given->engine, "podman, containerd, docker, cri-o or slurm")->required();
   CLI::Option* file =
       arguments.add_option("--file", given->file, "Change this file, not the engine's usual one")
           ->type_name("FILE")
@@ -181,7 +194,7 @@ Handler declare_setup(CLI::App& arguments, bool installs) {
   return [given](const Options& options) { return set_up_engine(*given, options); };
 }
 
-const Command kInstall{Topic::kSetUp, "install", "Make an engine call jobhook",
+const Command kInstall{Topic::kSetUp, "install", "Make an engine, or Slurm, call jobhook",
                        [](CLI::App& arguments) { return declare_setup(arguments, true); }};
 const Command kUninstall{Topic::kSetUp, "uninstall", "Undo `install`",
                          [](CLI::App& arguments) { return declare_setup(arguments, false); }};

@@ -121,11 +121,12 @@ int show_list(const Options& options, const ListArguments& arguments) {
     fmt::print("{}", metrics.text());
   } else {
     report::Table table = report::list_table();
-    if (arguments.all_users) table.columns.push_back({"User", report::Column::Kind::kName});
+    std::vector<report::Labels> labels;
     each([&](const RunFigures& run, const Json& /*item*/) {
       table.rows.push_back(report::list_row(run));
-      if (arguments.all_users) table.rows.back().push_back(user_name(run.uid));
+      labels.push_back(run.labels);
     });
+    report::add_label_columns(table, labels, {arguments.all_users ? "" : "user"});
     fmt::print("{}", fitted(std::move(table)));
   }
   return kSuccess;

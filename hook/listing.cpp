@@ -63,11 +63,4 @@ void JsonArray::close() const { fmt::print("{}]\n", is_empty_ ? "[" : "\n"); }
 
 std::string fitted(report::Table table) { return report::table_text(std::move(table), output_width()); }
 
-std::string user_name(uid_t uid) {
-  static std::map<uid_t, std::string> known;
-  const auto [at, is_new] = known.try_emplace(uid);
-  if (is_new) at->second = sys::account_of(uid).name;
-  return at->second.empty() ? std::to_string(uid) : at->second;
-}
-
 }  // namespace jobhook::hook

@@ -34,7 +34,4 @@ class JsonArray {
 // For standard output: whatever reads a pipe wants whole names.
 std::string fitted(report::Table table);
 
-// The number, for a user with no name.
-std::string user_name(uid_t uid);
-
 }  // namespace jobhook::hook

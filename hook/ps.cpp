@@ -10,6 +10,7 @@
 
 #include "hook/records.h"
 #include "hook/sudo.h"
+#include "hook/users.h"
 #include "lib/job/control/jobs.h"
 #include "lib/job/control/live.h"
 #include "lib/job/members/process_set.h"
@@ -18,6 +19,7 @@
 #include "lib/job/usage/observer.h"
 #include "lib/process/meter.h"
 #include "lib/report/commands.h"
+#include "lib/report/figures.h"
 #include "lib/report/processes.h"
 #include "lib/report/terminal.h"
 #include "lib/report/words.h"
@@ -96,7 +98,25 @@ Json describe_job(const job::Run& run) {
           {"steps", describe_steps(run)}};
 }
 
-Json describe_jobs(const job::Context& context) {
+// A Slurm job that is watched has a run for each step.
+Json describe_named_job(const job::Context& context, const std::string& name,
+                        const std::optional<std::string>& id) {
+  Json found;
+  job::running_runs(context, name);
+  for (const job::Run& run :
+       id ? std::vector<job::Run>{} : job::Run::all_of(job::StateDir::find(context.user), name)) {
+    if (run.state.founder != job::Founder::kScheduler) continue;
+    const Json one = describe_job(run);
+    if (found.is_null()) {
+      found = one;
+    } else {
+      found["steps"].insert(found["steps"].end(), one["steps"].begin(), one["steps"].end());
+    }
+  }
+  return found.is_null() ? describe_job(job::require_running_job(context, name, id)) : found;
+}
+
+Json describe_jobs(const job::Context& context, bool asks_root) {
   std::vector<job::LiveRun> running = job::running_runs(context, std::nullopt);
   std::ranges::sort(running, {}, &job::LiveRun::job);
   Json jobs = Json::array();
@@ -108,9 +128,21 @@ Json describe_jobs(const job::Context& context) {
       print_warning(
           fmt::format("job {} is running under another release of jobhook, and is left out", live.job));
   }
-  for (Json& roots : ask_about_roots_runs(context, std::nullopt)) {
+  for (Json& roots : asks_root ? ask_about_roots_runs(context, std::nullopt) : std::vector<Json>{}) {
     if (!roots.is_null()) jobs.push_back(std::move(roots));
   }
+  return jobs;
+}
+
+Json describe_all_users_jobs(const Options& options) {
+  Json jobs = Json::array();
+  const auto read = [](const job::Context& context, const Emit& emit) {
+    for (Json& job : describe_jobs(context, false)) {
+      job["user"] = report::user_name(context.user.uid);
+      emit(job);
+    }
+  };
+  read_as_each_user(options, read, [&](const Json& job) { jobs.push_back(job); });
   return jobs;
 }
 
@@ -120,8 +152,9 @@ void print_jobs(const Json& jobs) {
     const bool is_one_of_several = std::count_if(jobs.begin(), jobs.end(), [&](const Json& other) {
                                      return other["job"] == job["job"];
                                    }) > 1;
-    fmt::print("{}Job {}{}\n", &job == &jobs.front() ? "" : "\n",
+    fmt::print("{}Job {}{}{}\n", &job == &jobs.front() ? "" : "\n",
                sys::printable(job["job"].get<std::string>()),
+               job.contains("user") ? " of " + sys::printable(job["user"].get<std::string>()) : "",
                is_one_of_several ? ", run " + job["run"].get<std::string>() : "");
     print_steps(job["steps"]);
   }
@@ -137,11 +170,13 @@ Handler declare_ps(CLI::App& arguments) {
   const auto run = std::make_shared<std::string>();
   declare_run_option(arguments, *run);
   arguments.get_option("--run")->needs("JOB");
-  return [name, run, as_json](const Options& options) {
+  const auto all_users = std::make_shared<bool>();
+  arguments.add_flag("--all-users", *all_users, "As root, show every user's jobs")->excludes("JOB");
+  return [name, run, as_json, all_users](const Options& options) {
     const job::Context context = options.context();
-    const Json found =
-        *name ? describe_job(job::require_running_job(context, job_named(*name).value(), run_named(*run)))
-              : describe_jobs(context);
+    const Json found = *name        ? describe_named_job(context, job_named(*name).value(), run_named(*run))
+                       : *all_users ? describe_all_users_jobs(options)
+                                    : describe_jobs(context, true);
     if (*as_json) {
       fmt::print("{}\n", sys::to_text(found, 2));
     } else {

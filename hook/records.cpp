@@ -10,6 +10,7 @@
 #include "lib/job/control/jobs.h"
 #include "lib/job/control/live.h"
 #include "lib/job/store/copies.h"
+#include "lib/report/allocation.h"
 #include "lib/report/terminal.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
@@ -20,7 +21,11 @@ namespace jobhook::hook {
 report::Store settled_store(const job::Context& context, const std::optional<std::string>& job) {
   report::Live live{.host = sys::host_name(), .as_of = sys::wall_time()};
   std::optional<std::string> name = job;
-  if (job) name = report::job_with_alias({context.records, context.user.uid, live}, *job);
+  if (job) {
+    const report::Store store{context.records, context.user.uid, live};
+    name = report::job_with_alias(store, *job);
+    if (!members_meant_by(store, *job).empty()) name.reset();
+  }
   for (job::LiveRun& run : job::running_runs(context, name))
     live.usage[run.run] = std::move(run.latest_usage);
   for (job::RootsRun& run : job::roots_runs(context.user, name))
@@ -50,27 +55,51 @@ void declare_run_option(CLI::App& arguments, std::string& run) {
   arguments.add_option("--run", run, "Which run, if the job has several now")->type_name("ID");
 }
 
+std::vector<std::string> members_meant_by(const report::Store& store, const std::string& job) {
+  if (job == std::string{report::kSlurmPrefix} + sys::environment_variable("SLURM_JOB_ID")) return {};
+  return report::members_of_array(store, job);
+}
+
+std::optional<report::RunRecord> own_part(const report::Store& store, const std::string& job,
+                                          const std::string& id) {
+  for (const report::Entry& entry : store.entries(sys::label(job))) {
+    if (entry.run == id) return store.read(entry);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> run_meant(const job::Context& context, const std::string& job,
+                                     const std::optional<std::string>& id) {
+  return id || job.starts_with(report::kSlurmPrefix) ? id : job::run_among_several(context.user, job);
+}
+
 std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
                            const std::optional<std::string>& run) {
   if (run && !store.entries(sys::label(job)).empty()) {
     return fmt::format("job {} has no run {}; `jobhook list` shows its runs", sys::quote(job),
                        sys::quote(*run));
   }
-  std::string remedy = report::suggest_job(store, job);
+  std::string remedy =
+      job.starts_with(report::kSlurmPrefix)
+          ? fmt::format("; jobhook saw nothing of that Slurm job, or its node keeps its records elsewhere{}",
+                        context.user.is_root() ? "; for another user's job, give --user" : "")
+          : report::suggest_job(store, job);
   for (const job::LiveRun& live : job::running_runs(context, job)) {
     if (live.record.records != context.records)
       remedy = "; it is running with --records " + live.record.records;
   }
-  return fmt::format("job {} has no record in {}{}", sys::quote(job), context.records,
-                     remedy.empty() ? "; `jobhook log` shows why a start failed" : remedy);
+  return fmt::format(
+      "job {} has no record in {}{}", sys::quote(job), context.records,
+      remedy.empty()
+          ? "; jobhook saw no such job of this user's, or else `jobhook log` shows why a start failed"
+          : remedy);
 }
 
 std::vector<report::RunRecord> require_runs(const job::Context& context, const report::Store& store,
                                             const std::string& job, const std::optional<std::string>& run,
                                             size_t count) {
   const std::string name = report::job_with_alias(store, job);
-  std::vector<report::RunRecord> runs =
-      report::find_runs(store, name, run ? run : job::run_among_several(context.user, name), count);
+  std::vector<report::RunRecord> runs = report::find_runs(store, name, run_meant(context, name, run), count);
   if (runs.empty()) sys::refuse("{}", no_record_text(context, store, job, run));
   if (const auto doubt = run ? std::nullopt : store.doubt_about_latest(sys::label(name)))
     print_warning(fmt::format("this may not be the latest run of job {}: {}", sys::quote(job), doubt->why));

@@ -28,6 +28,15 @@ void declare_run_option(CLI::App& arguments, std::string& run);
 report::RunRecord run_to_report(const job::Context& context, const std::optional<std::string>& job,
                                 const std::optional<std::string>& id, bool keeps_samples, bool advises);
 
+// The jobs of the Slurm array that has this name. One of them has it too, and means itself by it.
+std::vector<std::string> members_meant_by(const report::Store& store, const std::string& job);
+// The run with this id alone: with no other host's, and no other part of an allocation.
+std::optional<report::RunRecord> own_part(const report::Store& store, const std::string& job,
+                                          const std::string& id);
+// Of several that are running, the one that encloses this process. An allocation's are all one.
+std::optional<std::string> run_meant(const job::Context& context, const std::string& job,
+                                     const std::optional<std::string>& id);
+
 // Says that the job, or its run, has no record, and what to try.
 std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
                            const std::optional<std::string>& run);
@@ -48,6 +57,7 @@ struct CheckOutput {
   int exit_code = 0;      // Of the command that `run` ran.
   bool was_stopped = false;
   record::Scope scope;
+  bool is_own_run = false;  // `jobhook run` is judging its command.
 };
 struct Baseline {
   report::Profile profile;

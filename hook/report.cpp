@@ -6,7 +6,9 @@
 
 #include "hook/records.h"
 #include "hook/sudo.h"
+#include "lib/report/allocation.h"
 #include "lib/report/ci_forms.h"
+#include "lib/report/csv.h"
 #include "lib/report/document.h"
 #include "lib/report/html.h"
 #include "lib/report/markdown.h"
@@ -27,6 +29,7 @@ struct ReportArguments {
   bool html = false;
   bool junit = false;
   bool github = false;
+  bool csv = false;
   bool processes = false;
 };
 
@@ -47,8 +50,10 @@ report::RunRecord run_of_any_job(const job::Context& context, const report::Stor
   sys::refuse("no job has a record in {}; `jobhook log` shows why a start failed", context.records);
 }
 
-std::string rendered(const report::RunRecord& run, const ReportArguments& arguments) {
+std::string rendered(report::RunRecord run, const ReportArguments& arguments) {
   if (arguments.json) return sys::to_text(report::document(run), 2) + "\n";
+  if (arguments.csv) return report::report_csv(run);
+  run = report::told_by_member(std::move(run));
   if (arguments.markdown) return report::report_markdown(run, arguments.processes);
   if (arguments.html) return report::report_html(run);
   if (arguments.junit) return report::report_junit(run);
@@ -70,14 +75,16 @@ Handler declare_report(CLI::App& app) {
                     ->excludes(json, markdown, html);
   auto* github = app.add_flag("--github", arguments->github, "Print error annotations for GitHub Actions")
                      ->excludes(json, markdown, html, junit);
+  auto* csv = app.add_flag("--csv", arguments->csv, "Print CSV, with a row for each task")
+                  ->excludes(json, markdown, html, junit, github);
   app.add_flag("--processes", arguments->processes,
                "List the largest and busiest processes, and those that were stopped")
-      ->excludes(junit, github);
+      ->excludes(junit, github, csv);
   return [arguments](const Options& options) {
-    const report::RunRecord run = run_to_report(options.context(), job_named(arguments->job),
-                                                run_named(arguments->run), arguments->html, !arguments->json);
+    report::RunRecord run = run_to_report(options.context(), job_named(arguments->job),
+                                          run_named(arguments->run), arguments->html, !arguments->json);
     std::ranges::for_each(run.warnings, print_warning);
-    fmt::print("{}", rendered(run, *arguments));
+    fmt::print("{}", rendered(std::move(run), *arguments));
     return kSuccess;
   };
 }
@@ -91,6 +98,13 @@ report::RunRecord run_to_report(const job::Context& context, const std::optional
   ask_about_roots_runs(context, job);
   report::Store store = settled_store(context, job);
   if (keeps_samples) store.keep_samples();
+  std::vector<report::RunRecord> members;
+  for (const std::string& name : job && !id ? members_meant_by(store, *job) : std::vector<std::string>{}) {
+    if (auto member = report::find_run(store, name, std::nullopt)) members.push_back(std::move(*member));
+  }
+  if (!members.empty())
+    return report::sum_up_array(job->substr(report::kSlurmPrefix.size()), std::move(members));
+
   constexpr size_t kMostEarlier = 5;
   const size_t count = advises ? 1 + kMostEarlier : 1;
   std::vector<report::RunRecord> runs;

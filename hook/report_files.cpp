@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lib/report/ci_forms.h"
+#include "lib/report/csv.h"
 #include "lib/report/document.h"
 #include "lib/report/html.h"
 #include "lib/report/markdown.h"
@@ -25,10 +26,11 @@ ReportFile::ReportFile(std::string path) : path_{std::move(path)} {
       {".md", [](const RunRecord& run) { return report::report_markdown(run, false); }},
       {".html", [](const RunRecord& run) { return report::report_html(run); }},
       {".xml", [](const RunRecord& run) { return report::report_junit(run); }},
+      {".csv", [](const RunRecord& run) { return report::report_csv(run); }},
       {".txt", [](const RunRecord& run) { return report::report_text(run, false); }}};
   const auto form = forms.find(sys::lower(std::filesystem::path{path_}.extension().string()));
   if (form == forms.end())
-    sys::refuse("--report: the ending of {} is not known; use .json, .md, .html, .xml or .txt",
+    sys::refuse("--report: the ending of {} is not known; use .json, .md, .html, .xml, .csv or .txt",
                 sys::quote(path_));
   render_ = form->second;
   path_ = std::filesystem::absolute(path_);

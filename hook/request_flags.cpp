@@ -77,6 +77,10 @@ void RequestFlags::declare_for_task(CLI::App& arguments) {
   for_each_limit([&](const auto& limit) {
     if (limit.step_help != nullptr)
       declare(arguments, fmt::format("step.{}", limit.key), type_name(limit.unit), limit.step_help);
+    if (limit.is_for_tasks_too())
+      declare(arguments, fmt::format("task.{}", limit.key), type_name(limit.unit),
+              fmt::format("The {} limit of this command, and of each container that it starts", limit.key)
+                  .c_str());
   });
 }
 

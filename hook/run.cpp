@@ -26,6 +26,7 @@
 #include "lib/process/process.h"
 #include "lib/record/log.h"
 #include "lib/record/masking.h"
+#include "lib/report/allocation.h"
 #include "lib/report/findings.h"
 #include "lib/report/fold.h"
 #include "lib/report/scope.h"
@@ -80,8 +81,11 @@ std::string report_command(const Options& options, const job::CommandResult& res
 void tell_what_happened(const Options& options, const job::CommandResult& result, bool has_told) {
   report::Fold fold{{}, "", false};
   for (const Json& event : result.findings) fold.add_event(event);
-  const report::RunRecord run = report::narrowed(std::move(fold).finish(true), result.scope);
+  report::RunRecord run = report::narrowed(std::move(fold).finish(true), result.scope);
   report::Sentences findings = report::findings(run);
+  // Only the check can tell whether Slurm's watchers have seen those steps.
+  std::erase_if(run.escapes,
+                [](const record::Escape& escape) { return escape.kind == record::Escape::kSrun; });
   if (findings.empty()) findings = report::escapes(run);
   report::Sentences told;
   if (!has_told && !findings.empty()) told.push_back(findings.front());
@@ -130,7 +134,14 @@ std::optional<job::Reader> reader_of(const Options& options, const RunArguments&
 void write_reports(const Options& options, const job::CommandResult& result,
                    const std::vector<ReportFile>& files, const std::optional<sys::Account>& account) {
   try {
-    const report::RunRecord run = run_to_report(options.context(), result.job, result.run, true, true);
+    std::optional<report::RunRecord> own;
+    if (result.job.starts_with(report::kSlurmPrefix)) {
+      report::Store store = settled_store(options.context(), result.job);
+      store.keep_samples();
+      own = own_part(store, result.job, result.run);
+    }
+    const report::RunRecord run =
+        own ? *own : run_to_report(options.context(), result.job, result.run, true, true);
     const sys::ActingAs commands_user{account};
     if (options.caller != nullptr) ::umask(options.caller->umask());
     for (const ReportFile& file : files) file.write(run);
@@ -219,7 +230,8 @@ int run_command(const Options& options, const RunArguments& given) {
                            .is_quiet = given.quiet,
                            .exit_code = exit_code_of(result),
                            .was_stopped = result.cut_short_by.has_value(),
-                           .scope = result.scope};
+                           .scope = result.scope,
+                           .is_own_run = true};
   CheckResult checked;
   try {
     if (given.check || given.criteria.any())
@@ -244,7 +256,7 @@ Handler declare_run(CLI::App& arguments) {
   given->criteria.declare(arguments);
   arguments
       .add_option("--report", given->reports,
-                  "Write the report to a .json, .md, .html, .xml or .txt file; may be repeated")
+                  "Write the report to a .json, .md, .html, .xml, .csv or .txt file; may be repeated")
       ->type_name("FILE")
       ->allow_extra_args(false);
   arguments.add_flag("--quiet", given->quiet,

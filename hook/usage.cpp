@@ -32,7 +32,12 @@ report::Groups sum_records(const job::Context& context, const UsageArguments& ar
         if (arguments.by == "host") {
           for (const report::RunRecord& part : run.hosts()) groups[part.host].add(report::figures_of(part));
         } else {
-          groups[arguments.by == "job" ? run.job : user_name(context.user.uid)].add(report::figures_of(run));
+          report::RunFigures figures = report::figures_of(run);
+          figures.labels.user =
+              report::user_name(context.user.uid);  // Also for a copy of a record of root's.
+          const auto* label = std::ranges::find(report::kLabels, arguments.by, &report::Label::key);
+          groups[arguments.by == "job" ? run.job : (figures.labels.*label->member).value_or("(none)")].add(
+              figures);
         }
         return true;
       });
@@ -41,8 +46,8 @@ report::Groups sum_records(const job::Context& context, const UsageArguments& ar
 
 int show_usage(const Options& options, UsageArguments arguments) {
   arguments.by = sys::lower(sys::trim(arguments.by));
-  if (!sys::has(sys::split("user job host"), arguments.by))
-    sys::refuse("--by: {} is not known; use user, job or host", sys::quote(arguments.by));
+  if (!sys::has(sys::split("user job host account partition"), arguments.by))
+    sys::refuse("--by: {} is not known; use user, job, host, account or partition", sys::quote(arguments.by));
   const report::Selection selection = arguments.span.selection();
   report::Groups groups;
   if (arguments.all_users) {
@@ -63,14 +68,16 @@ int show_usage(const Options& options, UsageArguments arguments) {
     array.close();
   } else {
     fmt::print("{}", arguments.csv ? report::usage_csv(groups, arguments.by)
-                                   : fitted(report::usage_table(groups, arguments.by)));
+                                   : fitted(report::usage_table(groups, arguments.by,
+                                                                {arguments.all_users ? "" : "user"})));
   }
   return kSuccess;
 }
 
 Handler declare_usage(CLI::App& app) {
   const auto arguments = std::make_shared<UsageArguments>();
-  app.add_option("--by", arguments->by, "user, job or host; by default job")->type_name("KEY");
+  app.add_option("--by", arguments->by, "user, job, host, account or partition; by default job")
+      ->type_name("KEY");
   arguments->span.declare(app);
   app.add_flag("--all-users", arguments->all_users, "As root, sum every user's records");
   auto* json = app.add_flag("--json", arguments->json, "Print a JSON array");

@@ -57,8 +57,7 @@ void read_as(const sys::Account& account, const Options& options, const ReadReco
 }  // namespace
 
 void read_as_each_user(const Options& options, const ReadRecords& read, const Emit& take) {
-  if (!sys::current_user().is_root())
-    sys::refuse("only root can read other users' records; leave out --all-users");
+  if (!sys::current_user().is_root()) sys::refuse("only root can act for other users; leave out --all-users");
   for (const auto& [uid, account] : users_with_records(options.context())) {
     const sys::Fd output{::memfd_create("records", MFD_CLOEXEC)};
     try {

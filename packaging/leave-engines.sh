@@ -3,6 +3,9 @@
 if grep -qs '"/usr/bin/jobhook"' /etc/containers/jobhook/hooks.d/jobhook-prestart.json; then
     jobhook uninstall podman || true
 fi
+if grep -qs ' /usr/bin/jobhook #' /etc/slurm/plugstack.conf; then
+    jobhook uninstall slurm || true
+fi
 for file in /etc/containerd/config.toml /etc/docker/daemon.json /etc/crio/crio.conf.d/zz-jobhook.conf \
     /etc/systemd/system/docker.service.d/jobhook.conf; do
     if grep -qs '["=]/usr/bin/jobhook-runtime"' "$file"; then

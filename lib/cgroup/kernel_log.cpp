@@ -34,6 +34,14 @@ std::optional<std::string_view> take_until(std::string_view& text, std::string_v
   return taken;
 }
 
+sys::Fd opened_ahead;
+
+sys::Fd open_at_end() {
+  sys::Fd log{::open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  if (log) ::lseek(log.get(), 0, SEEK_END);
+  return log;
+}
+
 bool in_first_cgroup_namespace() {
   static const bool first =
       sys::read_link("/proc/self/ns/cgroup") == "cgroup:[4026531835]";  // Fixed by the kernel.
@@ -99,9 +107,9 @@ std::optional<LoggedKill> KillParser::add(std::string_view record) {
   return kill;
 }
 
-KernelLog::KernelLog() : fd_{::open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)} {
-  if (fd_) ::lseek(fd_.get(), 0, SEEK_END);
-}
+KernelLog::KernelLog() : fd_{opened_ahead ? std::move(opened_ahead) : open_at_end()} {}
+
+int KernelLog::open_ahead() { return (opened_ahead = open_at_end()).get(); }
 
 std::vector<LoggedKill> KernelLog::kills_within(const std::string& path) {
   std::vector<LoggedKill> kills;

@@ -40,6 +40,8 @@ class KillParser {
 class KernelLog {
  public:
   KernelLog();
+  // For a process that is about to give up root: its next KernelLog begins now. Returns the descriptor.
+  static int open_ahead();
 
   // The kills logged since the last call whose victim was in or beneath the cgroup `path`.
   // Their paths are made relative to this cgroup namespace.

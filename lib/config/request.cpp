@@ -56,8 +56,10 @@ bool parse_limit(Request& request, Text key, Text value) {
   bool is_limit = false;
   for_each_limit([&](const auto& limit) {
     const bool is_step = limit.step_help != nullptr && key.starts_with("step.");
-    if ((!is_step && !key.starts_with("job.")) || key.substr(key.find('.') + 1) != limit.key) return;
-    Limits& limits = is_step ? request.step_limits : request.job_limits;
+    const bool is_task = limit.is_for_tasks_too() && key.starts_with("task.");
+    if ((!is_step && !is_task && !key.starts_with("job.")) || key.substr(key.find('.') + 1) != limit.key)
+      return;
+    Limits& limits = is_step ? request.step_limits : is_task ? request.task_limits : request.job_limits;
     parse_limit(limits.*limit.member, limit.unit, value, key);
     is_limit = true;
   });
@@ -147,6 +149,7 @@ std::vector<std::string> known_keys() {
   for_each_limit([&](const auto& limit) {
     names.push_back(fmt::format("job.{}", limit.key));
     if (limit.step_help != nullptr) names.push_back(fmt::format("step.{}", limit.key));
+    if (limit.is_for_tasks_too()) names.push_back(fmt::format("task.{}", limit.key));
   });
   return names;
 }
@@ -214,9 +217,10 @@ Keys keys_for_container(Keys keys, std::string_view name) {
     if (!entry.first.starts_with(kContainerPrefix)) return false;
     const Text rest = Text{entry.first}.substr(kContainerPrefix.size());
     const std::string key{rest.substr(sys::contains(rest, ".") ? rest.find('.') + 1 : rest.size())};
-    if (key != "rank" && key != "step" && !key.starts_with("step.")) {
+    if (key != "rank" && key != "step" && !key.starts_with("step.") && !key.starts_with("task.")) {
       sys::refuse(
-          "{}{} can't be set for one container; write container.NAME. and then step, a step's limit, or rank",
+          "{}{} can't be set for one container; write container.NAME. and then step, a step's or a task's "
+          "limit, or rank",
           kPrefix, sys::printable(entry.first));
     }
     parse_request({{key, entry.second}});

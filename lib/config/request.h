@@ -51,6 +51,7 @@ struct Request {
   std::optional<std::string> rank;
   Limits job_limits;
   Limits step_limits;
+  Limits task_limits;
   std::optional<double> memory_share;  // job.memory as a percentage, in place of a size.
   std::vector<Warning> job_warnings;
   std::vector<Warning> step_warnings;

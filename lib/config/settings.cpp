@@ -49,6 +49,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, const Json& v, Subject n) { s.record_commands = values::command_detail(v, n); }},
     {"retention", [](Settings& s, const Json& v, Subject n) { s.retention = values::retention(v, n); }},
     {"runtime", [](Settings& s, const Json& v, Subject n) { s.runtime = sys::trim(values::scalar(v, n)); }},
+    {"slurm_report", [](Settings& s, const Json& v, Subject n) { s.slurm_report = values::flag(v, n); }},
     {"syslog", [](Settings& s, const Json& v, Subject n) { s.syslog = values::flag(v, n); }},
     {"trace_backend",
      [](Settings& s, const Json& v, Subject n) { s.trace_backend = values::trace_backend(v, n); }},
@@ -143,6 +144,7 @@ Json settings_document(const Settings& settings) {
     document["gid_range"] = fmt::format("{}-{}", range->first, range->last);
   if (!settings.records.empty()) document["records"] = settings.records;
   if (settings.retention) document["retention"] = time_text(*settings.retention);
+  if (settings.slurm_report) document["slurm_report"] = *settings.slurm_report;
   if (!settings.runtime.empty()) document["runtime"] = settings.runtime;
   return document;
 }

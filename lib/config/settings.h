@@ -42,6 +42,8 @@ struct Settings {
   bool may_name_runtime = false;  // In a part of a file that was left out for a mistake.
   std::optional<CommandDetail> record_commands;
   bool syslog = false;
+  std::optional<bool> slurm_report;
+  bool watches_slurm = false;  // No setting: `jobhook install slurm` has been run on this host.
   std::string trace_backend;
   std::optional<uint64_t> trace_size;
 

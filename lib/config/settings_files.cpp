@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "lib/config/settings.h"
+#include "lib/slurm/protocol.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
@@ -32,8 +33,10 @@ Settings read_settings(const std::string& file, bool required, const OnMistake& 
 
 Settings load_settings(const sys::User& user, const std::string& named, const OnMistake& on_mistake) {
   const bool is_named = !named.empty();
-  if (user.is_root()) return read_settings(is_named ? named : kSiteFile, is_named, on_mistake);
-  Settings site = read_settings(kSiteFile, false, on_mistake);
+  const bool is_sites_named = is_named && user.is_root();
+  Settings site = read_settings(is_sites_named ? named : kSiteFile, is_sites_named, on_mistake);
+  site.watches_slurm = sys::exists(JOBHOOK_SLURM_RELEASE_FILE);
+  if (user.is_root()) return site;
   return tighten(std::move(site), read_settings(is_named ? named : user.home + "/.config/jobhook/config.json",
                                                 is_named, on_mistake));
 }

@@ -15,7 +15,8 @@ bool is_tighter(const std::string& key, const std::string& user, const std::stri
   if (users.memory_share || sites.memory_share)
     return users.memory_share && users.memory_share < sites.memory_share;
   return tighter(users.job_limits, sites.job_limits) != sites.job_limits ||
-         tighter(users.step_limits, sites.step_limits) != sites.step_limits;
+         tighter(users.step_limits, sites.step_limits) != sites.step_limits ||
+         tighter(users.task_limits, sites.task_limits) != sites.task_limits;
 }
 
 }  // namespace
@@ -39,6 +40,7 @@ Settings tighten(Settings site, const Settings& user) {
   site.require_kernel_limits |= user.require_kernel_limits;
   site.record_commands = sys::lesser(site.record_commands, user.record_commands);
   site.syslog |= user.syslog;
+  if (user.slurm_report) site.slurm_report = user.slurm_report;  // It is the user's own output.
   site.may_name_runtime |= user.may_name_runtime;
   // These have no tighter direction, so the site's choice stands.
   if (!site.gid_range) site.gid_range = user.gid_range;

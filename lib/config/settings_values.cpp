@@ -154,7 +154,7 @@ Keys limit_keys(const Json& value, Subject subject) {
   for (const auto& key : keys) {
     const Request request = parse_request({key});
     if (request.memory_share) sys::refuse("{}: a cap can't be a share of the memory; give a size", subject);
-    if (!request.job_limits.any() && !request.step_limits.any())
+    if (!request.job_limits.any() && !request.step_limits.any() && !request.task_limits.any())
       sys::refuse("{}: {} is no limit; move it to `defaults`", subject, sys::quote(key.first));
   }
   return keys;

@@ -50,6 +50,8 @@ constexpr auto kSystems = std::to_array<System>({
      .id = "JOB_ID SGE_TASK_ID",
      .cgroup = "/UGE/"},
     {.name = "flux", .prefix = "flux", .id = "FLUX_JOB_ID", .rank = "FLUX_TASK_RANK"},
+    // The script of `flux batch` or `flux alloc`.
+    {.name = "flux", .prefix = "flux", .id = "FLUX_ENCLOSING_ID"},
     {.name = "htcondor", .prefix = "htcondor", .id = "_CONDOR_JOB_AD", .cgroup = "/htcondor/"},
     {.name = "github-actions",
      .prefix = "github",
@@ -118,7 +120,15 @@ void add_slurms_details(Job& job, const std::vector<std::string>& environment) {
   if (const auto index = value_of(environment, "SLURM_ARRAY_TASK_ID"); array && index)
     job.alias = *array + "_" + *index;
   job.end_time = sys::to_number<int64_t>(value_of(environment, "SLURM_JOB_END_TIME").value_or(""));
-  job.cpus = sys::to_number<uint64_t>(value_of(environment, "SLURM_CPUS_ON_NODE").value_or(""));
+  const auto count = [&](Text name) {
+    return sys::to_number<uint64_t>(value_of(environment, name).value_or(""));
+  };
+  job.cpus = count("SLURM_CPUS_ON_NODE");
+  job.cluster = value_of(environment, "SLURM_CLUSTER_NAME");
+  job.restarts = count("SLURM_RESTART_COUNT").value_or(0);
+  job.mebibytes_per_cpu = count("SLURM_MEM_PER_CPU");
+  job.step_hosts = count("SLURM_STEP_NUM_NODES");
+  job.asked_by = value_of(environment, "JOBHOOK_RUN");
 }
 
 std::optional<Job> detect_one(const System& system, const std::vector<std::string>& environment,
@@ -139,6 +149,10 @@ std::optional<Job> detect_one(const System& system, const std::vector<std::strin
   if (!system.step_owner.empty()) job.step_owner = system.step_owner;
   if (!cgroup.empty())
     job.job_cgroup = system.step_level.empty() ? cgroup : cgroup.substr(0, cgroup.find(system.step_level));
+  // On cgroup v2, HTCondor has the limit on X.slice, and the processes in X.slice/X.scope.
+  if (const size_t leaf = cgroup.rfind(".slice/"); system.name == "htcondor" && cgroup.ends_with(".scope") &&
+                                                   leaf != Text::npos && leaf > cgroup.find(system.cgroup))
+    job.job_cgroup = cgroup.substr(0, cgroup.find('/', leaf));
   return job;
 }
 

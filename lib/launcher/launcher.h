@@ -25,9 +25,14 @@ struct Job {
   std::optional<std::string> alias;
   std::optional<int64_t> end_time;  // When its time limit is reached, in seconds since the epoch.
   std::optional<uint64_t> cpus;     // How many it has on this host.
+  std::optional<std::string> cluster;
+  std::optional<uint64_t> restarts;           // How often it has been requeued.
+  std::optional<uint64_t> mebibytes_per_cpu;  // If its memory was asked for in that way.
+  std::optional<uint64_t> step_hosts;
+  std::optional<std::string> asked_by;  // The run of the `jobhook run` beneath which it was asked for.
 };
 JOBHOOK_JSON(Job, system, id, name, step, rank, job_cgroup, step_owner, own_name, account, partition, alias,
-             end_time, cpus)
+             end_time, cpus, cluster, restarts, mebibytes_per_cpu, step_hosts, asked_by)
 
 // `environment` holds NAME=VALUE entries, and `cgroup` is the same process's path.
 std::optional<Job> detect(const std::vector<std::string>& systems,

@@ -42,6 +42,7 @@ struct Limit {
   const char* v2_file = nullptr;
   const char* systemd_property = nullptr;
 
+  [[nodiscard]] constexpr bool is_for_tasks_too() const { return key == "memory" || key == "time"; }
   // jobhook can sample memory and swap, but any other limit needs the task to be in the job's cgroup.
   [[nodiscard]] constexpr bool needs_job_cgroup() const {
     return !controller.empty() && key != "memory" && key != "swap";

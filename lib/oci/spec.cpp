@@ -149,6 +149,12 @@ std::vector<std::string> Spec::arguments() const {
   return words;
 }
 
+std::vector<std::string> Spec::environment() const {
+  std::vector<std::string> entries;
+  for (const Json& entry : at({"process", "env"})) entries.push_back(text_of(entry));
+  return entries;
+}
+
 std::string Spec::working_directory() const { return text_of(at({"process", "cwd"})); }
 
 std::optional<uint64_t> Spec::memory_limit() const {

@@ -42,6 +42,7 @@ class Spec {
   [[nodiscard]] std::string source_of(
       std::string_view destination) const;  // Empty if nothing is mounted there.
   [[nodiscard]] std::vector<std::string> arguments() const;
+  [[nodiscard]] std::vector<std::string> environment() const;
   [[nodiscard]] std::string working_directory() const;
   [[nodiscard]] std::optional<uint64_t> memory_limit() const;
   [[nodiscard]] int oom_score_adj() const;  // 0 if it has none.

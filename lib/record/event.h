@@ -15,6 +15,7 @@
 #include "lib/limits/limits.h"
 #include "lib/record/process.h"
 #include "lib/record/usage.h"
+#include "lib/sys/text.h"
 
 // The lines of a record. Each also has "event", its kName, and "time". Sizes are bytes.
 // Work that a crash cut short is done again, so an event may come twice; the first counts.
@@ -32,6 +33,13 @@ struct Launcher {
   std::optional<std::string> account;
   std::optional<std::string> partition;
   std::optional<std::string> alias;  // For a member of a job array, such as "7_1".
+  std::optional<std::string> cluster;
+  std::optional<uint64_t> restarts;  // How often it had been requeued.
+  std::optional<uint64_t> mebibytes_per_cpu;
+
+  [[nodiscard]] std::optional<uint64_t> array_index() const {
+    return alias ? sys::to_number<uint64_t>(alias->substr(alias->find('_') + 1)) : std::nullopt;
+  }
 };
 
 // Only a job has the further members, and only where they are known.
@@ -41,14 +49,21 @@ void to_json(J& json, const Launcher& launcher) {
   for (const auto& [key, value] : {std::pair{"name", launcher.name},
                                    {"account", launcher.account},
                                    {"partition", launcher.partition},
-                                   {"alias", launcher.alias}}) {
+                                   {"alias", launcher.alias},
+                                   {"cluster", launcher.cluster}}) {
+    if (value) json[key] = *value;
+  }
+  for (const auto& [key, value] : {std::pair{"restarts", launcher.restarts},
+                                   {"array_index", launcher.array_index()},
+                                   {"mebibytes_per_cpu", launcher.mebibytes_per_cpu}}) {
     if (value) json[key] = *value;
   }
 }
 template <std::same_as<Json> J>
 void from_json(const J& json, Launcher& launcher) {
   const sys::JsonReader field{json};
-  JOBHOOK_FIELDS(launcher, system, job, step, name, account, partition, alias)
+  JOBHOOK_FIELDS(launcher, system, job, step, name, account, partition, alias, cluster, restarts,
+                 mebibytes_per_cpu)
 }
 
 struct NamedProcess {
@@ -78,9 +93,10 @@ struct JobStart {
   std::optional<uint64_t> allocated_cpus;  // What the scheduler gave its job on this host.
   Limits caps;                             // The most that the settings allow.
   std::optional<Flags> flags;
+  std::optional<uint64_t> allocated_memory;
 };
-JOBHOOK_JSON(JobStart, format, job, run, uid, host, limits, launcher, notes_escapes, allocated_cpus, caps,
-             flags)
+JOBHOOK_JSON(JobStart, allocated_memory, format, job, run, uid, host, limits, launcher, notes_escapes,
+             allocated_cpus, caps, flags)
 
 struct StepStart {
   static constexpr const char* kName = "step_start";
@@ -89,8 +105,9 @@ struct StepStart {
   std::optional<Launcher> launcher;
   Limits caps;
   std::optional<Flags> flags;
+  bool is_renewed = false;  // It had no task left, and takes these limits in place of those that it had.
 };
-JOBHOOK_JSON(StepStart, step, limits, launcher, caps, flags)
+JOBHOOK_JSON(StepStart, is_renewed, step, limits, launcher, caps, flags)
 
 // Each is null where the engine does not let it be known.
 struct TaskNames {
@@ -130,6 +147,13 @@ struct CountedIn {
 };
 JOBHOOK_JSON(CountedIn, step, task, memory, cpu, io)
 
+// Said of the task that stands for all of a scheduler's step on one host.
+struct Watched {
+  std::optional<uint64_t> hosts;        // How many the step has.
+  std::optional<std::string> asked_by;  // The run of the `jobhook run` beneath which it was asked for.
+};
+JOBHOOK_JSON(Watched, hosts, asked_by)
+
 struct TaskStart : TaskNames {
   static constexpr const char* kName = "task_start";
   std::string step;
@@ -147,9 +171,12 @@ struct TaskStart : TaskNames {
   std::optional<bool> is_nested;         // It is a command beneath another of the job's.
   std::optional<uint64_t> memory_limit;  // What its engine has given it.
   std::optional<CountedIn> counted_in;
+  Limits limits;  // Its own: task.memory and task.time.
+  std::optional<Watched> watched;
+  std::optional<std::string> within;  // The scheduler's step whose cgroup it is in.
 };
 JOBHOOK_JSON(TaskStart, parent, counted_in, step, task, container, command, rank, pid, enforcement, tracking,
-             name, image, pod, argv, is_owner, is_nested, memory_limit)
+             name, image, pod, argv, is_owner, is_nested, memory_limit, limits, watched, within)
 
 struct Adopt {
   static constexpr const char* kName = "adopt";
@@ -158,11 +185,12 @@ struct Adopt {
 JOBHOOK_JSON(Adopt, processes)
 
 // Whose memory limit was reached.
-enum class LimitLevel { kOutside, kUser, kJob, kStep, kContainer };
+enum class LimitLevel { kOutside, kUser, kJob, kStep, kTask, kContainer };
 NLOHMANN_JSON_SERIALIZE_ENUM(LimitLevel, {{LimitLevel::kOutside, "outside"},
                                           {LimitLevel::kUser, "user"},
                                           {LimitLevel::kJob, "job"},
                                           {LimitLevel::kStep, "step"},
+                                          {LimitLevel::kTask, "task"},
                                           {LimitLevel::kContainer, "container"}})
 
 enum class Killer { kKernel, kJobhook };
@@ -274,18 +302,20 @@ struct Escape {
   // For those that a check can be told to ignore.
   static constexpr const char* kBuild = "build";
   static constexpr const char* kExec = "exec";
+  static constexpr const char* kSrun = "srun";
   std::optional<std::string> kind;
 };
 JOBHOOK_JSON(Escape, what, why, from, kind)
 
-// Why jobhook stops a job or a step, or that a signal to `jobhook run` has ended its command.
-enum class StopReason { kEnd, kKill, kOwner, kTimeout, kOutOfMemory, kSignal };
+// Why jobhook stops a job or a step, or that a signal to `jobhook run`, or the scheduler, has ended a task.
+enum class StopReason { kEnd, kKill, kOwner, kTimeout, kOutOfMemory, kSignal, kScheduler };
 NLOHMANN_JSON_SERIALIZE_ENUM(StopReason, {{StopReason::kEnd, "end"},
                                           {StopReason::kKill, "kill"},
                                           {StopReason::kOwner, "owner"},
                                           {StopReason::kTimeout, "timeout"},
                                           {StopReason::kOutOfMemory, "out-of-memory"},
-                                          {StopReason::kSignal, "signal"}})
+                                          {StopReason::kSignal, "signal"},
+                                          {StopReason::kScheduler, "scheduler"}})
 
 // A timeout always makes the outcome; any other reason only if a task has it as `stopped_by`.
 struct Stop {

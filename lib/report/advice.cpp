@@ -28,7 +28,7 @@ void append(Sentences& all, const Sentences& more) { all.insert(all.end(), more.
 // `steps` are those that the limit covers.
 std::string after_timeout(const RunRecord& run, const std::string& subject, const Level& level,
                           const LimitSetting& setting, std::span<const Step> steps) {
-  const auto limit = level.limits.time_seconds;
+  const auto limit = level.time_that_ran_out;
   if (const auto hung = hung_process(steps)) {
     if (!run.oom_kills.empty())
       return "More time is unlikely to help: what was left may have been waiting for the process that was "
@@ -49,9 +49,14 @@ Sentences time_advice(const RunRecord& run) {
   if (run.timed_out && (run.limits.time_seconds || is_allocation(run)))
     all.push_back(after_timeout(run, "The job", run, LimitSetting::of_job(run, "time"), run.steps));
   for (const Step& step : run.steps) {
-    if (step.timed_out && step.limits.time_seconds)
+    if (step.time_that_ran_out && step.time_that_ran_out >= step.limits.time_seconds)
       all.push_back(
           after_timeout(run, step.subject(), step, LimitSetting::of_step(run, step, "time"), {&step, 1}));
+    if (const auto task = std::ranges::find_if(step.tasks, has_reached_own_time); task != step.tasks.end()) {
+      all.push_back(after_timeout(run, "A task of step " + step.name,
+                                  {.time_that_ran_out = task->start.limits.time_seconds},
+                                  LimitSetting::of_task(run, *task, "time"), {&step, 1}));
+    }
   }
   return all;
 }
@@ -70,7 +75,7 @@ std::vector<const RunRecord*> neediest_first(const RunRecord& run) {
 
 Sentences advice(const RunRecord& run) {
   Sentences all;
-  const RunRecord& neediest = *neediest_first(run).front();
+  const RunRecord& neediest = *neediest_first(*neediest_first(run).front()).front();
   const std::vector<Obstacle> met = obstacles(run);
   // The cause comes first. A limit that only slowed the job is the cause of nothing but a timeout.
   const auto is_cause = [&](const Obstacle& obstacle) {
@@ -81,13 +86,14 @@ Sentences advice(const RunRecord& run) {
   }
   // One host may have passed where the job did not.
   const bool is_misleading = neediest.outcome() >= Outcome::kUnknown && run.outcome() < Outcome::kUnknown;
-  Sentences on_sizes = is_misleading ? Sentences{} : memory_advice(neediest);
+  Sentences on_sizes =
+      is_misleading || (run.unseen && run.oom_kills.empty()) ? Sentences{} : memory_advice(neediest);
   on_sizes.resize(std::min(on_sizes.size(), kMostAdvice));
   append(all, on_sizes);
   append(all, advice_on_limits_around(run));
   if (!run.parts.empty() && !on_sizes.empty()) {
-    all.push_back(fmt::format("Limits apply to each host. These figures are from {}, which needed the most.",
-                              neediest.host));
+    all.push_back(fmt::format("Limits apply to each {}. These figures are from {}, which needed the most.",
+                              run.is_array ? "member" : "host", neediest_first(run).front()->host));
   }
   Sentences on_time = time_advice(run);
   on_time.resize(std::min(on_time.size(), kMostAdvice));
@@ -102,12 +108,15 @@ Sentences advice(const RunRecord& run) {
   const auto left_some = [](const TaskRecord* task) {
     return task->end && task->end->leftover_count > 0 && !task->end->stopped_by;
   };
-  if (std::ranges::any_of(run.tasks(), left_some)) {
+  const auto is_jobhooks = [&](const TaskRecord* task) { return left_some(task) && !task->start.watched; };
+  if (std::ranges::any_of(run.tasks(), is_jobhooks)) {
     const bool has_flags = run.flags && !run.flags->empty();
     all.push_back(
         fmt::format("Leftovers are killed when their task ends: have the task stop them or wait for them, or "
                     "name those that are meant to stay in {}.",
                     has_flags ? "--job-daemons" : "io.jobhook.job.daemons"));
+  } else if (std::ranges::any_of(run.tasks(), left_some)) {
+    all.emplace_back("Slurm kills leftovers when their step ends: have the step stop them or wait for them.");
   }
   return without_repeats(std::move(all));
 }

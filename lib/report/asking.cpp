@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/report/allocation.h"
+
 #include "lib/sys/numbers.h"
 
 namespace jobhook::report {
@@ -36,10 +38,23 @@ LimitSetting::LimitSetting(const Level& level, std::string_view level_name, std:
   if (level.flags && level.flags->contains(std::string{key})) name_ = level.flags->at(std::string{key});
 }
 
-LimitSetting LimitSetting::of_job(const RunRecord& run, std::string_view key) { return {run, "job", key}; }
+LimitSetting LimitSetting::of_job(const RunRecord& run, std::string_view key) {
+  return key == "memory" && is_slurms_limit(run, run.limits.memory) ? memory_of_allocation(run)
+                                                                    : LimitSetting{run, "job", key};
+}
+
+LimitSetting LimitSetting::of_task(const RunRecord& run, const TaskRecord& task, std::string_view key) {
+  record::Flags flags;
+  if (task.start.command || task.start.parent) flags.emplace(key, fmt::format("--task-{}", key));
+  LimitSetting setting{Level{.limits = task.start.limits, .caps = run.caps, .flags = flags}, "task", key};
+  setting.job_limit_ = value_of(run.limits, key);
+  return setting;
+}
 
 LimitSetting LimitSetting::of_step(const RunRecord& run, const Step& step, std::string_view key) {
-  LimitSetting setting{step, "step", key};
+  const bool is_slurms = key == "memory" && step.watched() != nullptr;
+  LimitSetting setting =
+      is_slurms ? LimitSetting{"srun --mem", Notation::kWholeNumbers} : LimitSetting{step, "step", key};
   setting.cap_ = sys::lesser(setting.cap_, value_of(run.caps, key));
   setting.job_limit_ = value_of(run.limits, key);
   return setting;
@@ -54,7 +69,15 @@ LimitSetting LimitSetting::memory_of_container(const RunRecord& run, const TaskR
   return setting;
 }
 
-LimitSetting LimitSetting::memory_of_allocation() { return {"--mem", Notation::kWholeNumbers}; }
+LimitSetting LimitSetting::memory_of_allocation(const RunRecord& run) {
+  const RunRecord& host = run.hosts().front();
+  const uint64_t each = host.launcher ? host.launcher->mebibytes_per_cpu.value_or(0) : 0;
+  if (each == 0 || !host.allocated_memory) return {"--mem", Notation::kWholeNumbers};
+  LimitSetting setting{"--mem-per-cpu", Notation::kWholeNumbers};
+  setting.shares_ = std::max(
+      std::round(static_cast<double>(*host.allocated_memory) / kMebibyte / static_cast<double>(each)), 1.0);
+  return setting;
+}
 
 double LimitSetting::rounded(double value) const {
   if (unit_ == Unit::kSeconds) {
@@ -81,7 +104,7 @@ std::string LimitSetting::text_of(double value) const {
 
 std::string LimitSetting::at(double value) const {
   return fmt::format("{}{}{}", name_, notation_ == Notation::kKubernetes ? ": " : "=",
-                     text_of(rounded(value)));
+                     text_of(rounded(value / shares_)));
 }
 
 std::string LimitSetting::raise_to(double value) const {

@@ -20,7 +20,8 @@ class LimitSetting {
   static LimitSetting of_job(const RunRecord& run, std::string_view key);
   static LimitSetting of_step(const RunRecord& run, const Step& step, std::string_view key);
   static LimitSetting memory_of_container(const RunRecord& run, const TaskRecord& task);
-  static LimitSetting memory_of_allocation();
+  static LimitSetting memory_of_allocation(const RunRecord& run);
+  static LimitSetting of_task(const RunRecord& run, const TaskRecord& task, std::string_view key);
 
   // "--memory", or "io.jobhook.job.memory".
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -42,6 +43,7 @@ class LimitSetting {
   std::string name_;
   Notation notation_ = Notation::kJobhook;
   Unit unit_ = Unit::kMemory;
+  double shares_ = 1;  // The limit is this many times the figure that is given.
   std::optional<double> now_;
   std::optional<double> cap_;
   std::optional<double> job_limit_;  // For a limit beneath the job's.

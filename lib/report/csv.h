@@ -13,5 +13,7 @@ std::string csv_line(const std::vector<Json>& cells);
 
 std::string list_csv_heading();
 std::string list_csv_line(const RunFigures& run);
+// A row for each task.
+std::string report_csv(const RunRecord& run);
 
 }  // namespace jobhook::report

@@ -1,5 +1,7 @@
 #include "lib/report/document.h"
 
+#include "lib/report/figures.h"
+
 #include <cstdint>
 #include <optional>
 
@@ -30,6 +32,7 @@ Json task_json(const TaskRecord& task) {
   json.erase("step");
   json.erase("parent");  // Its number may be another once runs are merged.
   json.erase("memory_limit");
+  json["watched"] = task.start.watched.has_value();
   if (task.start.pid == 0) json["pid"] = nullptr;
   json["host"] = task.host;
   json["started_at"] = time_json(task.started_at);
@@ -51,6 +54,9 @@ Json task_json(const TaskRecord& task) {
 Json step_json(const Step& step) {
   Json json = level_json(step);
   json["step"] = step.name;
+  json["failed_tasks"] = step.failed_tasks();
+  json["seconds"] = step.seconds();
+  json["largest_task_peak"] = step.largest_task_peak();
   json["tasks"] = Json::array();
   json["processes"] = step.adopted ? Json(step.adopted->processes) : Json();
   for (const TaskRecord& task : step.tasks) json["tasks"].push_back(task_json(task));
@@ -87,6 +93,7 @@ Json list_item(const RunRecord& run) {
   json["format"] = record::kFormat;
   json["job"] = run.job;
   json["uid"] = run.uid;
+  json["user"] = user_name(run.uid);
   json["host_count"] = run.hosts().size();
   return json;
 }
@@ -97,6 +104,11 @@ Json document(const RunRecord& run) {
   json["adopted"] = run.adopted;
   json["allocation_peak"] = run.allocation_peak;
   json["allocated_cpus"] = run.allocated_cpus;
+  json["allocated_memory"] = run.allocated_memory;
+  json["unseen"] = run.unseen;
+  if (run.is_array) {
+    for (const RunRecord& member : run.parts) json["members"].push_back(list_item(member));
+  }
   json["cpu_efficiency"] = run.cpu_efficiency();
   json["escaped"] = run.notes_escapes || !run.escapes.empty() ? Json(run.escapes) : Json();
   for (Json& escape : json["escaped"]) escape.erase("from");

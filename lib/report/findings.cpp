@@ -12,9 +12,13 @@
 #include <utility>
 #include <vector>
 
+#include "lib/report/allocation.h"
+#include "lib/report/asking.h"
+#include "lib/report/commands.h"
 #include "lib/report/hangs.h"
 #include "lib/report/kills.h"
 #include "lib/report/other_limits.h"
+#include "lib/report/summary.h"
 #include "lib/report/words.h"
 #include "lib/sys/signal_name.h"
 #include "lib/sys/text.h"
@@ -27,12 +31,13 @@ constexpr size_t kMostOfAKind = 5;
 // Keeps the first few sentences of one kind: a thousand hosts may all have the same to say.
 class Few {
  public:
-  Few(Sentences& all, std::string_view noun) : all_{all}, noun_{noun} {}
+  Few(Sentences& all, std::string_view noun, size_t most = kMostOfAKind)
+      : all_{all}, noun_{noun}, most_{most} {}
 
   void add(std::string sentence) {
-    if (++count_ > kMostOfAKind + 1) all_.pop_back();
-    if (count_ > kMostOfAKind) {
-      sentence = fmt::format("And {}.", counted(count_ - kMostOfAKind, fmt::format("more {}", noun_)));
+    if (++count_ > most_ + 1) all_.pop_back();
+    if (count_ > most_) {
+      sentence = fmt::format("And {}.", counted(count_ - most_, fmt::format("more {}", noun_)));
     }
     all_.push_back(std::move(sentence));
   }
@@ -40,6 +45,7 @@ class Few {
  private:
   Sentences& all_;
   std::string_view noun_;
+  size_t most_;
   size_t count_ = 0;
 };
 
@@ -66,8 +72,9 @@ void each_task(const RunRecord& run, Describe describe) {
   for (const RunRecord& part : run.hosts()) {
     for (const Step& step : part.steps) {
       for (const TaskRecord& task : step.tasks) {
-        const std::string kind =
-            step.tasks.size() == 1 ? "Step" : fmt::format("Task {} of step", task.start.task);
+        const std::string kind = step.tasks.size() == 1 || task.start.watched
+                                     ? "Step"
+                                     : fmt::format("Task {} of step", task.start.task);
         describe(task,
                  container_subject(step, task).value_or(kind + " " + step.name) + run.on_host(part.host));
       }
@@ -84,6 +91,14 @@ std::string process_list(const std::vector<Process>& processes, uint64_t total) 
   return names.empty() ? "" : ": " + listed(names, total);
 }
 
+// Where its step's name does not say what it was.
+std::string command_text(const RunRecord& run, const TaskRecord& task) {
+  constexpr size_t kLongestCommand = 100;
+  const bool is_only_task = run.steps.size() == 1 && run.steps.front().tasks.size() == 1;
+  if (!task.start.argv || task.start.name || is_only_task) return "";
+  return fmt::format(": `{}`", long_command({.argv = task.start.argv}, kLongestCommand));
+}
+
 bool has_timeout(const RunRecord& run) {
   return run.timed_out || std::ranges::any_of(run.steps, &Step::timed_out);
 }
@@ -92,7 +107,7 @@ void tell_timeouts(const RunRecord& run, Sentences& all) {
   Few few{all, "timeout"};
   for (const RunRecord& part : run.hosts()) {
     const auto tell = [&](const Level& level, const std::string& subject) {
-      const auto limit = level.limits.time_seconds;
+      const auto limit = level.time_that_ran_out;
       few.add(fmt::format("{}{} reached its time limit{} and was stopped.", subject, run.on_host(part.host),
                           limit ? " of " + duration_text(limit) : ""));
     };
@@ -101,6 +116,11 @@ void tell_timeouts(const RunRecord& run, Sentences& all) {
       if (step.timed_out) tell(step, step.subject());
     }
   }
+  each_task(run, [&](const TaskRecord& task, const std::string& subject) {
+    if (has_reached_own_time(task))
+      few.add(fmt::format("{} reached its time limit of {} and was stopped{}.", subject,
+                          duration_text(task.start.limits.time_seconds), command_text(run, task)));
+  });
 }
 
 // A service that is stopped because the job's command has finished was meant to be waiting.
@@ -130,7 +150,8 @@ void tell_stops(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
   each_task(run, [&](const TaskRecord& task, const std::string& subject) {
     if (!task.end || !task.end->stopped_by || (task.was_cancelled() && !with_cancelled)) return;
-    if (task.end->stopped_by == record::StopReason::kTimeout && has_timeout(run))
+    if (task.end->stopped_by == record::StopReason::kTimeout &&
+        (has_timeout(run) || has_reached_own_time(task)))
       return;  // That has been told.
     const bool was_done = task.part == TaskRecord::Part::kAside && task.was_cancelled();
     few.add(fmt::format("{} was stopped {}.", subject,
@@ -138,15 +159,19 @@ void tell_stops(const RunRecord& run, Sentences& all, bool with_cancelled) {
   });
 }
 
-void tell_failures(const RunRecord& run, Sentences& all) {
+// `with_all_commands`: also those whose failure the command above them has got over.
+void tell_failures(const RunRecord& run, Sentences& all, bool with_all_commands = false) {
   constexpr int kSignalBase = 128;
-  Few few{all, "failed task"};
+  constexpr size_t kMostFailures = 20;
+  Few few{all, "failed task", kMostFailures};
   each_task(run, [&](const TaskRecord& task, const std::string& subject) {
-    if (!task.failed()) return;
+    const bool has_failed =
+        task.start.command && task.end && !task.end->stopped_by && task.end->exit_code > 0;
+    if (!task.failed() && !(with_all_commands && has_failed && !task.has_lost_process)) return;
     const int code = task.end->exit_code.value_or(0);
     const auto signal = code > kSignalBase ? sys::signal_name(code - kSignalBase) : std::nullopt;
-    few.add(fmt::format("{} exited with code {}{}.", subject, code,
-                        signal ? fmt::format(", as after SIG{}", *signal) : ""));
+    few.add(fmt::format("{} exited with code {}{}{}.", subject, code,
+                        signal ? fmt::format(", as after SIG{}", *signal) : "", command_text(run, task)));
   });
 }
 
@@ -180,6 +205,7 @@ void tell_left_files(const RunRecord& run, Sentences& all) {
 }
 
 void tell_gaps(const RunRecord& run, Sentences& all) {
+  if (run.unseen) all.push_back(*run.unseen);
   Few few{all, "gap"};
   for (const RunRecord& part : run.hosts()) {
     if (part.lost) {
@@ -223,10 +249,15 @@ void tell_escapes(const RunRecord& run, Sentences& all) {
 
 void tell_sampled(const RunRecord& run, Sentences& all) {
   const auto tasks = run.tasks();
-  const auto sampled = std::ranges::count_if(tasks, &TaskRecord::is_sampled);
-  const bool has_limit = run.limits.memory || std::ranges::any_of(run.steps, [](const Step& step) {
-                           return step.limits.memory.has_value();
-                         });
+  const auto sampled = std::ranges::count_if(tasks, [&](const TaskRecord* task) {
+    return task->is_sampled() &&
+           !(task->start.within && !task->start.limits.memory && is_slurms_limit(run, run.limits.memory));
+  });
+  const bool has_limit =
+      run.limits.memory ||
+      std::ranges::any_of(tasks,
+                          [](const TaskRecord* task) { return task->start.limits.memory.has_value(); }) ||
+      std::ranges::any_of(run.steps, [](const Step& step) { return step.limits.memory.has_value(); });
   if (sampled > 0 && has_limit)
     all.push_back(fmt::format("The memory of {} was sampled, not limited by the kernel.",
                               counted(static_cast<uint64_t>(sampled), "task")));
@@ -253,13 +284,27 @@ void tell_warnings(const RunRecord& run, Sentences& all) {
   }
 }
 
+void tell_allocated_memory(const RunRecord& run, Sentences& all) {
+  const RunRecord& host = run.hosts().front();
+  const std::string name = LimitSetting::memory_of_allocation(run).name();
+  if (run.oom_kills.empty() && is_slurms_limit(host, host.limits.memory))
+    all.push_back(fmt::format("Its memory limit was Slurm's {} {}.",
+                              name == "--mem" ? "--mem of" : name + ", which came to",
+                              size_text(host.limits.memory)));
+}
+
 std::string success_text(std::vector<const TaskRecord*> tasks) {
   const bool is_all =
       std::erase_if(tasks, [](const TaskRecord* task) { return task->part != TaskRecord::Part::kWork; }) == 0;
   const bool are_commands = !is_all && std::ranges::all_of(tasks, [](const TaskRecord* task) {
     return task->start.command.has_value();
   });
-  const char* noun = are_commands ? "command" : is_all ? "task" : "main task";
+  const bool are_steps =
+      std::ranges::all_of(tasks, [](const TaskRecord* task) { return task->start.watched.has_value(); });
+  const char* noun = are_steps      ? (tasks.front()->start.step == "batch" ? "script" : "step")
+                     : are_commands ? "command"
+                     : is_all       ? "task"
+                                    : "main task";
   return tasks.size() == 1   ? fmt::format("Its {} exited with code 0.", noun)
          : tasks.size() == 2 ? fmt::format("Both {}s exited with code 0.", noun)
                              : fmt::format("All {} exited with code 0.", counted(tasks.size(), noun));
@@ -276,6 +321,8 @@ void tell_state(const RunRecord& run, Sentences& all) {
     all.push_back(fmt::format("{} started, and {} ended.", counted(tasks.size(), "task"), ended));
   } else if (outcome == Outcome::kCompleted) {
     all.push_back(success_text(tasks));
+  } else if (outcome == Outcome::kOutOfMemory && has_outlived_kills(run)) {
+    all.push_back("The work went on. " + success_text(tasks));
   } else if (outcome == Outcome::kUnknown) {
     Few few{all, "such task"};
     each_task(run, [&](const TaskRecord& task, const std::string& subject) {
@@ -283,6 +330,9 @@ void tell_state(const RunRecord& run, Sentences& all) {
         few.add(subject + " ended, but its exit code could not be read.");
     });
   }
+  if (outcome && is_watched(run) && std::ranges::none_of(run.steps, &Step::is_script))
+    all.emplace_back(
+        "With no script, this is the outcome of its steps so far. The allocation's own end is not seen.");
 }
 
 }  // namespace
@@ -301,6 +351,8 @@ std::string_view stop_text(record::StopReason reason) {
       return "after an OOM kill, as job.on-oom asks";
     case record::StopReason::kSignal:
       return "by a signal to jobhook run";
+    case record::StopReason::kScheduler:
+      return "by the scheduler";
   }
   return {};
 }
@@ -389,11 +441,12 @@ Sentences explanation(const RunRecord& run) {
   for (const Obstacle& obstacle : obstacles(run)) all.push_back(obstacle.what);
   tell_escapes(run, all);
   if (is_lost) tell_gaps(run, all);
-  tell_failures(run, all);
+  tell_failures(run, all, /*with_all_commands=*/has_many_unnamed(run));
   tell_state(run, all);
   tell_leftovers(run, all, /*with_cancelled=*/true);
   tell_left_files(run, all);
   if (!is_lost) tell_gaps(run, all);
+  tell_allocated_memory(run, all);
   tell_sampled(run, all);
   tell_later_pods(run, all);
   tell_uncounted(run, all);

@@ -13,6 +13,7 @@
 
 #include "lib/report/parts.h"
 #include "lib/sys/error.h"
+#include "lib/sys/numbers.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::report {
@@ -118,12 +119,14 @@ void Fold::apply(const record::JobStart& event, sys::WallTime time) {
   run_.launcher = event.launcher;
   run_.notes_escapes = event.notes_escapes;
   run_.allocated_cpus = event.allocated_cpus;
+  run_.allocated_memory = event.allocated_memory;
   run_.started_at = time;
 }
 
-void Fold::apply(const record::StepStart& event, sys::WallTime /*time*/) {
-  if (!started_steps_.insert(event.step).second) return;
+void Fold::apply(const record::StepStart& event, sys::WallTime time) {
+  if (!started_steps_.insert(event.step).second && !event.is_renewed) return;
   Step& started = step(event.step);
+  if (event.is_renewed) started.limit_changes.push_back({time, started.limits.memory});
   started.limits = event.limits;
   started.caps = event.caps;
   started.flags = event.flags;
@@ -198,7 +201,10 @@ void Fold::apply(const record::WarningSent& event, sys::WallTime time) {
 void Fold::apply(const record::Escape& event, sys::WallTime /*time*/) { run_.escapes.push_back(event); }
 
 void Fold::apply(const record::Stop& event, sys::WallTime /*time*/) {
-  if (event.reason == record::StopReason::kTimeout) level(event.step).timed_out = true;
+  if (event.reason != record::StopReason::kTimeout) return;
+  Level& stopped = level(event.step);
+  stopped.timed_out = true;
+  stopped.time_that_ran_out = stopped.limits.time_seconds;
 }
 
 void Fold::apply(const record::TaskEnd& event, sys::WallTime time) {
@@ -261,7 +267,15 @@ RunRecord Fold::finish(bool is_being_written) && {
     run_.warnings.push_back(fmt::format("{} lines of {} are damaged and were skipped; the first is line {}",
                                         damaged_lines_, path_, first_damaged_line_));
   }
-  for (Kill& kill : run_.oom_kills) kill.host = run_.host;
+  for (Kill& kill : run_.oom_kills) {
+    kill.host = run_.host;
+    if (!kill.task || !task_at_.contains({kill.step, *kill.task})) continue;
+    TaskRecord& victims = task(kill.step, kill.task);
+    victims.has_lost_process = true;
+    // It may have grown between two samples.
+    const auto held = kill.memory ? sys::lesser(kill.memory, kill.limit) : std::nullopt;
+    record::raise(victims.usage, {.memory = {held, held}});
+  }
   count_nested_tasks_once();
   record::Usage of_steps;
   for (Step& each : run_.steps) {
@@ -269,6 +283,8 @@ RunRecord Fold::finish(bool is_being_written) && {
     std::ranges::sort(each.tasks, {}, [](const TaskRecord& member) { return member.start.task; });
     for (TaskRecord& member : each.tasks) {
       member.host = run_.host;
+      member.seen_until =
+          std::max(member.started_at.value_or(run_.started_at), run_.ended_at.value_or(sys::wall_time()));
       // A signal that it outlived stopped nothing.
       if (member.end && !member.end->stopped_by) member.before_stop.reset();
       include(of_tasks, member.usage);

@@ -15,10 +15,6 @@ sys::WallTime reach(const RunRecord& run) {
   return run.ended_at.value_or(run.last_event_at + kLongestSilence);
 }
 
-bool same_job(const record::Launcher& one, const record::Launcher& other) {
-  return one.system == other.system && one.job == other.job;
-}
-
 // A job's place in the queue of all runs.
 struct Waiting {
   sys::WallTime start;  // Of its next run or, until the folder has been listed, the latest that could be.
@@ -59,20 +55,23 @@ std::optional<RunRecord> History::pop_record(Host& host) {
 }
 
 std::optional<RunRecord> History::pop(Host& host) {
-  auto run = pop_record(host);
-  while (run && is_allocation(*run) && !host.entries.empty()) {
+  auto newest = pop_record(host);
+  if (!newest || !is_allocation(*newest)) return newest;
+  std::vector<RunRecord> runs;
+  runs.push_back(std::move(*newest));
+  while (!host.entries.empty()) {
     const auto launcher = store_->launcher(host.entries.back());
-    if (!launcher || !same_job(*launcher, *run->launcher)) break;
-    if (auto earlier = pop_record(host)) prepend(*run, std::move(*earlier));
+    if (!launcher || !is_same_try(*launcher, *runs.back().launcher)) break;
+    if (auto earlier = pop_record(host)) runs.push_back(std::move(*earlier));
   }
-  return run;
+  return combine(std::move(runs));
 }
 
 bool History::newest_belongs_to(Host& host, const RunRecord& run) {
   const Entry& entry = host.entries.back();
   if (run.launcher) {
     const auto launcher = host.newest ? host.newest->launcher : store_->launcher(entry);
-    if (launcher) return same_job(*launcher, *run.launcher);
+    if (launcher) return is_same_try(*launcher, *run.launcher);
   }
   if (!host.newest) {
     if (store_->changed_at(entry) + kLongestSilence + kClockSkew < run.started_at) return false;
@@ -100,7 +99,9 @@ std::optional<RunRecord> History::take() {
           fmt::format("a record that may be part of this run was left out: {}", error.what()));
     }
   }
-  return merge(std::move(parts));
+  RunRecord run = merge(std::move(parts));
+  if (is_allocation(run)) complete_allocation(run);
+  return run;
 }
 
 std::vector<RunRecord> find_runs(const Store& store, const std::string& job,
@@ -125,7 +126,7 @@ std::vector<RunRecord> find_runs(const Store& store, const std::string& job,
     if (run && (!id || std::ranges::count(run->hosts(), *id, &RunRecord::id) > 0))
       runs.push_back(std::move(*run));
   }
-  // It is an earlier part of an allocation.
+  // It is a later part of an allocation.
   if (auto part = runs.empty() && own ? store.read(*own) : std::nullopt) runs.push_back(std::move(*part));
   try {
     while (runs.size() < count && history.next_start()) {
@@ -192,10 +193,48 @@ std::string job_with_alias(const Store& store, const std::string& name) {
   return name;
 }
 
+std::vector<std::string> members_of_array(const Store& store, const std::string& name) {
+  const auto number_in = [](const std::string& job) {
+    return job.starts_with(kSlurmPrefix) ? sys::to_number<uint64_t>(job.substr(kSlurmPrefix.size()))
+                                         : std::nullopt;
+  };
+  const auto id = number_in(name);
+  const auto is_member = [&](const std::string& folder) {
+    const auto entries = store.newest_entries(folder);
+    const auto launcher = entries.empty() ? std::nullopt : store.launcher(entries.front());
+    return launcher && launcher->alias.value_or("").starts_with(fmt::format("{}_", *id));
+  };
+  std::vector<std::string> members;
+  // The member that starts last has the array's own id.
+  if (!id || (!store.newest_entries(name).empty() && !is_member(name))) return members;
+  for (std::string& folder : store.folders()) {
+    if (number_in(folder) >= id && is_member(folder)) members.push_back(std::move(folder));
+  }
+  return members;
+}
+
+std::vector<RunRecord> steps_asked_by(const Store& store, const RunRecord& run) {
+  std::vector<RunRecord> steps;
+  if (!run.launcher) return steps;
+  for (const Entry& entry : store.entries(sys::label(std::string{kSlurmPrefix} + run.launcher->job))) {
+    auto step = entry.started_at + kClockSkew >= run.started_at ? store.read(entry) : std::nullopt;
+    const TaskRecord* task = step && !step->steps.empty() ? step->steps.front().watched() : nullptr;
+    if (task != nullptr && task->start.watched->asked_by == run.id) steps.push_back(std::move(*step));
+  }
+  return steps;
+}
+
 std::string suggest_job(const Store& store, const std::string& job) {
   // A folder has its job's name unless that needed a hash, which would swamp the comparison.
   const auto stem = [](const std::string& label) { return label.substr(0, label.rfind("__")); };
-  const std::vector<std::string> folders = store.folders();
+  const auto without_digits = [](std::string text) {
+    std::erase_if(text, sys::is_digit);
+    return text;
+  };
+  std::vector<std::string> folders = store.folders();
+  // Another number is another job.
+  std::erase_if(folders,
+                [&](const std::string& folder) { return without_digits(folder) == without_digits(job); });
   std::vector<std::string> stems;
   std::ranges::transform(folders, std::back_inserter(stems), stem);
   const std::string nearest = sys::did_you_mean(stem(sys::label(job)), stems);

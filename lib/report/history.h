@@ -56,6 +56,11 @@ void each_run(const Store& store, const Selection& selection, const Complain& co
 // The name of the job that is this task of a Slurm array, as in "slurm-7_1", or else `name` itself.
 std::string job_with_alias(const Store& store, const std::string& name);
 
+// The names of the jobs that are members of the Slurm array with this name, if it is one.
+std::vector<std::string> members_of_array(const Store& store, const std::string& name);
+// The runs that have watched the steps which an srun in this run has asked for.
+std::vector<RunRecord> steps_asked_by(const Store& store, const RunRecord& run);
+
 // "; did you mean ...?" with the nearest recorded name, or nothing.
 std::string suggest_job(const Store& store, const std::string& job);
 

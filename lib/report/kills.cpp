@@ -7,6 +7,7 @@
 #include <functional>
 #include <vector>
 
+#include "lib/report/allocation.h"
 #include "lib/report/commands.h"
 #include "lib/report/words.h"
 #include "lib/sys/numbers.h"
@@ -60,9 +61,7 @@ Peers peers_of(const Kill& kill) {
 
 // Who had the memory matters only where steps share the limit.
 std::string steps_text(const RunRecord& run, const Kill& kill) {
-  if (kill.held.size() < 2 || kill.limit_level == record::LimitLevel::kStep ||
-      kill.limit_level == record::LimitLevel::kContainer)
-    return {};
+  if (kill.held.size() < 2 || kill.limit_level >= record::LimitLevel::kStep) return {};
   std::vector<std::string> steps;
   std::vector<std::string> sizes;
   bool are_steps = true;
@@ -107,7 +106,10 @@ std::string victim_text(const Kill& kill) {
 }
 
 std::string cause_text(const RunRecord& run, const Kill& kill) {
-  return limit_text(kill) + steps_text(run, kill);
+  return (is_slurms_limit(run, kill.limit)
+              ? fmt::format("Slurm's --mem of {} was reached", size_text(kill.limit))
+              : limit_text(kill)) +
+         steps_text(run, kill);
 }
 
 record::Process largest_other(const Kill& kill) { return sizeable_others(kill).at(0); }

@@ -36,6 +36,7 @@ struct Advisee {
   std::vector<const TaskRecord*> tasks;
   const Kill* kill = nullptr;  // The first that its own limit caused.
   EarlierRuns earlier;
+  bool has_passed_alone = false;  // It is one task, which has succeeded with no limit in its way.
 };
 
 bool has_uncounted_memory(const TaskRecord* task) { return task->end && task->end->uncounted_memory; }
@@ -152,8 +153,10 @@ std::optional<std::string> after_pass(const RunRecord& run, const Advisee& subje
                         need->heap->runtime_name(), need->heap->option());
   }
   if (!is_lower) return text + " So keep the limit as it is.";
-  text += fmt::format(" {} for {}.", run.outcome() == Outcome::kCompleted ? "Ask" : "If it succeeded, ask",
-                      subject.setting.at(bytes));
+  text += fmt::format(
+      " {} for {}.",
+      run.outcome() == Outcome::kCompleted || subject.has_passed_alone ? "Ask" : "If it succeeded, ask",
+      subject.setting.at(bytes));
   if (std::ranges::any_of(subject.tasks, [&](const TaskRecord* task) { return !sees_limits(run, *task); }))
     text += " With no cgroup, files that it wrote to a tmpfs of the host's were not counted.";
   return text;
@@ -232,6 +235,8 @@ void add_containers(const RunRecord& run, std::vector<Advisee>& subjects) {
       return one.limit_level == record::LimitLevel::kContainer && one.step == task->start.step &&
              one.task == task->start.task;
     });
+    if (kill == nullptr && task->start.limits.memory && task->start.limits.memory <= task->memory_limit())
+      continue;
     const auto limit = kill != nullptr && kill->limit ? kill->limit : task->memory_limit();
     if (!limit && kill == nullptr) continue;
     const std::string name =
@@ -241,6 +246,35 @@ void add_containers(const RunRecord& run, std::vector<Advisee>& subjects) {
         name, Advisee{name, LimitSetting::memory_of_container(run, *task), limit, task->usage, {task}, kill});
   }
   for (auto& [name, subject] : by_name) subjects.push_back(std::move(subject));
+}
+
+// A step's tasks are alike, so the one that needs the most speaks for all. A later try may have had more.
+void add_limited_tasks(const RunRecord& run, const Step& step, std::vector<Advisee>& subjects) {
+  const TaskRecord* neediest = nullptr;
+  const auto need = [](const TaskRecord& task) {
+    return std::tuple{task.start.limits.memory, task.has_lost_process, task.usage.memory.peak};
+  };
+  for (const TaskRecord& task : step.tasks) {
+    if (task.start.limits.memory && (neediest == nullptr || need(task) > need(*neediest))) neediest = &task;
+  }
+  if (neediest == nullptr) return;
+  const Kill* kill = first_kill(run, [&](const Kill& one) {
+    return one.limit_level == record::LimitLevel::kTask && one.step == step.name &&
+           one.task == neediest->start.task;
+  });
+  subjects.push_back({(step.tasks.size() > 1 ? "The largest task of step " : "The task of step ") + step.name,
+                      LimitSetting::of_task(run, *neediest, "memory"),
+                      neediest->start.limits.memory,
+                      neediest->usage,
+                      {neediest},
+                      kill});
+  const bool were_kills_tasks_own = std::ranges::all_of(
+      run.oom_kills, [](const Kill& one) { return one.limit_level == record::LimitLevel::kTask; });
+
+  subjects.back().has_passed_alone = were_kills_tasks_own && has_outlived_kills(run) && neediest->end &&
+                                     neediest->end->exit_code == 0 && !neediest->has_lost_process &&
+                                     !has_uncounted_memory(neediest) &&
+                                     !was_squeezed(neediest->usage.memory, neediest->start.limits.memory);
 }
 
 std::vector<Advisee> subjects_of(const RunRecord& run) {
@@ -260,6 +294,7 @@ std::vector<Advisee> subjects_of(const RunRecord& run) {
                                            kill.step == step.name && !was_raised_since(kill, step);
                                   })));
   }
+  for (const Step& step : run.steps) add_limited_tasks(run, step, subjects);
   add_containers(run, subjects);
   return subjects;
 }
@@ -277,7 +312,7 @@ Sentences advice_on_subjects(const RunRecord& run, const std::vector<Advisee>& s
       all.push_back(after_kill(subject));
     } else if (subject.limit && was_squeezed(subject.usage.memory, subject.limit) && run.oom_kills.empty()) {
       all.push_back(after_reclaim(subject, run.seconds()));
-    } else if (has_passed && (subject.limit || !run.memory_asked())) {
+    } else if ((has_passed || subject.has_passed_alone) && (subject.limit || !run.memory_asked())) {
       if (auto sentence = after_pass(run, subject)) all.push_back(std::move(*sentence));
     }
   }
@@ -286,23 +321,28 @@ Sentences advice_on_subjects(const RunRecord& run, const std::vector<Advisee>& s
 
 // Slurm's limit is the one to change, and it holds the script and the engine too.
 Sentences advice_on_allocation(const RunRecord& run) {
-  const LimitSetting setting = LimitSetting::memory_of_allocation();
+  const LimitSetting setting = LimitSetting::memory_of_allocation(run);
   const auto limit = run.oom_kills.empty() ? run.limits.memory : run.oom_kills.back().limit;
   const double peak = real(run.allocation_peak);
   Sentences all;
   if (!run.oom_kills.empty()) {
     if (const auto remedy = remedy_for(run.oom_kills.front())) all.push_back(*remedy + ".");
-    all.push_back(fmt::format("With its script and the engine, the job needs more than {}: {}.",
-                              size_text(limit ? limit : run.allocation_peak),
-                              setting.raise_to(2 * std::max(real(limit), peak))));
-  } else if (run.outcome() == Outcome::kCompleted) {
-    const double need =
-        std::max(1.25 * peak, need_of(run, run.usage.memory, run.tasks()).value_or(Need{}).bytes);
+    all.push_back(fmt::format(
+        "{} needs more than {}: {}.", is_watched(run) ? "The job" : "With its script and the engine, the job",
+        size_text(limit ? limit : run.allocation_peak), setting.raise_to(2 * std::max(real(limit), peak))));
+  } else if (run.outcome() == Outcome::kCompleted && is_watched(run)) {
+    // A script may go on after a step has failed, with the work undone.
+    if (std::ranges::any_of(run.steps, [](const Step& step) { return step.failed_tasks() > 0; })) return {};
+    double need = std::max(1.25 * peak, need_of(run, run.usage.memory, run.tasks()).value_or(Need{}).bytes);
+    // Slurm refuses a step that asks for more than its job has.
+    for (const Step& step : run.steps) {
+      if (step.watched() != nullptr && step.limits.memory < limit)
+        need = std::max(need, real(step.limits.memory));
+    }
     if (peak < kLeastLimit || (limit && (peak >= real(limit) / 2 || setting.rounded(need) >= real(limit))))
       return {};
-    all.push_back(
-        fmt::format("With its script and the engine, the job held {} while its containers ran: ask for {}.",
-                    size_text(run.allocation_peak), setting.at(need)));
+    all.push_back(fmt::format("The job held at most {}, without cache: ask for {}.",
+                              size_text(run.allocation_peak), setting.at(need)));
   } else if (run.outcome() == Outcome::kFailed) {
     if (auto sentence = after_full_heap(run, {{"", setting, limit, {}, run.tasks()}}))
       all.push_back(std::move(*sentence));
@@ -312,16 +352,18 @@ Sentences advice_on_allocation(const RunRecord& run) {
 
 bool is_held_by_slurm(const RunRecord& run) {
   return is_allocation(run) && run.allocation_peak &&
-         std::ranges::none_of(run.oom_kills, [](const Kill& kill) {
-           return kill.limit_level == record::LimitLevel::kContainer ||
-                  kill.limit_level == record::LimitLevel::kUser;
+         std::ranges::none_of(run.oom_kills, [&](const Kill& kill) {
+           return kill.limit_level >= record::LimitLevel::kTask ||
+                  kill.limit_level == record::LimitLevel::kUser ||
+                  (kill.limit && kill.limit < run.allocated_memory);
          });
 }
 
 }  // namespace
 
 Sentences memory_advice(const RunRecord& run) {
-  if (!run.escapes.empty()) return {};  // No size follows from a part of the work.
+  // No size follows from a part of the work.
+  if (!run.escapes.empty() || (run.unseen && run.oom_kills.empty())) return {};
   return is_held_by_slurm(run) ? advice_on_allocation(run) : advice_on_subjects(run, subjects_of(run));
 }
 

@@ -37,6 +37,12 @@ void Metrics::add(const RunFigures& run) {
   };
   const record::Usage& usage = run.usage;
   const record::MemoryUsage& memory = usage.memory;
+  std::string whose;
+  for (const Label& label : kLabels) {
+    if (const auto& value = run.labels.*label.member)
+      whose += fmt::format(R"(,{}="{}")", label.key, label_value(*value));
+  }
+  gauge("info", "Whose the run is.", 1, whose);
   gauge("running", "Whether the job is running.", run.ended_at ? 0 : 1);
   if (run.outcome) {
     gauge("outcome", "How the run ended.", 1, fmt::format(R"(,outcome="{}")", label_value(*run.outcome)));

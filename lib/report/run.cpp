@@ -98,9 +98,14 @@ bool TaskRecord::is_sampled() const {
   return way != start.enforcement.end() && way->second == "sampled";
 }
 
+std::optional<double> TaskRecord::seconds() const {
+  return started_at && ended_at ? std::optional{sys::seconds(*ended_at - *started_at)} : std::nullopt;
+}
+
 bool TaskRecord::was_cancelled() const {
   return end && (end->stopped_by == StopReason::kEnd || end->stopped_by == StopReason::kKill ||
-                 end->stopped_by == StopReason::kOwner || end->stopped_by == StopReason::kSignal);
+                 end->stopped_by == StopReason::kOwner || end->stopped_by == StopReason::kSignal ||
+                 end->stopped_by == StopReason::kScheduler);
 }
 
 bool TaskRecord::failed() const {
@@ -108,7 +113,7 @@ bool TaskRecord::failed() const {
 }
 
 std::optional<uint64_t> TaskRecord::memory_limit() const {
-  return end && end->memory_limit ? end->memory_limit : start.memory_limit;
+  return sys::lesser(start.limits.memory, end && end->memory_limit ? end->memory_limit : start.memory_limit);
 }
 
 std::optional<uint64_t> TaskRecord::visible_memory_limit() const {
@@ -123,6 +128,60 @@ std::string Step::title() const {
 
 std::string Step::subject() const { return (title() == name ? "Step " : "Container ") + title(); }
 
+const TaskRecord* Step::watched() const {
+  const auto found =
+      std::ranges::find_if(tasks, [](const TaskRecord& task) { return task.start.watched.has_value(); });
+  return found == tasks.end() ? nullptr : &*found;
+}
+
+bool Step::is_script() const { return (name == "batch" || name == "interactive") && watched() != nullptr; }
+
+bool has_outlived_kills(const RunRecord& run) {
+  const auto tasks = run.tasks();
+  const auto is_work = [](const TaskRecord* task) { return task->part == TaskRecord::Part::kWork; };
+  return std::ranges::any_of(tasks, is_work) && std::ranges::all_of(tasks, [&](const TaskRecord* task) {
+           return !is_work(task) || (task->end && task->end->exit_code == 0 && !task->end->stopped_by &&
+                                     !task->has_lost_process);
+         });
+}
+
+size_t Step::failed_tasks() const {
+  return std::ranges::count_if(tasks, [](const TaskRecord& task) {
+    const bool has_failed =
+        task.end && (task.end->stopped_by ? !task.was_cancelled() : task.end->exit_code.value_or(0) != 0);
+    return has_failed || task.has_lost_process;
+  });
+}
+
+double Step::seconds() const {
+  std::map<std::string, std::vector<std::pair<sys::WallTime, sys::WallTime>>> by_host;
+  for (const TaskRecord& task : tasks) {
+    if (task.started_at)
+      by_host[task.host].emplace_back(*task.started_at, task.ended_at.value_or(task.seen_until));
+  }
+  sys::Duration longest{};
+  for (auto& [host, spans] : by_host) {
+    std::ranges::sort(spans);
+    sys::Duration sum{};
+    sys::WallTime counted_to;
+    for (const auto& [start, end] : spans) {
+      sum += std::max(end, counted_to) - std::max(start, counted_to);
+      counted_to = std::max(end, counted_to);
+    }
+    longest = std::max(longest, sum);
+  }
+  return sys::seconds(longest);
+}
+
+std::optional<uint64_t> Step::largest_task_peak() const {
+  std::optional<uint64_t> largest;
+  for (const TaskRecord& task : tasks) {
+    const record::MemoryUsage& memory = task.usage.memory;
+    record::raise(largest, memory.peak_without_cache ? memory.peak_without_cache : memory.peak);
+  }
+  return largest;
+}
+
 std::vector<const TaskRecord*> RunRecord::tasks() const {
   std::vector<const TaskRecord*> all;
   for (const Step& step : steps) {
@@ -135,7 +194,7 @@ std::optional<Outcome> RunRecord::outcome() const {
   if (!ended_at) return std::nullopt;
   if (timed_out || std::ranges::any_of(steps, &Step::timed_out)) return Outcome::kTimeout;
   const auto all = tasks();
-  Outcome first = all.empty() ? Outcome::kUnknown : Outcome::kCompleted;
+  Outcome first = all.empty() || unseen ? Outcome::kUnknown : Outcome::kCompleted;
   if (lost) first = Outcome::kLost;
   if (!oom_kills.empty()) first = Outcome::kOutOfMemory;
   for (const TaskRecord* task : all) first = std::min(first, outcome_of(*task));
@@ -143,11 +202,11 @@ std::optional<Outcome> RunRecord::outcome() const {
 }
 
 bool RunRecord::oom_kills_complete() const {
-  if (!parts.empty()) return std::ranges::all_of(parts, &RunRecord::oom_kills_complete);
+  if (!parts.empty()) return !unseen && std::ranges::all_of(parts, &RunRecord::oom_kills_complete);
   const auto watched = [&](const TaskRecord& task) {
     return task.end ? task.end->oom_kills_complete : !ended_at;
   };
-  return !lost && warnings.empty() && std::ranges::all_of(steps, [&](const Step& step) {
+  return !lost && !unseen && warnings.empty() && std::ranges::all_of(steps, [&](const Step& step) {
     return std::ranges::all_of(step.tasks, watched) &&
            (!step.adopted || !step.adopted->end || watched(*step.adopted));
   });
@@ -223,6 +282,7 @@ RunRecord merge(std::vector<RunRecord> parts) {
     whole.lost |= part.lost;
     add(whole.allocation_peak, part.allocation_peak);
     add(whole.allocated_cpus, part.allocated_cpus);
+    add(whole.allocated_memory, part.allocated_memory);
     if (!whole.trace) whole.trace = part.trace;
     extend(whole.oom_kills, part.oom_kills);
     extend(whole.sent_warnings, part.sent_warnings);

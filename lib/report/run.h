@@ -44,16 +44,19 @@ struct TaskRecord {
   std::string host;
   std::optional<sys::WallTime> started_at;
   std::optional<sys::WallTime> ended_at;
+  sys::WallTime seen_until;  // Its run's end or, while that runs, now.
   std::optional<record::TaskEnd> end;
   record::Usage usage;
   std::vector<UsagePoint> samples;
   std::optional<std::vector<record::Process>> processes;
   std::optional<record::BeforeStop> before_stop;
   Part part = Part::kWork;
+  bool has_lost_process = false;  // To an OOM kill.
 
   // "db (postgres:16)", as far as that is known.
   [[nodiscard]] std::optional<std::string> container_title() const;
   [[nodiscard]] bool is_sampled() const;
+  [[nodiscard]] std::optional<double> seconds() const;
   [[nodiscard]] bool was_cancelled() const;
   // Whether it exited, unasked, with a code other than 0, and that matters.
   [[nodiscard]] bool failed() const;
@@ -76,6 +79,7 @@ struct Level {
   std::optional<record::Launcher> launcher;
   record::Usage usage;
   bool timed_out = false;
+  std::optional<double> time_that_ran_out;  // A step may have been given more since.
 };
 
 struct Step : Level {
@@ -88,6 +92,16 @@ struct Step : Level {
   // "db", and to start a sentence, "Container db" or "Step db".
   [[nodiscard]] std::string title() const;
   [[nodiscard]] std::string subject() const;
+  // The task that stands for a scheduler's step, or null.
+  [[nodiscard]] const TaskRecord* watched() const;
+  // Whether it is the one with whose end the scheduler ends the job.
+  [[nodiscard]] bool is_script() const;
+  // Those that failed, or were stopped or lost a process at a limit.
+  [[nodiscard]] size_t failed_tasks() const;
+  // For which any of its tasks ran, on the host where that was longest.
+  [[nodiscard]] double seconds() const;
+  // Without cache, where that is known.
+  [[nodiscard]] std::optional<uint64_t> largest_task_peak() const;
 };
 
 struct Kill : record::OomKill {
@@ -123,6 +137,9 @@ struct RunRecord : Level {
   bool notes_escapes = false;
   std::optional<uint64_t> allocation_peak;
   std::optional<uint64_t> allocated_cpus;
+  std::optional<uint64_t> allocated_memory;
+  std::optional<std::string> unseen;  // Says what of the scheduler's job no record has.
+  bool is_array = false;              // Its parts are the members of a job array.
   EarlierRuns earlier;
   std::vector<record::SegmentMade> segments;
   std::vector<record::NamedProcess> adopted;
@@ -146,9 +163,19 @@ struct RunRecord : Level {
   [[nodiscard]] std::optional<double> cpu_efficiency() const;
   // For a sentence. With one host, there is no need to say which.
   [[nodiscard]] std::string on_host(const std::string& name) const {
-    return parts.empty() ? "" : " on " + name;
+    return parts.empty() ? "" : (is_array ? " of member " : " on ") + name;
   }
 };
+
+// Whether the work has succeeded, and every kill was in a task that it had started, as when that is tried
+// again.
+bool has_outlived_kills(const RunRecord& run);
+
+// Whether it was task.time that stopped it.
+inline bool has_reached_own_time(const TaskRecord& task) {
+  return task.end && task.end->stopped_by == record::StopReason::kTimeout && task.start.limits.time_seconds &&
+         task.seconds().value_or(0) + 0.1 >= *task.start.limits.time_seconds;
+}
 
 // The highest sum of amounts that come and go. Of two at one time, the one that goes is first.
 template <typename Time>

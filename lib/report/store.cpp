@@ -8,6 +8,7 @@
 #include <set>
 
 #include "lib/record/writer.h"
+#include "lib/report/allocation.h"
 #include "lib/report/fold.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -188,7 +189,9 @@ std::optional<RunRecord> Store::read(const Entry& entry) const {
 
   const auto goes_on = [&] {
     if (is_live(entry)) return true;
-    if (!is_local(fold.so_far())) return changed_at(entry) + kLongestSilence > sys::wall_time();
+    // A job may have a /dev/shm of its own, and so live state that others can't see.
+    if (!is_local(fold.so_far()) || is_watched(fold.so_far()))
+      return changed_at(entry) + kLongestSilence > sys::wall_time();
     return entry.started_at + 1ms > live_.as_of && entry.started_at <= sys::wall_time();
   };
   const bool is_being_written = !fold.so_far().ended_at && goes_on();

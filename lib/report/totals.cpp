@@ -47,10 +47,15 @@ void Totals::add(const RunFigures& run) {
        .highest_peak = peak.value_or(0),
        .limited_seconds = weight,
        .asked_byte_seconds = static_cast<double>(run.asked.value_or(0)) * weight,
-       .peak_byte_seconds = static_cast<double>(peak.value_or(0)) * weight});
+       .peak_byte_seconds = static_cast<double>(peak.value_or(0)) * weight,
+       .labels = run.labels});
 }
 
 void Totals::add(const Totals& other) {
+  if (runs == 0) labels = other.labels;
+  for (const Label& label : kLabels) {
+    if (labels.*label.member != other.labels.*label.member) (labels.*label.member).reset();
+  }
   runs += other.runs;
   for (const auto& [outcome, count] : other.outcomes) outcomes[outcome] += count;
   seconds += other.seconds;
@@ -61,7 +66,7 @@ void Totals::add(const Totals& other) {
   peak_byte_seconds += other.peak_byte_seconds;
 }
 
-Table usage_table(const Groups& groups, const std::string& by) {
+Table usage_table(const Groups& groups, const std::string& by, const std::vector<std::string>& left_out) {
   std::string heading = by;
   heading.front() = static_cast<char>(std::toupper(heading.front()));
   Table table{"Usage",
@@ -74,7 +79,9 @@ Table usage_table(const Groups& groups, const std::string& by) {
                {"Asked"},
                {"Peak"},
                {"Used"}}};
+  std::vector<Labels> labels;
   for (const auto& [name, totals] : groups) {
+    labels.push_back(totals.labels);
     const auto count = [&totals = totals](Outcome outcome) {
       return std::to_string(runs_that(totals, name_of(outcome)));
     };
@@ -85,6 +92,7 @@ Table usage_table(const Groups& groups, const std::string& by) {
                           size_text(mean_of(totals.peak_byte_seconds, totals)),
                           asked > 0 ? fmt::format("{:.0f}%", 100 * totals.peak_byte_seconds / asked) : "-"});
   }
+  if (by == "job") add_label_columns(table, labels, left_out);
   return table;
 }
 
@@ -98,6 +106,7 @@ Json usage_item(const std::string& name, const Totals& totals, const std::string
              {{"asked", mean_of(totals.asked_byte_seconds, totals)},
               {"used", mean_of(totals.peak_byte_seconds, totals)},
               {"highest_peak", highest_peak_of(totals)}}}};
+  for (const Label& label : kLabels) item.emplace(label.key, totals.labels.*label.member);
   for (const std::string& outcome : counted_outcomes())
     item["outcomes"][outcome] = runs_that(totals, outcome);
   return item;
@@ -108,6 +117,9 @@ std::string usage_csv(const Groups& groups, const std::string& by) {
   std::vector<Json> cells{
       by, "runs", "seconds", "cpu_seconds", "memory_asked", "memory_used", "highest_peak"};
   cells.insert(cells.end(), outcomes.begin(), outcomes.end());
+  for (const Label& label : kLabels) {
+    if (label.key != by) cells.emplace_back(label.key);
+  }
   std::string text = csv_line(cells);
   for (const auto& [name, totals] : groups) {
     cells = {name,
@@ -118,6 +130,9 @@ std::string usage_csv(const Groups& groups, const std::string& by) {
              mean_of(totals.peak_byte_seconds, totals),
              highest_peak_of(totals)};
     for (const std::string& outcome : outcomes) cells.emplace_back(runs_that(totals, outcome));
+    for (const Label& label : kLabels) {
+      if (label.key != by) cells.emplace_back(totals.labels.*label.member);
+    }
     text += csv_line(cells);
   }
   return text;

@@ -19,16 +19,18 @@ struct Totals {
   double limited_seconds = 0;
   double asked_byte_seconds = 0;
   double peak_byte_seconds = 0;
+  Labels labels;  // Those that all of the runs have.
 
   void add(const RunFigures& run);
   void add(const Totals& other);
 };
 JOBHOOK_JSON(Totals, runs, outcomes, seconds, cpu_seconds, highest_peak, limited_seconds, asked_byte_seconds,
-             peak_byte_seconds)
+             peak_byte_seconds, labels)
 
-// By user's name, job's name or host. In each form, `by` names the first column.
+// By job, host or a label. In each form, `by` names the first column.
 using Groups = std::map<std::string, Totals>;
-Table usage_table(const Groups& groups, const std::string& by);
+Table usage_table(const Groups& groups, const std::string& by,
+                  const std::vector<std::string>& left_out = {"user"});
 Json usage_item(const std::string& name, const Totals& totals, const std::string& by);
 std::string usage_csv(const Groups& groups, const std::string& by);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "lib/report/allocation.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::report {
@@ -12,7 +13,8 @@ RunRecord without(const Excused& excused, RunRecord run) {
   for (RunRecord& part : run.parts) part = without(excused, std::move(part));
   std::erase_if(run.escapes, [&](const record::Escape& escape) {
     return (excused.builds && escape.kind == record::Escape::kBuild) ||
-           (excused.execs && escape.kind == record::Escape::kExec);
+           (excused.execs && escape.kind == record::Escape::kExec) ||
+           (excused.sruns && escape.kind == record::Escape::kSrun);
   });
   std::erase_if(run.oom_kills, [&](const Kill& kill) {
     return excused.container_kills && kill.limit_level == record::LimitLevel::kContainer;
@@ -35,7 +37,8 @@ void Verdict::judge(const RunRecord& run) {
   };
   ++runs;
   tasks += run.tasks().size();
-  const bool excuses_any = excused.builds || excused.execs || excused.container_kills || excused.leftovers;
+  const bool excuses_any =
+      excused.builds || excused.execs || excused.sruns || excused.container_kills || excused.leftovers;
   const auto rest = excuses_any ? std::optional{without(excused, run)} : std::nullopt;
   for (const auto& [tell, has_any] : {std::pair{&findings, &has_findings}, {&escapes, &has_escapes}}) {
     const Sentences counted = tell(rest ? *rest : run);
@@ -48,17 +51,31 @@ void Verdict::judge(const RunRecord& run) {
   is_running |= !run.ended_at;
 }
 
-Verdict judge_every_run(const Store& store, const std::string& job, const Excused& excused) {
-  Verdict verdict{excused};
+void Verdict::judge_with_steps(const Store& store, RunRecord run) {
+  const auto is_srun = [](const record::Escape& escape) { return escape.kind == record::Escape::kSrun; };
+  // The whole of an allocation has them already.
+  const bool may_have_steps = !is_watched(run) && run.launcher && run.launcher->system == "slurm";
+  std::map<std::string, std::vector<RunRecord>> by_step;
+  for (RunRecord& step : may_have_steps ? steps_asked_by(store, run) : std::vector<RunRecord>{})
+    by_step[step.steps.front().name].push_back(std::move(step));
+  if (!by_step.empty()) std::erase_if(run.escapes, is_srun);
+  judge(run);
+  for (auto& [name, hosts] : by_step) {
+    RunRecord step = merge(std::move(hosts));
+    step.unseen = missing_host(step.steps.front());
+    judge(step);
+  }
+}
+
+void Verdict::judge_every_run(const Store& store, const std::string& job) {
   const auto doubt = [&](const std::string& why) {
-    verdict.has_doubts = true;
-    verdict.reasons.push_back(fmt::format("A record was not read: {}.", why));
+    has_doubts = true;
+    reasons.push_back(fmt::format("A record was not read: {}.", why));
   };
-  each_run(store, {.job = job}, doubt, [&](const RunRecord& run) {
-    verdict.judge(run);
+  each_run(store, {.job = job}, doubt, [&](RunRecord run) {
+    judge_with_steps(store, std::move(run));
     return true;
   });
-  return verdict;
 }
 
 }  // namespace jobhook::report

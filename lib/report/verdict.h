@@ -9,6 +9,7 @@ namespace jobhook::report {
 struct Excused {
   bool builds = false;
   bool execs = false;
+  bool sruns = false;
   bool container_kills = false;  // At a container's own limit.
   bool leftovers = false;
 };
@@ -26,9 +27,10 @@ struct Verdict {
   Sentences reasons;
 
   void judge(const RunRecord& run);
+  // Also the steps of Slurm's that its commands have asked for.
+  void judge_with_steps(const Store& store, RunRecord run);
+  // A record that can't be read is a doubt.
+  void judge_every_run(const Store& store, const std::string& job);
 };
-
-// A record that can't be read is a doubt.
-Verdict judge_every_run(const Store& store, const std::string& job, const Excused& excused = {});
 
 }  // namespace jobhook::report

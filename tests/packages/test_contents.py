@@ -66,6 +66,7 @@ def test_the_rpm_has_fedora_s_layout_and_owns_no_directory_of_another_package(rp
     modes = {path: mode for mode, path in (line.split(" ", 1) for line in listing.splitlines())}
     assert {
         "/usr/bin/jobhook-runtime",
+        "/usr/lib/jobhook/slurm.so",
         "/usr/lib/jobhook/trace-builtin.so",
         "/usr/lib/systemd/system/jobhook-gc.timer",
         "/usr/lib/systemd/user/jobhook-gc.timer",

@@ -126,7 +126,7 @@ TEST_F(Advice, ItIsSpelledAsTheLimitWas) {
               HasSubstr("try --job-memory=1.5G."));
   EXPECT_THAT(after_kill({.limits = limits, .flags = record::Flags{}}),
               HasSubstr("try io.jobhook.job.memory=1.5G."));
-  EXPECT_EQ(report::LimitSetting::memory_of_allocation().at(1536.0 * kMiB),
+  EXPECT_EQ(report::LimitSetting::memory_of_allocation({}).at(1536.0 * kMiB),
             "--mem=1536M");  // Slurm takes no fraction.
 }
 

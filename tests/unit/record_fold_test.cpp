@@ -13,7 +13,11 @@ using report::Outcome;
 
 class Folding : public WithRecords {
  protected:
-  [[nodiscard]] report::Verdict verdict() const { return report::judge_every_run(store(), "j"); }
+  [[nodiscard]] report::Verdict verdict() const {
+    report::Verdict judged;
+    judged.judge_every_run(store(), "j");
+    return judged;
+  }
 };
 
 TEST(Merging, KeepsTheAdoptedProcessesOfEveryHost) {

@@ -159,9 +159,10 @@ void make_task_level(Run& run, Task& task, bool is_for_scope) {
   task.level = task_path(tree, task.step, task.number);
   run.save(task);
   Levels levels{run};
-  if (const Limits limits = own_limits(run.step_of(task)); limits.any())
-    levels.make(step_path(tree, task.step), limits);
-  if (!is_for_scope || tree.manager != cgroup::Manager::kSystemd) levels.make(task.level, {});
+  const StepState step = run.step_of(task);
+  if (const Limits limits = own_limits(step); limits.any()) levels.make(step_path(tree, task.step), limits);
+  const Limits own = own_limits(run.state, step, task);
+  if (!is_for_scope || tree.manager != cgroup::Manager::kSystemd || own.any()) levels.make(task.level, own);
 }
 
 bool make_host_level(Run& run, Task& task, const Limits& carried) {
@@ -171,7 +172,8 @@ bool make_host_level(Run& run, Task& task, const Limits& carried) {
     // These never change, and have their files only once their controllers are handed down.
     if (task.number && run.state.tree->manager == cgroup::Manager::kDirectories)
       limits = tighter(limits, {.pids = job_limits(run.state).pids, .cpus = job_limits(run.state).cpus});
-    if (limits.any()) Levels{run}.make(task.level, limits);
+    if (limits.any())
+      Levels{run}.make(task.level, tighter(limits, own_limits(run.state, run.step_of(task), task)));
     return true;
   } catch (const sys::Error& error) {
     record::warn("job {}: a process stays in its caller's cgroup, to keep its limits: {}",

@@ -57,6 +57,13 @@ void signal_tasks(Run& run, std::vector<Task>& tasks, int signal) {
   }
 }
 
+// Not those that only watch a scheduler's steps.
+std::vector<Run> own_runs(const StateDir::Handle& home, const std::string& job) {
+  std::vector<Run> runs = Run::all_of(home, job);
+  std::erase_if(runs, [](const Run& run) { return run.state.founder == Founder::kScheduler; });
+  return runs;
+}
+
 void throw_if_roots(const sys::User& user, const std::string& job, const std::optional<std::string>& id) {
   std::vector<RootsRun> runs = roots_runs(user, job);
   const std::string wanted = id.value_or(sys::environment_variable("JOBHOOK_RUN"));
@@ -81,6 +88,7 @@ std::string create_job(const Context& context, config::Request request, std::opt
   Submission submission = submission_of_command(context, std::move(request));
   submission.only_run.reset();
   submission.kind = Founder::kHold;
+  submission.begins_run = false;
   Admission admission{context, submission};
   Run& run = admission.run();
   run.state.owner = owner_identity;
@@ -99,7 +107,7 @@ std::string create_job(const Context& context, config::Request request, std::opt
 }
 
 std::optional<std::string> run_among_several(const sys::User& user, const std::string& job) {
-  const std::vector<Run> runs = Run::all_of(StateDir::find(user), job);
+  const std::vector<Run> runs = own_runs(StateDir::find(user), job);
   if (runs.size() < 2) return std::nullopt;
   const auto enclosing = enclosing_run(user);
   std::vector<RunState> open;
@@ -118,7 +126,7 @@ std::optional<Run> find_running_job(const Context& context, const std::string& j
   if (const auto foreign = home ? foreign_run_of(home->root(), job) : std::nullopt) foreign->refuse();
   const auto wanted = id ? id : context.run ? context.run : run_among_several(context.user, job);
   std::optional<Run> found;
-  for (Run& run : Run::all_of(home, job)) {
+  for (Run& run : own_runs(home, job)) {
     if (run.state.id == wanted.value_or(run.state.id)) found = std::move(run);
   }
   if (!found) throw_if_roots(context.user, job, id);
@@ -131,6 +139,8 @@ Run require_running_job(const Context& context, const std::string& job,
   if (id)
     sys::refuse("job {} has no run {} now; `jobhook ps` shows those that are running", sys::quote(job),
                 sys::quote(*id));
+  if (!Run::all_of(StateDir::find(context.user), job).empty())
+    sys::refuse("jobhook only watches job {}; use scancel or scontrol", sys::quote(job));
   std::vector<std::string> names;
   for (const LiveRun& live : running_runs(context, std::nullopt)) names.push_back(live.job);
   sys::refuse("job {} is not running{}", sys::quote(job),

@@ -55,6 +55,9 @@ void update_memory(Run& run, const std::optional<std::string>& step, uint64_t me
     if (used > memory) refuse_below(memory, used);
   }
 
+  if (const auto most = run.state.allocated_memory; most && memory > *most)
+    sys::refuse("{} gave this job {}; ask it for more", run.state.launcher.value().system,
+                config::size_text(*most));
   const auto& tree = run.state.tree;
   if (step) {
     StepState stored = run.step(*step).value();

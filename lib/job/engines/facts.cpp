@@ -64,7 +64,9 @@ PodFacts pod_facts(const oci::Annotations& annotations) {
           is_podmans
               ? std::nullopt
               : first_of(annotations, {"io.kubernetes.cri.sandbox-id", "io.kubernetes.cri-o.SandboxID"}),
-          first_of(annotations, {"io.kubernetes.cri.container-name", "io.kubernetes.container.name"})};
+          first_of(annotations, {"io.kubernetes.cri.container-name", "io.kubernetes.container.name"}),
+          is_podmans ? std::nullopt
+                     : first_of(annotations, {"io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"})};
 }
 
 bool has_volume_at_dev_shm(const oci::Spec& spec) {

@@ -31,6 +31,7 @@ struct PodFacts {
   std::optional<std::string> kubernetes_namespace;
   std::optional<std::string> sandbox_id;
   std::optional<std::string> container_name;
+  std::optional<std::string> name;
 };
 PodFacts pod_facts(const oci::Annotations& annotations);
 

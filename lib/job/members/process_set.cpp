@@ -12,6 +12,7 @@
 #include "lib/job/engines/programs.h"
 #include "lib/job/members/cgroup_set.h"
 #include "lib/job/members/tracked_set.h"
+#include "lib/job/members/watched_set.h"
 #include "lib/process/descriptors.h"
 #include "lib/process/meter.h"
 #include "lib/record/log.h"
@@ -21,8 +22,14 @@ namespace jobhook::job {
 
 std::unique_ptr<ProcessSet> process_set_for(const Run& run, const Task& task, const TaskCgroups& cgroups) {
   auto in_cgroup = std::make_unique<CgroupSet>(run.user(), task, cgroups);
-  if (!task.placement().selector()) return in_cgroup;
-  return std::make_unique<TrackedSet>(run, task, std::move(in_cgroup));
+  std::unique_ptr<ProcessSet> all;
+  if (task.placement().selector()) {
+    all = std::make_unique<TrackedSet>(run, task, std::move(in_cgroup));
+  } else {
+    all = std::move(in_cgroup);
+  }
+  const auto* step = std::get_if<WatchedStep>(&task.role);
+  return step != nullptr ? std::make_unique<WatchedSet>(std::move(all), step->daemon) : std::move(all);
 }
 
 void ProcessSet::signal(int number) {

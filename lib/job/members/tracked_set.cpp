@@ -34,7 +34,7 @@ process::SharedMemoryFinder shared_memory_finder(const Run& run, const Task& tas
 TrackedSet::TrackedSet(const Run& run, const Task& task, std::unique_ptr<CgroupSet> in_level)
     : in_level_{std::move(in_level)},
       // Pids can't have wrapped around yet, so there is no need to look at the whole host.
-      born_after_{(task.workload() != nullptr) && sys::now() < task.since + 200ms
+      born_after_{task.workload() != nullptr && !task.is<WatchedStep>() && sys::now() < task.since + 200ms
                       ? std::optional{task.workload()->init.pid}
                       : std::nullopt},
       tracker_{*task.placement().selector(), born_after_},

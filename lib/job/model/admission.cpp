@@ -181,15 +181,19 @@ RunState new_run(const config::Settings& settings, const Submission& submission,
         << 20;
   run.requested = with_defaults(request.job_limits, defaults.job_limits,
                                 launch ? launch->job_limits : Limits{}, run.caps, "job");
-  run.memory = run.requested.memory;
+  run.allocated_memory = launch ? launch->job_limits.memory : std::nullopt;
+  run.memory = sys::lesser(run.requested.memory, run.allocated_memory);
   run.warnings = with_defaults(request.job_warnings, defaults.job_warnings, run, "job");
   run.daemons = request.daemons.empty() ? defaults.daemons : request.daemons;
   if (std::ranges::count(request.segments, "sysv", &config::Segment::backend) > 0) run.shares_ipc = true;
   if (!launch) return run;
   const launcher::Job& job = launch->job;
-  run.launcher = {job.system, job.id, std::nullopt, job.own_name, job.account, job.partition, job.alias};
+  run.launcher = {job.system,    job.id,    std::nullopt, job.own_name, job.account,
+                  job.partition, job.alias, job.cluster,  job.restarts, job.mebibytes_per_cpu};
+  run.is_beside_steps = settings.watches_slurm && job.system == "slurm";
   run.allocated_cpus = job.cpus;
-  if (job.job_cgroup) run.allocation = {*job.job_cgroup, launch->job_limits.memory};
+  if (job.job_cgroup && submission.kind != Founder::kScheduler)
+    run.allocation = {*job.job_cgroup, launch->job_limits.memory};
   return run;
 }
 
@@ -211,6 +215,27 @@ StepState new_step(const config::Settings& settings, const Submission& submissio
   return step;
 }
 
+bool asks_for_other_limits(const config::Request& request, const StepState& step) {
+  bool differs = false;
+  for_each_limit([&](const auto& limit) {
+    const auto& asked = request.step_limits.*limit.member;
+    differs = differs || (asked && asked != step.requested.*limit.member);
+  });
+  return differs;
+}
+
+Limits new_tasks_limits(const config::Settings& settings, const Submission& submission) {
+  const Limits asked = tighter(submission.request.task_limits, submission.parents_limits);
+  return with_defaults(asked, config::parse_request(settings.defaults).task_limits, {},
+                       config::parse_request(settings.limits).task_limits, "task");
+}
+
+Limits own_limits(const RunState& run, const StepState& step, const Task& task) {
+  if (!task.limits.memory) return {};
+  return {.memory = task.limits.memory,
+          .swap = sys::lesser(run.requested.swap, step.requested.swap).value_or(0)};
+}
+
 Limits own_limits(const LevelState& level) { return cgroup_part(recorded_limits(level)); }
 
 Limits job_limits(const RunState& run) {
@@ -221,10 +246,11 @@ record::LimitLevel level_of_job_limit(const RunState& run) {
   return job_limits(run).memory == run.memory ? record::LimitLevel::kJob : record::LimitLevel::kOutside;
 }
 
-Cap cap_of(const RunState& run, const StepState& step) {
+Cap cap_of(const RunState& run, const StepState& step, const Task& task) {
   Cap cap{.limits = {.memory = run.user_memory}, .level = record::LimitLevel::kUser};
-  for (const auto& [limits, level] :
-       {std::pair{job_limits(run), level_of_job_limit(run)}, {own_limits(step), record::LimitLevel::kStep}}) {
+  for (const auto& [limits, level] : {std::pair{job_limits(run), level_of_job_limit(run)},
+                                      {own_limits(step), record::LimitLevel::kStep},
+                                      {own_limits(run, step, task), record::LimitLevel::kTask}}) {
     cap.limits = tighter(cap.limits, limits);
     if (limits.memory && limits.memory == cap.limits.memory) cap.level = level;
   }
@@ -241,7 +267,8 @@ record::JobStart start_event(const RunState& run, std::string host) {
           .notes_escapes = true,
           .allocated_cpus = run.allocated_cpus,
           .caps = tighter(run.caps, {.memory = run.user_memory}),
-          .flags = run.flags};
+          .flags = run.flags,
+          .allocated_memory = run.allocated_memory};
 }
 
 record::StepStart start_event(const StepState& step) {
@@ -249,7 +276,8 @@ record::StepStart start_event(const StepState& step) {
           .limits = recorded_limits(step),
           .launcher = step.launcher,
           .caps = step.caps,
-          .flags = step.flags};
+          .flags = step.flags,
+          .is_renewed = step.is_renewed};
 }
 
 record::TaskStart start_event(const RunState& run, const Task& task, std::optional<std::string> rank,
@@ -259,6 +287,12 @@ record::TaskStart start_event(const RunState& run, const Task& task, std::option
   event.pid = task.workload()->init.pid;
   const Placement& placement = task.placement();
   event.is_nested = false;
+  event.limits = task.limits;
+  if (const auto& launch = task.workload()->launch;
+      launch && launch->job.job_cgroup &&
+      sys::is_within(task.level.empty() ? placement.origin.path.memory() : task.level,
+                     *launch->job.job_cgroup))
+    event.within = launch->job.step;
   task.visit(
       [&](const Container& container) {
         event.container = container.id;
@@ -271,8 +305,15 @@ record::TaskStart start_event(const RunState& run, const Task& task, std::option
         event.is_owner = command.is_owner;
         event.is_nested = task.parent.has_value();
       },
+      [&](const WatchedStep& step) {
+        event.command = step.program;
+        event.pid = step.first_task;
+        event.is_owner = true;
+        event.watched = {step.launch->job.step_hosts, step.launch->job.asked_by};
+      },
       [](const auto&) {});
   event.enforcement["memory"] = placement.is_sampled() ? "sampled" : "kernel";
+  if (task.is<WatchedStep>()) event.enforcement["memory"] = run.allocated_memory ? "kernel" : "none";
   for (const std::string_view key : keys_needing_job_cgroup(run.requested))
     event.enforcement.emplace(key, placement.is<InJob>() ? "kernel" : "none");
   if (const auto selector = placement.selector()) {

@@ -24,7 +24,11 @@ RunState new_run(const config::Settings& settings, const Submission& submission,
                  const std::function<uint64_t()>& room = {});
 StepState new_step(const config::Settings& settings, const Submission& submission, std::string name);
 
-// `kind` is "job" or "step".
+// Whether it asks for limits that the step does not have.
+bool asks_for_other_limits(const config::Request& request, const StepState& step);
+Limits new_tasks_limits(const config::Settings& settings, const Submission& submission);
+
+// `kind` is "job", "step" or "task".
 void refuse_above_caps(const Limits& asked, const Limits& caps, std::string_view kind);
 
 // The limits that a level's cgroup is to have.
@@ -37,7 +41,9 @@ struct Cap {
   Limits limits;
   record::LimitLevel level = record::LimitLevel::kJob;
 };
-Cap cap_of(const RunState& run, const StepState& step);
+Cap cap_of(const RunState& run, const StepState& step, const Task& task = {});
+// The limits that a task's own cgroup is to have.
+Limits own_limits(const RunState& run, const StepState& step, const Task& task);
 
 // What is recorded of each when it starts.
 record::JobStart start_event(const RunState& run, std::string host);

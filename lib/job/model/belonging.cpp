@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "lib/job/model/admission.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
 #include "lib/sys/text.h"
@@ -31,9 +32,11 @@ void refuse_to_guess(std::span<const RunState> open, std::string_view remedy) {
 }
 
 std::optional<size_t> run_to_join(const Submission& submission, std::span<const RunState> open) {
+  if (submission.begins_run) return std::nullopt;
   const std::string job = sys::quote(submission.request.job.value());
   std::vector<size_t> fitting;
   for (size_t i = 0; i < open.size(); ++i) {
+    if (open[i].founder == Founder::kScheduler) continue;
     if (submission.only_run ? run_name(open[i]) == *submission.only_run
                             : !stands_alone(submission) || open[i].founder != Founder::kCommand)
       fitting.push_back(i);
@@ -57,12 +60,8 @@ std::optional<size_t> run_to_join(const Submission& submission, std::span<const 
 bool joins_parents_step(const config::Request& request, const StepState& parents) {
   if (parents.is_numbered && !parents.memory && !parents.requested.any()) return false;
   // One that asks for other limits can have them only in a step of its own.
-  bool fits = request.step_warnings.empty() || request.step_warnings == parents.warnings;
-  for_each_limit([&](const auto& limit) {
-    const auto& asked = request.step_limits.*limit.member;
-    fits = fits && (!asked || asked == parents.requested.*limit.member);
-  });
-  return fits;
+  return !asks_for_other_limits(request, parents) &&
+         (request.step_warnings.empty() || request.step_warnings == parents.warnings);
 }
 
 bool is_dependent(const Submission& submission, const RunState& run) {

@@ -25,12 +25,16 @@ struct Submission {
   std::optional<Launch> launch;
   bool is_inherited = false;  // It has not named its job.
   bool may_join = true;
+  // It has its job's name only because a scheduler's steps are watched. It shares their record, and no more.
+  bool begins_run = false;
   // The run that encloses the caller, or that it has named. No new one will do.
   std::optional<std::string> only_run;
   std::optional<std::string> parent;  // The id of the command that encloses it there.
   // The limit of the caller's own step, which a new one beneath it must not loosen.
   std::optional<uint64_t> step_ceiling;
-  std::optional<SocketRoute> route;  // Through which a container was asked for.
+  Limits parents_limits;  // A task beneath a command has that one's, unless it asks for less,
+  std::optional<sys::Instant> parents_deadline;  // and no more time than that one has left.
+  std::optional<SocketRoute> route;              // Through which a container was asked for.
 };
 
 std::string run_name(const RunState& run);

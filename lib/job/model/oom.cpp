@@ -19,6 +19,11 @@ namespace jobhook::job {
 using record::LimitLevel;
 
 std::vector<OomLevel> oom_levels(const RunState& run, const Task& task, const std::string& origin) {
+  if (task.is<WatchedStep>()) {
+    const std::string& job = task.workload()->launch->job.job_cgroup.value();
+    return {
+        {LimitLevel::kOutside, sys::parent_of(job)}, {LimitLevel::kJob, job}, {LimitLevel::kStep, origin}};
+  }
   if (task.placement().is_sampled())
     return {{LimitLevel::kOutside, sys::parent_of(origin)}, {LimitLevel::kContainer, origin}};
   const Tree& tree = run.tree.value();

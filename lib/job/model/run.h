@@ -77,7 +77,7 @@ struct Reader {
 };
 
 // What began a run.
-enum class Founder { kContainer, kCommand, kHold };
+enum class Founder { kContainer, kCommand, kHold, kScheduler };
 
 struct RunState : LevelState {
   std::string job;
@@ -95,6 +95,8 @@ struct RunState : LevelState {
   std::optional<uint64_t> user_memory;
   std::optional<Allocation> allocation;
   std::optional<uint64_t> allocated_cpus;
+  std::optional<uint64_t> allocated_memory;
+  bool is_beside_steps = false;  // The scheduler's steps have runs of their own, which see every kill.
   std::chrono::milliseconds grace{};
   std::optional<Tree> tree;
   std::optional<sys::Problem> why_no_tree;  // Set once making one has failed.
@@ -120,6 +122,7 @@ struct StepState : LevelState {
   int next_task = 0;
   bool is_numbered = false;  // Nobody has named it.
   bool is_stopped = false;
+  bool is_renewed = false;  // It has new limits, with which no task has started yet.
 };
 
 // What lets a cgroup's peak without cache be worked out from one sample to the next.

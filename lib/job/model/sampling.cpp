@@ -23,6 +23,9 @@ std::vector<LevelTotal> level_totals(const RunState& run, const RunAccount& used
   using record::LimitLevel;
   std::vector<LevelTotal> totals;
   totals.reserve(used.steps.size() + 3);
+  for (const auto& [id, step, limits] : around.tasks) {
+    if (used.tasks.contains(id)) totals.push_back({LimitLevel::kTask, step, used.tasks.at(id), limits, id});
+  }
   for (const auto& [step, memory] : used.steps)
     totals.push_back({LimitLevel::kStep, step, memory, around.step_limits.at(step)});
   // Each job has a leader of its own, and only that of the largest kills.

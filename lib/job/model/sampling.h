@@ -17,6 +17,12 @@ namespace jobhook::job {
 // What counts against a run's limits beside its own memory.
 struct Surroundings {
   std::map<std::string, Limits> step_limits;
+  struct LimitedTask {
+    std::string id;
+    std::string step;
+    Limits limits;
+  };
+  std::vector<LimitedTask> tasks;  // Those with a limit of their own that no cgroup enforces.
   Memory other_jobs;               // The user's.
   uint64_t largest_other_job = 0;  // Of those that are sampled.
   // What the scheduler's cgroup holds, with all tasks of the allocation that are outside it.
@@ -30,13 +36,17 @@ struct LevelTotal {
   std::optional<std::string> step;
   Memory memory;
   Limits limits;
+  std::optional<std::string> task;
 
+  [[nodiscard]] bool includes(const Task& one) const {
+    return task ? one.id == *task : one.step == step.value_or(one.step);
+  }
   // Negative when it is over.
   [[nodiscard]] int64_t headroom() const;
   [[nodiscard]] bool is_certainly_over() const { return limits.memory && memory.certain > *limits.memory; }
 };
 
-// The steps first, as the kernel would find them over, and the job last.
+// The tasks and the steps first, as the kernel would find them over, and the job last.
 std::vector<LevelTotal> level_totals(const RunState& run, const RunAccount& used, const Surroundings& around);
 
 // How long a level with this headroom can be left alone, when a sample takes `cost`.

@@ -144,6 +144,13 @@ struct HostCommand : Workload {
   Limits carried;                                   // What it has brought along from its caller's cgroups.
 };
 
+// One of a scheduler's steps, which jobhook only watches. Its init is the watcher.
+struct WatchedStep : Workload {
+  pid_t first_task = 0;
+  pid_t daemon = 0;  // The scheduler's process for the step.
+  std::string program;
+};
+
 // Keeps a job open from `jobhook create` on, or for as long as a pod's sandbox container runs.
 struct Hold {
   struct Sandbox {
@@ -166,7 +173,7 @@ struct Stopping {
 };
 
 struct Task {
-  using Role = std::variant<Reservation, Container, HostCommand, Hold, ExternStep>;
+  using Role = std::variant<Reservation, Container, HostCommand, Hold, ExternStep, WatchedStep>;
 
   std::string id;  // Names its files.
   std::string step;
@@ -175,6 +182,8 @@ struct Task {
   std::string level;                  // Its cgroup in the job's tree, if one was made.
   std::optional<std::string> parent;  // The id of the command that it was started beneath.
   bool is_dependent = false;          // It does not keep its run open, and is stopped once no task does.
+  Limits limits;                      // Its own.
+  std::optional<sys::Instant> deadline;
   std::optional<Stopping> stop;
   Role role;
 
@@ -187,10 +196,12 @@ struct Task {
     return std::visit(sys::Overloaded{cases...}, role);
   }
 
-  // Null unless it is a container or a command.
+  // Null unless it is a container, a command or a scheduler's step.
   [[nodiscard]] const Workload* workload() const {
-    return is<Container>() ? static_cast<const Workload*>(&std::get<Container>(role))
-                           : std::get_if<HostCommand>(&role);
+    return visit([]<typename One>(const One& one) -> const Workload* {
+      if constexpr (std::is_base_of_v<Workload, One>) return &one;
+      return nullptr;
+    });
   }
   [[nodiscard]] Workload* workload() { return const_cast<Workload*>(std::as_const(*this).workload()); }
 

@@ -59,7 +59,7 @@ void record_oom_kill(const Run& run, record::OomKill kill) {
   while (kill.held.size() > kMostStepsShown)
     kill.held.erase(std::ranges::min_element(kill.held, {}, [](const auto& entry) { return entry.second; }));
   if (kill.others && kill.killed_by == record::Killer::kKernel &&
-      kill.limit_level != record::LimitLevel::kContainer)
+      kill.limit_level != record::LimitLevel::kContainer && kill.limit_level != record::LimitLevel::kTask)
     record::attempt([&] { add_other_tasks(run, kill); });
   if (kill.others) keep_largest_others(*kill.others);
   if (kill.argv && !kill.others) kill.argv = record::abridged(*kill.argv, kLongestLaterCommandLine);

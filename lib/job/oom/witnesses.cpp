@@ -38,19 +38,21 @@ std::unique_ptr<OomWitnesses> OomWitnesses::of(const Run& run, const Task& task,
     const cgroup::Path& shared = placement.nearby.parent;
     if (!placement.selector() || !shared) return nullptr;
     const auto& allocation = run.state.allocation;
-    state.counter = allocation && sys::is_within(shared.memory(), allocation->cgroup) ? Counter::kAllocation
-                                                                                      : Counter::kShared;
+    state.counter =
+        allocation && !run.state.is_beside_steps && sys::is_within(shared.memory(), allocation->cgroup)
+            ? Counter::kAllocation
+            : Counter::kShared;
     return std::make_unique<OomWitnesses>(
         task, state, Cgroup{shared}, std::vector<OomLevel>{{record::LimitLevel::kOutside, shared.memory()}});
   }
-  const Cgroup origin = task.is<Container>() ? cgroups.origin : cgroups.leaf(task);
+  const Cgroup origin = task.is<Container>() || task.is<WatchedStep>() ? cgroups.origin : cgroups.leaf(task);
   auto own = std::make_unique<OomWitnesses>(task, state, cgroups.counters,
                                             oom_levels(run.state, task, origin.path().memory()));
   const bool sums_kills = cgroup::features().sums_oom_kills;
   own->has_lost_counter_ = !sums_kills && !origin && task.is<Container>() && !placement.has_left_origin();
   // The task's only cgroup is the runtime's, which goes as soon as it is empty. The log is no stand-in,
   // since the kernel leaves out lines when there are many.
-  if (placement.is<OwnCgroup>() && sums_kills)
+  if (placement.is<OwnCgroup>() && task.is<Container>() && sums_kills)
     own->monitor_.outlast(Cgroup::at(outermost_cgroup(cgroups.counters.path().memory())));
   return own;
 }
@@ -59,6 +61,7 @@ OomWitnesses::OomWitnesses(const Task& task, OomState state, const Cgroup& victi
                            std::vector<OomLevel> levels)
     : step_{task.step},
       number_{task.number},
+      tasks_limit_{task.limits.memory},
       state_{std::move(state)},
       levels_{std::move(levels)},
       cgroups_{open_levels()},
@@ -208,6 +211,10 @@ record::OomKill OomWitnesses::describe(const Run& run, const Attribution& found,
   kill.limit_level = limit_level(run.state, levels_, level, mirror);
   kill.limit = level > 0 ? levels_[level].limit
                          : left_behind(cgroup::read_ancestors(cgroups_[0].path()), "").limits.memory;
+  // The task's level also has what its engine has set, and the kernel rounds a limit down to a page.
+  if (kill.limit_level == record::LimitLevel::kContainer && kill.limit &&
+      tasks_limit_ < *kill.limit + process::page_size() && tasks_limit_)
+    kill.limit_level = record::LimitLevel::kTask;
   // A pod with one container has that one's limit too, and reaches it first by its sandbox's few pages.
   // With more, they have the same limit only if they have it from the pod.
   if (level == 0 && kill.limit && kill.limit == mirror.own.memory &&

@@ -44,6 +44,7 @@ class OomWitnesses {
 
   std::string step_;
   std::optional<int> number_;
+  std::optional<uint64_t> tasks_limit_;
   OomState state_;
   std::vector<OomLevel> levels_;
   std::vector<cgroup::Cgroup> cgroups_;

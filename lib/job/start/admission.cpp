@@ -29,6 +29,7 @@
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/names.h"
+#include "lib/sys/numbers.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::job {
@@ -78,11 +79,15 @@ uint64_t memory_here() {
 // The numbers that were in use when the state was lost must not be given out again.
 int first_number(const RunState& run) { return run.restorations * 10'000; }
 
+std::optional<sys::Instant> deadline_of(const Limits& limits) {
+  if (!limits.time_seconds) return std::nullopt;
+  return sys::now() + std::chrono::round<sys::Duration>(std::chrono::duration<double>{*limits.time_seconds});
+}
+
 // Returns whether it had yet to start. Its clock starts now.
 bool mark_started(LevelState& level) {
   if (std::exchange(level.is_recorded, true)) return false;
-  if (const auto& time = level.requested.time_seconds)
-    level.deadline = sys::now() + std::chrono::round<sys::Duration>(std::chrono::duration<double>{*time});
+  level.deadline = deadline_of(level.requested);
   return true;
 }
 
@@ -106,7 +111,8 @@ Admission::Admission(const Context& context, const Submission& submission, State
     predecessors_.clear();
     return;
   }
-  if (const auto foreign = foreign_run_of(home->root(), job)) foreign->refuse();
+  if (const auto foreign = submission.begins_run ? std::nullopt : foreign_run_of(home->root(), job))
+    foreign->refuse();
   RunState state;
   try {
     state = new_run(context.settings, submission, memory_here);
@@ -184,16 +190,31 @@ StepState Admission::find_or_start_step(const Submission& submission) {
     if (!began_run_) run().save();
   }
   const auto step = run().step(*name);
-  if (step) refuse_unless_it_joins(submission, *name, *step);
-  if (step) return *step;
+  // As for a rule that is tried again with more memory.
+  const bool is_renewed = step && step->name == *name && asks_for_other_limits(submission.request, *step) &&
+                          !run().has_task([&](const std::string& id) {
+                            const auto task =
+                                id.starts_with(sys::label(*name) + "+") ? run().task(id) : std::nullopt;
+                            return task && run().is_live(*task);
+                          });
+  if (step && !is_renewed) {
+    refuse_unless_it_joins(submission, *name, *step);
+    return *step;
+  }
   StepState started = new_step(context_.settings, submission, *name);
   started.is_numbered = is_numbered;
+  if (!is_renewed) return started;
+  started.next_task = step->next_task;
+  started.earlier_hits = step->earlier_hits;
+  started.earlier_swap_hits = step->earlier_swap_hits;
+  started.is_renewed = started.is_recorded = step->is_recorded;
   return started;
 }
 
 void Admission::reserve(const Submission& submission, bool is_container,
                         std::optional<process::Identity> caller) {
   const config::Request& request = submission.request;
+  const Limits limits = new_tasks_limits(context_.settings, submission);
   StepState step = find_or_start_step(submission);
   step.next_task = std::max(step.next_task, first_number(run().state));
   const int number = step.next_task++;
@@ -204,6 +225,8 @@ void Admission::reserve(const Submission& submission, bool is_container,
                .since = sys::now(),
                .parent = submission.parent,
                .is_dependent = is_dependent(submission, run().state),
+               .limits = limits,
+               .deadline = submission.parents_deadline,
                .role = Reservation{.is_container = is_container,
                                    .secret = sys::random_id(16),
                                    .caller = std::move(caller),
@@ -269,8 +292,12 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
   if (run.state.first_task.empty() && !lines.empty()) run.state.first_task = task.id;
   const bool run_changed = !lines.empty();
   auto step = task.is<Hold>() ? std::nullopt : run.step(task.step);
+  const bool is_renewed = step && step->is_renewed;
+  if (is_renewed) step->is_recorded = false;
   const bool step_is_new = step && mark_started(*step);
   if (step_is_new) lines.push_back(record::to_line(start_event(*step)));
+  if (step) step->is_renewed = false;
+  task.deadline = sys::lesser(task.deadline, deadline_of(task.limits));
   if (step) {
     record::TaskStart event = start_event(run.state, task, reservation.rank, names);
     if (const auto parent = task.parent ? run.task(*task.parent) : std::nullopt) {
@@ -295,7 +322,7 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
       Ledger::add(run, {.id = container->id, .is_own = true, .commands = commands_above(run, task.parent)});
   }
   // A leader that is there must not wait a second to learn of them.
-  if (step && !step->warnings.empty()) sys::FifoLock::notify(run.dir(), kLeaderLock);
+  if (step && (is_renewed || !step->warnings.empty())) sys::FifoLock::notify(run.dir(), kLeaderLock);
   commit();
   return std::move(*watch_lock);
 }

@@ -55,7 +55,7 @@ void refuse_unless_enforceable(Admission& admission, const Placement& plan, cons
   const Run& run = admission.run();
   const std::string unenforced = unenforced_keys(run.state.requested, plan);
   if (!unenforced.empty() ||
-      (plan.is_sampled() && cap_of(run.state, run.step_of(admission.task())).limits.memory))
+      (plan.is_sampled() && cap_of(run.state, run.step_of(admission.task()), admission.task()).limits.memory))
     refuse_if_kernel_limits_required(admission.context(), why_not_in_job(run.state, engine).text());
   if (!unenforced.empty()) {
     record::warn("nothing enforces {} of job {} for task {}: {}", unenforced, sys::quote(run.state.job),

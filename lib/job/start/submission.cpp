@@ -77,8 +77,10 @@ Launch describe_launch(launcher::Job job, pid_t member, std::string member_cgrou
 }
 
 // A hook has no environment, and a rootless engine may have left its caller's cgroup, so ancestors count too.
-std::optional<Launch> detect_launch(const config::Settings& settings) {
-  if (settings.detect.empty()) return std::nullopt;
+std::optional<Launch> detect_launch(const config::Settings& settings, const oci::Spec* spec) {
+  std::vector<std::string> systems = settings.detect;
+  if (settings.watches_slurm) systems.emplace_back("slurm");
+  if (systems.empty()) return std::nullopt;
   std::vector<pid_t> line{::getpid()};
   for (const process::Stat& ancestor : process::own_ancestors()) {
     if (ancestor.pid == 1 || traits_of(ancestor).is_daemon) break;
@@ -90,7 +92,10 @@ std::optional<Launch> detect_launch(const config::Settings& settings) {
   const auto cgroup_of = [](pid_t pid) { return cgroup::Path::of_process(pid).memory(); };
   const auto scheduled = std::ranges::find_if(line, launcher::is_scheduler_cgroup, cgroup_of);
   const pid_t member = scheduled == line.end() ? line.front() : *scheduled;
-  auto job = launcher::detect(settings.detect, environment, cgroup_of(member));
+  // `srun --container` gives the step's environment to the container alone.
+  if (spec != nullptr && scheduled != line.end())
+    std::ranges::move(spec->environment(), std::back_inserter(environment));
+  auto job = launcher::detect(systems, environment, cgroup_of(member));
   if (!job) return std::nullopt;
   return describe_launch(std::move(*job), member, cgroup_of(member));
 }
@@ -105,7 +110,8 @@ bool is_in_same_job(const Enclosing& found, const config::Request& request) {
   return found && request.job.value_or(found->first.state.job) == found->first.state.job;
 }
 
-void inherit(const Context& context, const Enclosing& found, Submission& submission) {
+void inherit(const Context& context, const Enclosing& found, Submission& submission,
+             const oci::Spec* spec = nullptr) {
   config::Request& request = submission.request;
   submission.is_inherited = !request.job;
   if (is_in_same_job(found, request)) {
@@ -113,14 +119,18 @@ void inherit(const Context& context, const Enclosing& found, Submission& submiss
     request.job = run.state.job;
     submission.only_run = run.name();
     submission.parent = ref.task;
-    const auto step = run.step(run.task(ref.task).value_or(Task{}).step);
+    const Task parent = run.task(ref.task).value_or(Task{});
+    submission.parents_limits = parent.limits;
+    submission.parents_deadline = parent.deadline;
+    const auto step = run.step(parent.step);
     if (step) submission.step_ceiling = step->memory;
     if (step && !request.step && joins_parents_step(request, *step)) request.step = step->name;
   }
-  submission.launch = detect_launch(context.settings);
+  submission.launch = detect_launch(context.settings, spec);
   if (!request.job && submission.launch) {
     const launcher::Job& job = submission.launch->job;
     request.job = config::parse_name(job.name, job.system + "'s job");
+    submission.begins_run = !sys::has(context.settings.detect, job.system);
     if (!request.step && job.step && job.step != record::kExternStep)
       request.step = config::parse_name(*job.step, job.system + "'s step");
   }
@@ -160,6 +170,21 @@ bool stays_outside(const Run& run, const std::string& id, const oci::Spec* spec)
   return true;
 }
 
+bool asks_for_limits(const config::Keys& keys) {
+  return std::ranges::any_of(keys, [](const auto& entry) {
+    const std::string key = "." + entry.first;
+    return sys::contains(key, ".job.") || sys::contains(key, ".step.") || sys::contains(key, ".task.");
+  });
+}
+
+// A pod's name can be twice as long as a job's.
+std::string job_named_after(const std::string& pod) {
+  constexpr size_t kLongestKept = 100;
+  return pod.size() <= kLongestKept
+             ? pod
+             : fmt::format("{}-{:016x}", pod.substr(0, kLongestKept), sys::stable_hash(pod));
+}
+
 void inherit_from_last_start(const RestartNote& note, Submission& submission) {
   if (note.is_refused) {
     sys::refuse("job {} was ended, so its container can't restart; make a new container",
@@ -189,6 +214,8 @@ std::optional<std::pair<Context, Submission>> submission_of_container(const Cont
     found.reset();
   }
   if (note && (found || !note->expected_by)) keys.merge(note->labels);
+  const bool is_pods_own = pod.name && !keys.contains("job") && asks_for_limits(keys);
+  if (is_pods_own) keys.emplace("job", job_named_after(*pod.name));
   if (pod.kubernetes_namespace)
     keys = config::keys_for_container(std::move(keys), pod.container_name.value_or(""));
   // The kubelet restarts a container by making another, so it is the pod that is refused.
@@ -215,7 +242,7 @@ std::optional<std::pair<Context, Submission>> submission_of_container(const Cont
   if (note && !note->expected_by && !is_new_here) {
     inherit_from_last_start(*note, submission);
   } else {
-    inherit(*context, found, submission);
+    inherit(*context, found, submission, spec);
   }
   if (note && note->run == submission.only_run) submission.route = note->route;
   if (found && !is_in_same_job(found, request))
@@ -235,7 +262,8 @@ std::optional<std::pair<Context, Submission>> submission_of_container(const Cont
     sys::refuse("the annotation {}trace is not allowed; add \"trace\" to the `allow` setting",
                 config::kPrefix);
   complete_trace_request(*context, request);
-  submission.may_join = submission.is_inherited || submission.only_run || context->settings.allows("join");
+  submission.may_join =
+      is_pods_own || submission.is_inherited || submission.only_run || context->settings.allows("join");
   return std::pair{std::move(*context), std::move(submission)};
 }
 

@@ -11,7 +11,7 @@ JOBHOOK_JSON(Account, uid, gid, name, home, groups)
 namespace jobhook::job {
 
 // The live state is private to a release. With any change here, give `kStateFolder` the next number.
-inline constexpr const char* kStateFolder = "state-2";
+inline constexpr const char* kStateFolder = "state-3";
 
 inline void to_json(Json& json, const Moved& /*row*/) { json = nullptr; }
 inline void from_json(const Json& /*json*/, Moved& /*row*/) {}
@@ -33,10 +33,11 @@ JOBHOOK_JSON(Container, init, placement, launch, signalled, adoptees, id, bundle
              has_pid_namespace, has_shm_dir, has_ipc_namespace, stop_signal, memory_limit)
 JOBHOOK_JSON(HostCommand, init, placement, launch, signalled, adoptees, program, caller, reaper, is_owner,
              engine_service, carried)
+JOBHOOK_JSON(WatchedStep, init, placement, launch, first_task, daemon, program)
 JOBHOOK_JSON(Hold::Sandbox, id, init)
 JOBHOOK_JSON(Hold, sandbox)
 JOBHOOK_JSON(ExternStep, placement, carried)
-JOBHOOK_JSON(Task, id, step, number, since, level, parent, is_dependent, stop, role)
+JOBHOOK_JSON(Task, id, step, number, since, level, parent, is_dependent, limits, deadline, stop, role)
 
 JOBHOOK_JSON(Tree, manager, base, job, copied, copied_from, has_limits)
 JOBHOOK_JSON(Allocation, cgroup, memory)
@@ -54,11 +55,11 @@ void json_fields(auto& field, RunState& run) {
                  user_memory, allocation, allocated_cpus, grace, tree, why_no_tree, shm_dir,
                  has_ipc_namespace, segments, unrecorded_segments, trace, next_step, is_ending, kill_time)
   JOBHOOK_FIELDS(run, founder, first_task, began_at, oom_score_adj, restorations, restored_at, memory_share,
-                 readers)
+                 readers, allocated_memory, is_beside_steps)
 }
 void json_fields(auto& field, StepState& step) {
   level_fields(field, step);
-  JOBHOOK_FIELDS(step, name, next_task, is_numbered, is_stopped)
+  JOBHOOK_FIELDS(step, name, next_task, is_numbered, is_stopped, is_renewed)
 }
 
 JOBHOOK_JSON(Mirror, own, written, level)

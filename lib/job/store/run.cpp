@@ -71,7 +71,7 @@ Json finding_in(const Json& line) {
     return gist;
   };
   if (line["event"] == record::TaskStart::kName)
-    return only("event time step task name image container command parent is_owner is_nested");
+    return only("event time step task name image container command parent is_owner is_nested limits");
   if (line["event"] == record::TaskEnd::kName)
     return only("event time step task exit_code stopped_by leftover_count leftovers unkillable");
   return line;
@@ -359,7 +359,7 @@ std::vector<std::string> index_keys(const Task& task) {
       [](const Reservation& reserved) {
         return reserved.is_container ? Keys{} : Keys{command_key(reserved.caller.value())};
       },
-      [](const ExternStep&) { return Keys{}; });
+      [](const auto&) { return Keys{}; });
 }
 
 }  // namespace jobhook::job

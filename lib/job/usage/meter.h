@@ -36,6 +36,11 @@ class Meter {
   void note_exit_of_init(const process::Identity& init);
   // The most that one of the task's processes ever used, where its parent was told.
   void note_peak(uint64_t resident);
+  // The same for the CPU time of all that were waited for.
+  void note_cpu(const record::CpuUsage& cpu) {
+    if (cpu.seconds() > progress_.usage.cpu.seconds() && !cgroup_has_cpu_)
+      record::raise(progress_.usage, {.cpu = cpu});
+  }
   void read_totals();
   // These counters go with the runtime's cgroup, so they are read as soon as the task has ended.
   void read_refusals();

@@ -35,6 +35,13 @@ void BypassFinder::check(const Run& run, const std::string& task_id,
       descendants.empty() ? std::set<uint64_t>{} : process::clients_of(engines_);
   const std::map<pid_t, sys::Instant> before = std::exchange(first_seen_, {});
   for (const process::Stat& stat : descendants) {
+    if (stat.name == "srun" && !stat.is_dead()) {
+      record_escape(run, task_id, "srun",
+                    {.what = "a step from srun",
+                     .why = "Slurm runs it elsewhere; put `jobhook run` after srun, or have `jobhook install "
+                            "slurm` watch it",
+                     .kind = record::Escape::kSrun});
+    }
     if (asks_for_service(stat)) {
       record_escape(
           run, task_id, "systemd-run",

@@ -73,6 +73,7 @@ void EscapeFinder::watch_for_new_cgroups() {
   if (bypasses_.has_engines())
     folders.insert(
         {folder_of(""), folder_of("/system.slice"), folder_of("/docker"), folder_of("/docker/buildkit")});
+  if (const auto& allocation = run_.state.allocation) folders.insert(folder_of(allocation->cgroup));
   // A service has its file there before it has a cgroup.
   if (has_systemd)
     folders.insert(

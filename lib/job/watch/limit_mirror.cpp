@@ -52,7 +52,7 @@ LimitMirror::LimitMirror(const RunState& run, const StepState& step, Task task, 
 
 void LimitMirror::refresh(RunState run, const StepState& step) {
   if (user_level_) run.user_memory.reset();  // A later job may have changed it.
-  cap_ = cap_of(run, step);
+  cap_ = cap_of(run, step, task_);
   if (const auto* command = std::get_if<HostCommand>(&task_.role))
     cap_.limits = tighter(cap_.limits, command->carried);
   // No program sizes itself by swap, and cgroup v1 would make a tighter limit of it.

@@ -99,7 +99,7 @@ std::vector<LevelTotal> SampledLimits::measure(const Run& run, Precision precisi
   for (const std::string& name : run.state.user_memory || run.state.allocation ? run.home()->runs().names()
                                                                                : std::vector<std::string>{}) {
     const auto other = name == run.name() ? std::nullopt : Run::open(run.home(), name);
-    if (!other) continue;
+    if (!other || other->state.founder == Founder::kScheduler) continue;
     if (run.state.user_memory) others[name] = other->job_progress();
     if (run.state.allocation && other->state.allocation == run.state.allocation) in_allocation.insert(name);
     if (in_allocation.contains(name) || (run.state.user_memory && is_exact)) observer.add(*other);
@@ -114,6 +114,12 @@ std::vector<LevelTotal> SampledLimits::measure(const Run& run, Precision precisi
 
   std::map<std::string, RunAccount> used = account(seen);
   Surroundings around{.step_limits = step_limits_};
+  for (const auto& [id, followed] : followed_) {
+    const Task& task = followed.task;
+    if (task.limits.memory && task.placement().is_sampled())
+      around.tasks.push_back(
+          {id, task.step, own_limits(run.state, {{.requested = step_limits_[task.step]}}, task)});
+  }
   for (const auto& [name, saved] : others) {
     const Memory memory = is_exact ? used[name].total : Memory{.used = saved.job.last.used};
     around.other_jobs += memory;
@@ -137,7 +143,7 @@ uint64_t SampledLimits::used_by(const Run& run, const std::optional<std::string>
 bool SampledLimits::is_still_over(const Run& run, const LevelTotal& total) {
   const auto is_over = [&](Precision precision) {
     return std::ranges::any_of(measure(run, precision), [&](const LevelTotal& fresh) {
-      return fresh.step == total.step && fresh.level == total.level &&
+      return fresh.step == total.step && fresh.task == total.task && fresh.level == total.level &&
              (precision == Precision::kExact ? fresh.headroom() < 0 : fresh.is_certainly_over());
     });
   };
@@ -147,7 +153,7 @@ bool SampledLimits::is_still_over(const Run& run, const LevelTotal& total) {
 uint64_t SampledLimits::largest_capped(const LevelTotal& total) const {
   uint64_t largest = 0;
   for (const auto& [id, followed] : followed_) {
-    if (total.step && followed.task.step != *total.step) continue;
+    if (!total.includes(followed.task)) continue;
     const cgroup::Cgroup cgroup = followed.processes->counters();
     const auto limit = cgroup::read_memory_limit(cgroup);
     // Not read again: after a kill by the kernel, the total would seem to be someone else's.
@@ -164,7 +170,7 @@ void SampledLimits::kill_largest(Run& run, const LevelTotal& total, const std::v
   std::vector<const Followed*> owners;
   std::map<process::SharedObject, uint64_t> shared;
   for (const auto& [id, followed] : followed_) {
-    if (total.step && followed.task.step != *total.step) continue;
+    if (!total.includes(followed.task)) continue;
     const auto listed = followed.processes->list();
     std::map<pid_t, uint64_t> unmapped;
     for (const process::SharedUse& use : followed.processes->shared_memory(listed, false)) {
@@ -199,7 +205,7 @@ void SampledLimits::kill_largest(Run& run, const LevelTotal& total, const std::v
     if (kills_++ < kMostKillsWithOthers) add_largest_others(run, all, kill);
   });
   for (const LevelTotal& level : totals) {
-    if (level.step) kill.held[*level.step] = level.memory.certain;
+    if (level.step && !level.task) kill.held[*level.step] = level.memory.certain;
   }
   {
     // The victim's watcher must not end the record before the kill is in it. It needs this lock for that.
@@ -231,7 +237,7 @@ sys::Instant SampledLimits::enforce(Run& run, JobProgress& progress) {
     peak_expires_ = start + (sys::now() - start) * 100;
   }
   for (const LevelTotal& total : totals) {
-    if (total.step) note_total(progress.steps[*total.step], total.memory, is_exact);
+    if (total.step && !total.task) note_total(progress.steps[*total.step], total.memory, is_exact);
   }
   note_total(progress.job, totals.back().memory, is_exact);
   progress.is_sampled = true;

@@ -23,6 +23,7 @@ enum class Duty {
   kLeftCgroup,
   kSample,
   kScan,
+  kActivity,
   kEscapes,
   kLead,
   kWarn,

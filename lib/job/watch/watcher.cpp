@@ -235,13 +235,18 @@ sys::Instant Watcher::check_triggers() {
     if (state_.is_owner) record::attempt([&] { leave_job(run_, task_); });
     record::attempt([&] { reload_task(); });
     schedule_.hasten(Duty::kCourse);
-    if (!task_.stop && state_.phase == Phase::kRunning) {
-      task_.stop = {record::StopReason::kOwner, sys::now()};
-      run_.change_task(task_.id,
-                       [stop = task_.stop](Task& task) { task.stop = task.stop ? task.stop : stop; });
-    }
+    stop_alone(record::StopReason::kOwner);
   }
-  return triggers_.next();
+  if (task_.deadline && sys::now() >= *task_.deadline) stop_alone(record::StopReason::kTimeout);
+  return task_.deadline > sys::now() ? std::min(triggers_.next(), *task_.deadline) : triggers_.next();
+}
+
+// The other tasks of its step go on.
+void Watcher::stop_alone(record::StopReason reason) {
+  if (task_.stop || state_.phase != Phase::kRunning) return;
+  task_.stop = {reason, sys::now()};
+  schedule_.hasten(Duty::kCourse);
+  run_.change_task(task_.id, [stop = task_.stop](Task& task) { task.stop = task.stop ? task.stop : stop; });
 }
 
 // The task stops even if that can't be saved, now or ever.

@@ -48,6 +48,7 @@ class Watcher {
   sys::Instant confirm_start();
   sys::Instant check_triggers();
   void stop(const Triggers::Fired& fired);
+  void stop_alone(record::StopReason reason);
   sys::Instant lead();
 
   sys::Instant follow_course();
