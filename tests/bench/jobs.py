@@ -13,6 +13,7 @@ from engine_socket import engine_socket, sudo
 from harness import host
 from harness.jobhook import PROGRAM, Jobhook
 from measure import engine, medians, timed, verdict
+from scheduler import slurm_steps
 from pods import pod
 from starts import calls, command, crun, podman, rootless, run, thousand
 from tracing import trace
@@ -140,7 +141,7 @@ IN_SANDBOX += [overshoot, engine_socket, sudo, trace]
 if __name__ == "__main__":
     Path("/etc/jobhook").mkdir(exist_ok=True)
     Path("/etc/jobhook/config.json").write_text(json.dumps({"runtime": "crun"}))
-    by_name = {benchmark.__name__: benchmark for benchmark in [*IN_SANDBOX, command, rootless, victims, pod, day]}
+    by_name = {benchmark.__name__: benchmark for benchmark in [*IN_SANDBOX, command, rootless, victims, pod, day, slurm_steps]}
     for benchmark in [by_name[name] for name in sys.argv[1:]] or IN_SANDBOX:
         print(f"{benchmark.__name__}: {benchmark.__doc__}", flush=True)
         benchmark()

@@ -8,7 +8,7 @@ from harness.engine import until
 from harness.jobhook import PROGRAM, Jobhook
 
 # A runtime calls these: between them, the ways below use all five.
-HOOKS = {"precreate", "prestart", "create-container", "poststart", "poststop"}
+HOOKS = {"precreate", "prestart", "create-container", "poststart", "poststop", "slurm-step"}
 
 
 class Noting(Jobhook):

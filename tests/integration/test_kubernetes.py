@@ -61,6 +61,15 @@ def test_the_limit_of_a_pods_only_container_is_its_own_though_the_pod_has_the_sa
 
 
 @pytest.mark.guest  # A kubelet gives a pod a limit of its own only on cgroup v2.
+def test_pods_of_one_template_each_have_a_job_and_a_budget(pod, jobhook, cleanup):
+    main = container("main", "exec hog 70 5")
+    pods = [Pod(f"worker-{name}", {"job.memory": "100M"}, [main]) for name in "ab"]
+    for made in pods:
+        cleanup.callback(made.delete)
+    assert [made.wait_for(*ENDED)["phase"] for made in pods] == ["Succeeded"] * 2
+    assert [jobhook.ended(f"default/{made.name}")["memory"]["limit"] for made in pods] == [100 * MIB] * 2
+
+
 def test_a_pods_own_limit_stays_outside_and_the_advice_names_it(pod, jobhook):
     containers = container("side", IDLE), container("main", "exec hog 100 600")
     made = pod(*containers, resources={"limits": {"memory": "64Mi"}})

@@ -55,7 +55,7 @@ def test_usage_shows_who_wastes_and_who_is_starved(jobhook, runs):
     assert jobhook.json("usage", "--until=1h") == []
     assert jobhook("usage").stdout.split()[:2] == ["Job", "Runs"]
     jobhook.refused(jobhook.as_user(TESTER)("usage", "--all-users", status=2), "only root")
-    jobhook.refused(jobhook("usage", "--by=pod", status=2), "user, job or host")
+    jobhook.refused(jobhook("usage", "--by=pod", status=2), "user, job, host, account or partition")
 
 
 def test_root_lists_all_users_and_a_name_stays_text_in_csv(jobhook, runs):

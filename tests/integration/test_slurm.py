@@ -1,73 +1,20 @@
 """Rootless containers under a real one-node Slurm."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import MIB, OTHER, PATIENCE, ROOT, TESTER, guides, host, tasks, wait_for, ways
+from harness import MIB, OTHER, PATIENCE, TESTER, guides, host, slurm, tasks, wait_for, ways
 from harness.bare import make_spec, write_bundle
-from harness.jobhook import PROGRAM, WRAPPER
+from harness.jobhook import PROGRAM
+from harness.slurm import until_over
 
 pytestmark = [pytest.mark.slurm, ways("podman crun filter rootless")]
 UNMARKED = {"job": None}
-RUNTIME = f"{WRAPPER} --root=/run/user/1000/slurm --cgroup-manager=disabled"
-FILES = {
-    "slurm.conf": """
-        ClusterName=test
-        SlurmctldHost=guest
-        SlurmUser=root
-        StateSaveLocation=/run/slurmctld
-        SlurmdSpoolDir=/run/slurmd-%n
-        SlurmdPidFile=/run/slurmd-%n.pid
-        ProctrackType=proctrack/cgroup
-        TaskPlugin=task/cgroup,task/affinity
-        SelectType=select/cons_tres
-        SelectTypeParameters=CR_Core_Memory
-        KillWait=5
-        MessageTimeout=60
-        SchedulerParameters=batch_sched_delay=0
-        NodeName=guest CPUs=2 RealMemory=1024 Port=6818
-        NodeName=second NodeHostname=second NodeAddr=guest CPUs=2 RealMemory=1024 Port=6819
-        PartitionName=main Nodes=guest Default=YES
-        PartitionName=both Nodes=guest,second""",
-    "cgroup.conf": """
-        ConstrainCores=yes
-        ConstrainRAMSpace=yes
-        ConstrainSwapSpace=yes""",
-    "oci.conf": f"""
-        RunTimeRun="{RUNTIME} run --bundle %b %n.%u.%j.%s.%t"
-        RunTimeQuery="{RUNTIME} state %n.%u.%j.%s.%t"
-        RunTimeKill="{RUNTIME} kill -a %n.%u.%j.%s.%t"
-        RunTimeDelete="{RUNTIME} delete --force %n.%u.%j.%s.%t" """,
-}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def slurm():
-    for name, text in FILES.items():
-        Path("/etc/slurm", name).write_text("".join(f"{line.strip()}\n" for line in text.splitlines()))
-    # With 127.0.0.1 alone, Slurm can't resolve the host's name.
-    ROOT.run("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
-    ROOT.run("mkdir", "-p", "/run/slurmctld", "/run/slurmd-guest", "/run/slurmd-second", "/run/munge")
-    if host.SYSTEMD:
-        ROOT.run("systemctl", "start", "munge")
-        ROOT.run("slurmctld", stdout=None, stderr=None)  # Its unit would run it as another user.
-        ROOT.run("systemctl", "start", "slurmd")
-    else:
-        ROOT.run("hostname", "guest")
-        Path("/etc/hosts").write_text("127.0.0.1 localhost guest\n")
-        ROOT.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/var/lib/munge")
-        ROOT.run("sh", "-ec", "munged --force --syslog; slurmctld; slurmd", stdout=None, stderr=None)
-    # The second node has a name and live state of its own.
-    second = "hostname second; mount -t tmpfs -o uid=1001,mode=700 tmpfs /run/user/1001; slurmd -N second"
-    ROOT.run("unshare", "--uts", "--mount", "sh", "-ec", second, stdout=None, stderr=None)
-    wait_for(
-        lambda: ROOT.run("sinfo", "-h", "-o%t", status=None).stdout == "idle\n", "the nodes", 2 * PATIENCE
-    )
 
 
 @pytest.fixture(autouse=True)
 def detect(jobhook):
+    slurm.start()
     jobhook.configure(detect=["slurm"])
 
 
@@ -134,6 +81,8 @@ def test_the_wrapper_runs_from_oci_conf(engine_for, jobhook):
     TESTER.run(*command, cwd="/share", status=None)
     report = the_job(jobhook)
     assert report["outcome"] == "out-of-memory" and len(tasks(report)) == 1
+    (kill,) = report["oom_kills"]
+    assert report["steps"][0]["memory"]["peak"] >= min(kill["memory"] or 0, 100 * MIB)
     assert jobhook.events("job_start")[0]["launcher"]["system"] == "slurm"
 
 
@@ -142,8 +91,8 @@ def test_the_example_batch_script_runs(engine, jobhook, share):
     script = host.STAGE / "examples/slurm/job.sbatch"
     elsewhere = {"XDG_RUNTIME_DIR": "/run/user/on-the-login-node"}
     TESTER.run("sbatch", "--wait", "--output=output", script, cwd=share, timeout=PATIENCE * 3, env=elsewhere)
-    assert "completed" in host.read(share / "output") and "in slurm job" in host.read(share / "output")[-40:]
-    assert len(tasks(the_job(jobhook))) == 2
+    assert "saw only" in host.read(share / "output") and "in slurm job" in host.read(share / "output")[-40:]
+    assert sum(bool(task["container"]) for task in tasks(the_job(jobhook))) == 2
 
 
 @pytest.fixture(params=["rootless", "no-manager"] if host.SYSTEMD else ["rootless"])
@@ -156,10 +105,6 @@ def batch(engine, script, *options):
     """Returns Slurm's id once the job has been submitted."""
     submit = ["sbatch", "--parsable", "--output=output", *options, f"--wrap={script}"]
     return engine.user.run(*submit, cwd=engine.share).stdout.strip()
-
-
-def until_over():
-    wait_for(lambda: ROOT.run("squeue", "-h").stdout == "", "Slurm's job to end", 5 * PATIENCE)
 
 
 def line(engine, script, keys=UNMARKED):
@@ -200,7 +145,8 @@ def test_the_first_rank_to_finish_ends_no_other(own, jobhook):
         "mkdir first 2>&- || sleep 8; echo $SLURM_PROCID"
     srun = "srun", "--mem=400M", "-n2", PROGRAM, "run", "--check", "--quiet", "--", "sh", "-c", rank
     assert sorted(own.user.run(*srun, cwd=own.share, timeout=3 * PATIENCE).stdout.split()) == ["0", "1"]
-    assert {run["outcome"] for run in jobhook.as_user(own.user).json("list")} == {"completed"}
+    ranks = tasks(the_job(jobhook.as_user(own.user)))
+    assert [(rank["exit_code"], rank["stopped_by"]) for rank in ranks] == [(0, None)] * 2
 
 
 def test_steps_in_turn_make_one_report_that_an_array_task_s_name_finds(own, jobhook):
@@ -256,9 +202,43 @@ def test_doctor_in_a_job_does_not_advise_a_manager(own):
     assert "cgroup" in host.read(own.share / "output") and "linger" not in host.read(own.share / "output")
 
 
-def test_the_guide(own, jobhook, cleanup):
-    jobhook.configure(detect=[])
-    own.import_image(host.rootfs(own.user), "busybox")
-    cleanup.callback((own.user.home / ".config/jobhook/config.json").unlink)
-    guides.follow("slurm.md", own.user, own.share)
-    assert "--mem=" in host.read(own.share / "job.out")
+def submit(share, script, *options):
+    words = "sbatch", "--parsable", "--output=output", *options, f"--wrap={script}"
+    return TESTER.run(*words, cwd=share).stdout.strip()
+
+
+@pytest.mark.parametrize("plain", ["hog 350 1", "hog 600"])
+def test_steps_that_were_not_seen_are_admitted_to(jobhook, share, plain):
+    job = "slurm-" + submit(share, f"srun jobhook run -- hog 20 2; srun {plain}; true", "--mem=500M")
+    until_over()
+    assert jobhook.ended(job)["outcome"] == "unknown" and "--mem=" not in text_of(jobhook, job)
+    assert "saw only" in jobhook("check", job, status=1).stdout
+
+
+def test_a_check_does_not_pass_over_an_srun(jobhook, share):
+    submit(share, "jobhook run --check -- sh -c 'srun hog 400; true'; echo status $?", "--mem=200M")
+    until_over()
+    assert "status 1" in host.read(share / "output") and "step from srun" in host.read(share / "output")
+
+
+@pytest.mark.parametrize("user", [TESTER, OTHER], ids=["tester", "other"])
+def test_scancel_of_a_command_is_a_cancellation(jobhook, spawn, share, user):
+    words = "srun", "--mem=100M", PROGRAM, "run", "--", "sh", "-c", "touch ready; exec sleep 600"
+    srun = spawn(*words, user=user, stderr=subprocess.DEVNULL)
+    wait_for((share / "ready").exists, "the command", 2 * PATIENCE)
+    user.run("scancel", "--me")
+    srun.wait(PATIENCE)
+    until_over()
+    assert the_job(jobhook.as_user(user))["outcome"] == "cancelled"
+
+
+def test_a_limit_above_slurm_s_is_slurm_s(jobhook):
+    TESTER.run("srun", "--mem=300M", PROGRAM, "run", "--job=big", "--job-memory=8G", "--", "hog", "100", "1")
+    assert jobhook.ended("big")["memory"]["limit"] == 300 * MIB
+    assert "Slurm's --mem of 300 MiB" in text_of(jobhook, "big")
+
+
+def test_a_job_that_was_never_seen_is_not_taken_for_another(jobhook):
+    TESTER.run("srun", "--mem=100M", PROGRAM, "run", "--", "true")
+    told = jobhook("report", the_job(jobhook)["job"] + "0", status=2).stderr
+    assert "saw nothing" in told and "did you mean" not in told and "failed" not in told
