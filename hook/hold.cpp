@@ -37,7 +37,12 @@ Handler declare_create(CLI::App& arguments) {
     request.job = config::parse_name(given->job, "the job");
     const job::Context context = options.context();
     if (given->sudo && !context.user.is_root()) return repeat_under_sudo(options);
-    job::create_job(context, std::move(request), given->owner, options.reader());
+    const auto reader = options.reader();
+    const auto history = [&] {
+      const sys::ActingAs caller{reader ? std::optional{reader->account} : std::nullopt};
+      return given->flags.history();
+    }();
+    job::create_job(context, std::move(request), given->owner, reader, history);
     return int{kSuccess};
   };
 }

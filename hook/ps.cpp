@@ -15,6 +15,7 @@
 #include "lib/job/control/live.h"
 #include "lib/job/members/process_set.h"
 #include "lib/job/model/admission.h"
+#include "lib/job/model/queue.h"
 #include "lib/job/usage/describe.h"
 #include "lib/job/usage/observer.h"
 #include "lib/process/meter.h"
@@ -57,6 +58,7 @@ Json describe_steps(const job::Run& run) {
            {"task", task.number},
            {"state", process.state},
            {"waiting_on", process.waiting_on},
+           {"is_held", process.wait == sys::WaitKind::kRoom},
            {"resident", stat.resident_pages * process::page_size()},
            {"cpu_seconds", process::seconds_of_ticks(stat.user_ticks + stat.system_ticks)}});
     }
@@ -64,7 +66,26 @@ Json describe_steps(const job::Run& run) {
   return steps;
 }
 
-void print_steps(const Json& steps) {
+// The first in the queue comes first.
+Json describe_waiting(const job::Run& run) {
+  std::vector<job::Task> tasks = run.tasks();
+  std::erase_if(tasks, [&](const job::Task& task) { return !job::is_waiting(task) || !run.is_live(task); });
+  const auto since = [](const job::Task& task) {
+    return std::get<job::Reservation>(task.role).waiting_since.value();
+  };
+  std::ranges::sort(tasks, {}, since);
+  Json waiting = Json::array();
+  for (const job::Task& task : tasks) {
+    waiting.push_back({{"step", task.step},
+                       {"task", task.number},
+                       {"memory", task.claim ? task.claim : run.step_of(task).claim},
+                       {"seconds", sys::seconds(sys::now() - since(task))}});
+  }
+  return waiting;
+}
+
+void print_job(const Json& job) {
+  const Json& steps = job["steps"];
   using Kind = report::Column::Kind;
   report::Table totals{.columns = {{"STEP", Kind::kName}, {"PROCESSES"}, {"MEMORY"}, {"LIMIT"}}};
   report::Table processes{.columns = {{"STEP", Kind::kName},
@@ -83,19 +104,26 @@ void print_steps(const Json& steps) {
     for (size_t i = 0; i < tree.size(); ++i) {
       const Json& task = step["processes"][i]["task"];
       processes.rows.push_back({step["step"], task.is_null() ? "-" : task.dump(), std::to_string(tree[i].pid),
-                                tree[i].state, report::size_text(tree[i].resident),
+                                step["processes"][i]["is_held"] == true ? "held" : tree[i].state,
+                                report::size_text(tree[i].resident),
                                 report::duration_text(tree[i].cpu_seconds),
                                 indents[i] + report::long_command(tree[i], output_width() / 2)});
     }
   }
   fmt::print("{}\n{}", report::table_text(totals), report::table_text(processes, output_width()));
+  for (const Json& task : job["waiting"]) {
+    fmt::print("Task {} of step {} has waited {} for {} of room.\n", task["task"].dump(),
+               sys::printable(task["step"].get<std::string>()),
+               report::duration_text(task["seconds"].get<double>()), size(task["memory"]));
+  }
 }
 
 Json describe_job(const job::Run& run) {
   return {{"job", run.state.job},
           {"run", run.state.id},
           {"limit", run.state.memory},
-          {"steps", describe_steps(run)}};
+          {"steps", describe_steps(run)},
+          {"waiting", describe_waiting(run)}};
 }
 
 // A Slurm job that is watched has a run for each step.
@@ -156,7 +184,7 @@ void print_jobs(const Json& jobs) {
                sys::printable(job["job"].get<std::string>()),
                job.contains("user") ? " of " + sys::printable(job["user"].get<std::string>()) : "",
                is_one_of_several ? ", run " + job["run"].get<std::string>() : "");
-    print_steps(job["steps"]);
+    print_job(job);
   }
 }
 
@@ -180,7 +208,7 @@ Handler declare_ps(CLI::App& arguments) {
     if (*as_json) {
       fmt::print("{}\n", sys::to_text(found, 2));
     } else {
-      *name ? print_steps(found["steps"]) : print_jobs(found);
+      *name ? print_job(found) : print_jobs(found);
     }
     return kSuccess;
   };

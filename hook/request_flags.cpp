@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/report/profile.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
 
@@ -43,6 +44,14 @@ void RequestFlags::declare_for_job(CLI::App& arguments) {
     declare(arguments, fmt::format("job.{}", limit.key), type_name(limit.unit),
             fmt::format("Short for --job-{}", limit.key).c_str(), fmt::format("--{}", limit.key));
   });
+  auto* fit = arguments.add_flag_callback(
+      "--fit,--job-fit", [this] { keys_["job.fit"] = "true"; },
+      "Have work wait for room in the job's memory, and not be killed for want of it");
+  arguments
+      .add_option("--history", history_,
+                  "For --fit: a saved `report --json`, in place of the job's earlier runs")
+      ->type_name("FILE")
+      ->needs(fit);
   declare(arguments, "job.warn", "SIGNAL@WHEN", "Warn before a limit, as in USR1@75% or QUIT@10s");
   declare(arguments, "job.daemons", "NAMES", "Processes that are meant to stay until the job ends");
   declare(arguments, "job.on-oom", "ACTION", "continue, kill-step or kill-job");
@@ -86,6 +95,16 @@ void RequestFlags::declare_for_task(CLI::App& arguments) {
 
 std::optional<std::string> RequestFlags::job() const {
   return keys_.contains("job") ? std::optional{sys::valid_utf8(keys_.at("job"))} : std::nullopt;
+}
+
+std::optional<record::Peaks> RequestFlags::history() const {
+  if (!history_) return std::nullopt;
+  if (sys::trim(*history_).empty()) sys::refuse("--history: the name is empty; name a file, or leave it out");
+  auto peaks = report::load_history(*history_);
+  if (!peaks)
+    fmt::print(stderr, "jobhook: the history {} does not exist yet, so this is a first run.\n",
+               sys::printable(*history_));
+  return peaks.value_or(record::Peaks{});
 }
 
 config::Request RequestFlags::request() const {

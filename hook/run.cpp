@@ -69,6 +69,10 @@ void tell_of_thrashing(const job::ThrashingNotice& notice) {
              report::duration_text(sys::seconds(notice.duration)));
 }
 
+void tell_of_waiting(const std::string& job) {
+  fmt::print(stderr, "jobhook: waiting for room in job {}.\n", sys::printable(job));
+}
+
 std::string report_command(const Options& options, const job::CommandResult& result) {
   std::string command = "jobhook report";
   for (const std::string& word : options.for_hooks())
@@ -193,10 +197,11 @@ int run_command(const Options& options, const RunArguments& given) {
   if (options.caller != nullptr) options.caller->take_environment();
   const std::optional<job::Reader> reader = reader_of(options, given);
   const auto account = reader ? std::optional{reader->account} : std::nullopt;
-  const auto [criteria, reports] = [&] {
+  const auto [criteria, reports, history] = [&] {
     const sys::ActingAs commands_user{account};
-    return std::pair{Criteria{given.criteria},
-                     std::vector<ReportFile>{given.reports.begin(), given.reports.end()}};
+    return std::tuple{Criteria{given.criteria},
+                      std::vector<ReportFile>{given.reports.begin(), given.reports.end()},
+                      given.flags.history()};
   }();
   const char* search_path = std::getenv("PATH");
   const auto program = sys::find_program(
@@ -218,9 +223,11 @@ int run_command(const Options& options, const RunArguments& given) {
                               record::masked({address}).front()));
   }
   start.hand_over();
-  const job::CommandResult result = job::run_host_command(
-      context, {std::move(request), run_named(given.run), *program, given.command, reader, options.caller},
-      sockets, given.quiet ? job::OnThrashing{} : tell_of_thrashing);
+  const job::CommandResult result =
+      job::run_host_command(context,
+                            {std::move(request), run_named(given.run), *program, given.command, reader,
+                             options.caller, history, given.quiet ? job::OnWaiting{} : tell_of_waiting},
+                            sockets, given.quiet ? job::OnThrashing{} : tell_of_thrashing);
   if (account && options.caller == nullptr)
     record::attempt([&] { job::copy_records_for(context, account->uid); });
   if (!reports.empty()) write_reports(options, result, reports, account);
@@ -275,7 +282,14 @@ Handler declare_run(CLI::App& arguments) {
   arguments.add_option("COMMAND", given->command, "The command and its arguments, after --")->required();
   arguments.positionals_at_end();
   arguments.footer("For example: jobhook run --job ci --memory 4G --time 30m --check -- make integration");
-  return [given](const Options& options) { return run_command(options, *given); };
+  return [given](const Options& options) {
+    try {
+      return run_command(options, *given);
+    } catch (const job::Interrupted& interrupted) {
+      static_cast<void>(std::raise(interrupted.signal));
+      return 128 + interrupted.signal;
+    }
+  };
 }
 
 const Command kRun{Topic::kJobs, "run", "Run a command, and the containers that it starts, as a job",

@@ -20,7 +20,7 @@ jobhook_headers(jobhook_shm lib/segment)
 # Each folder of the core may use only those before it.
 list(TRANSFORM features PREPEND jobhook_ OUTPUT_VARIABLE below)
 list(APPEND below jobhook_trace_protocol)
-foreach(folder model store engines cgroups members usage shm trace oom end watch socket start control)
+foreach(folder model store engines cgroups members usage shm trace oom fit end watch socket start control)
   jobhook_library(job/${folder} ${below})
   set(below jobhook_job_${folder})
 endforeach()

@@ -89,6 +89,13 @@ bool parse_shared(Text value, Text subject) {
   return true;
 }
 
+bool parse_switch(Text value, Text subject) {
+  const std::string word = sys::lower(sys::trim(value));
+  if (!sys::is_among(word, "true yes on 1 false no off 0"))
+    sys::refuse("{}: {} is not known; use true or false", subject, sys::quote(value));
+  return sys::is_among(word, "true yes on 1");
+}
+
 std::vector<pid_t> parse_pids(Text value, Text subject) {
   const auto words = sys::split(value, " \t\r\n,");
   if (words.size() > kMostExternPids) sys::refuse("{}: give at most {} pids", subject, kMostExternPids);
@@ -122,6 +129,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"job.warn", [](Request& r, Text v, Text s) { r.job_warnings = parse_warnings(v, s); }},
     {"step.warn", [](Request& r, Text v, Text s) { r.step_warnings = parse_warnings(v, s); }},
     {"job.daemons", [](Request& r, Text v, Text s) { r.daemons = parse_process_names(v, s); }},
+    {"job.fit", [](Request& r, Text v, Text s) { r.fits = parse_switch(v, s); }},
     {"job.ipc", [](Request& r, Text v, Text s) { r.shares_ipc = parse_shared(v, s); }},
     {"extern-pids", [](Request& r, Text v, Text s) { r.extern_pids = parse_pids(v, s); }},
     {"trace", [](Request& r, Text v, Text s) { r.trace.events = parse_trace_words(v, s); }},

@@ -58,6 +58,7 @@ struct Request {
   std::vector<std::string> daemons;
   std::optional<OnOom> on_oom;
   std::optional<bool> shares_ipc;
+  std::optional<bool> fits;
   std::vector<Segment> segments;
   std::vector<pid_t> extern_pids;
   TraceRequest trace;

@@ -76,6 +76,8 @@ std::vector<gid_t> read_groups(pid_t pid);
 
 // Whether one of the signals has been sent to the process as a whole, and not taken yet.
 bool is_pending(pid_t pid, std::span<const int> signals);
+// The same for a signal that it does not ignore, also one for its first thread alone.
+bool is_deliverable(pid_t pid, std::span<const int> signals);
 
 // Whether it is the first process of a pid namespace beneath this one.
 bool is_namespace_init(pid_t pid);

@@ -94,8 +94,9 @@ struct JobStart {
   Limits caps;                             // The most that the settings allow.
   std::optional<Flags> flags;
   std::optional<uint64_t> allocated_memory;
+  bool fits = false;
 };
-JOBHOOK_JSON(JobStart, allocated_memory, format, job, run, uid, host, limits, launcher, notes_escapes,
+JOBHOOK_JSON(JobStart, fits, allocated_memory, format, job, run, uid, host, limits, launcher, notes_escapes,
              allocated_cpus, caps, flags)
 
 struct StepStart {
@@ -154,6 +155,14 @@ struct Watched {
 };
 JOBHOOK_JSON(Watched, hosts, asked_by)
 
+// Of a task that has waited for room before it started.
+struct StartWait {
+  double seconds = 0;
+  uint64_t need = 0;  // A job.memory under which it would not have. 0 if it waited for its step's room.
+  bool is_cut_short = false;  // It started without, since its engine would have given up.
+};
+JOBHOOK_JSON(StartWait, seconds, need, is_cut_short)
+
 struct TaskStart : TaskNames {
   static constexpr const char* kName = "task_start";
   std::string step;
@@ -174,9 +183,10 @@ struct TaskStart : TaskNames {
   Limits limits;  // Its own: task.memory and task.time.
   std::optional<Watched> watched;
   std::optional<std::string> within;  // The scheduler's step whose cgroup it is in.
+  std::optional<StartWait> wait;
 };
 JOBHOOK_JSON(TaskStart, parent, counted_in, step, task, container, command, rank, pid, enforcement, tracking,
-             name, image, pod, argv, is_owner, is_nested, memory_limit, limits, watched, within)
+             name, image, pod, argv, is_owner, is_nested, memory_limit, limits, watched, within, wait)
 
 struct Adopt {
   static constexpr const char* kName = "adopt";
@@ -272,6 +282,36 @@ struct Processes {
   std::vector<Process> processes;
 };
 JOBHOOK_JSON(Processes, step, task, processes)
+
+// How a task's processes have waited for room. A task has one for each watcher that saw it to the end.
+struct Waits {
+  static constexpr const char* kName = "waits";
+  using Stretch =
+      std::array<uint64_t, 3>;  // From and to, in ms since `since`, and the most that waited at once.
+  std::string step;
+  std::optional<int> task;
+  std::string since;
+  std::vector<Stretch> stretches;  // Of very many, the nearest are joined.
+  double seconds = 0;
+  uint64_t count = 0;
+  std::optional<std::string> program;  // Of most of them.
+  uint64_t not_held = 0;
+  bool has_guessed = false;  // Some had no history.
+  // In the whole job: the most that waited at once, the most that waited or worked, and what all else took.
+  uint64_t most_waiting = 0;
+  uint64_t most_at_once = 0;
+  uint64_t besides = 0;
+  std::vector<uint64_t> largest;  // What a later run would expect of that many of this task's.
+};
+JOBHOOK_JSON(Waits, step, task, since, stretches, seconds, count, program, not_held, has_guessed,
+             most_waiting, most_at_once, besides, largest)
+
+// Each command's peak in this run and those before it. See history.h.
+struct History {
+  static constexpr const char* kName = "history";
+  std::string peaks;
+};
+JOBHOOK_JSON(History, peaks)
 
 // What a task was doing just before a timeout or a cancellation signalled it.
 struct BeforeStop {

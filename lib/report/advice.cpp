@@ -16,6 +16,7 @@
 #include "lib/report/hangs.h"
 #include "lib/report/memory_advice.h"
 #include "lib/report/other_limits.h"
+#include "lib/report/waits.h"
 #include "lib/report/words.h"
 
 namespace jobhook::report {
@@ -40,6 +41,9 @@ std::string after_timeout(const RunRecord& run, const std::string& subject, cons
                        quoted_command(*hung));
   }
   if (!limit) return "The job needs more time than Slurm gave it, unless it hung: raise --time.";
+  if (const double waited = waits_of(run).seconds; waited > *limit / 10)
+    return fmt::format("{} had work waiting for room for {} of its {}: give it more memory, or {}.", subject,
+                       duration_text(waited), duration_text(limit), setting.raise_to(2 * *limit));
   return fmt::format("{} needs more than {}, unless it hung: {}.", subject, duration_text(limit),
                      setting.raise_to(2 * *limit));
 }

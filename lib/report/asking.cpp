@@ -102,6 +102,11 @@ std::string LimitSetting::text_of(double value) const {
   return fmt::format("{}M{}", std::floor(value / kMebibyte), binary);
 }
 
+std::string size_to_ask(uint64_t bytes) {
+  const LimitSetting any{"", LimitSetting::Notation::kJobhook};
+  return any.text_of(any.rounded(static_cast<double>(bytes)));
+}
+
 std::string LimitSetting::at(double value) const {
   return fmt::format("{}{}{}", name_, notation_ == Notation::kKubernetes ? ": " : "=",
                      text_of(rounded(value / shares_)));

@@ -13,6 +13,9 @@ inline constexpr double kMebibyte = 1 << 20;
 // A runtime needs about this much to start a container.
 inline constexpr double kLeastLimit = 16 * kMebibyte;
 
+// "6.5G": at least the size.
+std::string size_to_ask(uint64_t bytes);
+
 // One limit, in the place where the user sets it.
 class LimitSetting {
  public:
@@ -33,6 +36,7 @@ class LimitSetting {
   [[nodiscard]] double rounded(double value) const;
 
  private:
+  friend std::string size_to_ask(uint64_t bytes);
   enum class Notation { kJobhook, kWholeNumbers, kKubernetes };
 
   LimitSetting(std::string name, Notation notation) : name_{std::move(name)}, notation_{notation} {}

@@ -10,6 +10,7 @@
 #include "lib/report/kills.h"
 #include "lib/report/processes.h"
 #include "lib/report/series.h"
+#include "lib/report/waits.h"
 #include "lib/report/words.h"
 
 namespace jobhook::report {
@@ -119,6 +120,17 @@ std::string kill_marks(const RunRecord& run, const Timeline& line, double top, d
   return svg;
 }
 
+std::string wait_bands(const RunRecord& run, const Timeline& line, const Plot& plot) {
+  std::string svg;
+  for (const WaitStretch& stretch : waits_of(run).stretches) {
+    const double from = x_at(line.place_of(stretch.from));
+    svg += fmt::format(
+        R"(<rect class="wait" x="{:.1f}" y="{}" width="{:.1f}" height="{}"><title>Up to {} waited for room</title></rect>)",
+        from, plot.top, std::max(x_at(line.place_of(stretch.to)) - from, 0.5), plot.height, stretch.count);
+  }
+  return svg;
+}
+
 // A row for each, from when it started until it was last seen.
 std::string process_bars(const std::vector<StepsProcess>& processes, const Timeline& line, double top) {
   std::string svg = processes.empty() ? "" : svg_text(0, top - 8, "start", "Largest and busiest processes");
@@ -178,6 +190,8 @@ std::string chart_html(const RunRecord& run) {
       value_axis(memory, 6, [](double bytes) { return size_text(static_cast<uint64_t>(bytes)); });
   svg += value_axis(cpu, 4, [](double cpus) { return fmt::format("{}", cpus); });
   svg += time_axis(line, bottom);
+  const std::string waits = wait_bands(run, line, memory);
+  svg += waits;
   svg += svg_text(0, 12, "start", "Memory without cache") + svg_text(0, cpu.top - 10, "start", "CPUs busy");
   svg += series_paths(memory, line) + series_paths(cpu, line) + limit_path(memory, line, run, kJobColour);
   std::string legend = legend_item(line.job, kJobColour);
@@ -193,9 +207,10 @@ std::string chart_html(const RunRecord& run) {
   return fmt::format(
       "<figure><svg viewBox=\"0 0 936 {}\" role=\"img\" aria-label=\"Memory and CPU use over "
       "time\">{}{}{}</svg>\n"
-      "<figcaption>{}<span class=\"note\">Dashed lines are limits.</span></figcaption></figure>\n",
+      "<figcaption>{}<span class=\"note\">Dashed lines are limits.{}</span></figcaption></figure>\n",
       std::max(bottom + 26, end), svg, process_bars(processes, line, bars_top),
-      kill_marks(run, line, memory.top - 4, end), legend);
+      kill_marks(run, line, memory.top - 4, end), legend,
+      waits.empty() ? "" : " Where it is shaded, work waited for room.");
 }
 
 }  // namespace jobhook::report

@@ -1,6 +1,7 @@
 #include "lib/report/document.h"
 
 #include "lib/report/figures.h"
+#include "lib/report/waits.h"
 
 #include <cstdint>
 #include <optional>
@@ -32,6 +33,8 @@ Json task_json(const TaskRecord& task) {
   json.erase("step");
   json.erase("parent");  // Its number may be another once runs are merged.
   json.erase("memory_limit");
+  json.erase("wait");
+  json["waited_seconds"] = task.start.wait ? task.start.wait->seconds : 0;
   json["watched"] = task.start.watched.has_value();
   if (task.start.pid == 0) json["pid"] = nullptr;
   json["host"] = task.host;
@@ -106,6 +109,8 @@ Json document(const RunRecord& run) {
   json["allocated_cpus"] = run.allocated_cpus;
   json["allocated_memory"] = run.allocated_memory;
   json["unseen"] = run.unseen;
+  json["fit"] = run.fits ? Json(waits_of(run)) : Json();
+  json["history"] = run.history;
   if (run.is_array) {
     for (const RunRecord& member : run.parts) json["members"].push_back(list_item(member));
   }

@@ -19,6 +19,7 @@
 #include "lib/report/kills.h"
 #include "lib/report/other_limits.h"
 #include "lib/report/summary.h"
+#include "lib/report/waits.h"
 #include "lib/report/words.h"
 #include "lib/sys/signal_name.h"
 #include "lib/sys/text.h"
@@ -445,6 +446,7 @@ Sentences explanation(const RunRecord& run) {
   tell_state(run, all);
   tell_leftovers(run, all, /*with_cancelled=*/true);
   tell_left_files(run, all);
+  tell_waits(run, all);
   if (!is_lost) tell_gaps(run, all);
   tell_allocated_memory(run, all);
   tell_sampled(run, all);

@@ -83,7 +83,8 @@ void Fold::add_event(const Json& event) {
   }
   const sys::WallTime time = time_in(event.at("time"));
   apply_one_of<JobStart, StepStart, TaskStart, Adopt, OomKill, Update, SegmentMade, UsageSoFar, Samples,
-               Processes, BeforeStop, WarningSent, Escape, Stop, TaskEnd, Trace, JobEnd>(event, time);
+               Processes, Waits, record::History, BeforeStop, WarningSent, Escape, Stop, TaskEnd, Trace,
+               JobEnd>(event, time);
   run_.last_event_at = std::max(run_.last_event_at, time);
 }
 
@@ -120,6 +121,7 @@ void Fold::apply(const record::JobStart& event, sys::WallTime time) {
   run_.notes_escapes = event.notes_escapes;
   run_.allocated_cpus = event.allocated_cpus;
   run_.allocated_memory = event.allocated_memory;
+  run_.fits = event.fits;
   run_.started_at = time;
 }
 
@@ -184,6 +186,12 @@ void Fold::apply(const record::Samples& event, sys::WallTime /*time*/) {
 void Fold::apply(const record::Processes& event, sys::WallTime /*time*/) {
   task(event.step, event.task).processes = event.processes;
 }
+
+void Fold::apply(const record::Waits& event, sys::WallTime /*time*/) {
+  task(event.step, event.task).waits.push_back(event);
+}
+
+void Fold::apply(const record::History& event, sys::WallTime /*time*/) { run_.history = event.peaks; }
 
 void Fold::apply(const record::BeforeStop& event, sys::WallTime /*time*/) {
   auto& seen = task(event.step, event.task).before_stop;

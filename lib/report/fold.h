@@ -41,6 +41,8 @@ class Fold {
   void apply(const record::UsageSoFar& event, sys::WallTime time);
   void apply(const record::Samples& event, sys::WallTime time);
   void apply(const record::Processes& event, sys::WallTime time);
+  void apply(const record::Waits& event, sys::WallTime time);
+  void apply(const record::History& event, sys::WallTime time);
   void apply(const record::BeforeStop& event, sys::WallTime time);
   void apply(const record::WarningSent& event, sys::WallTime time);
   void apply(const record::Escape& event, sys::WallTime time);

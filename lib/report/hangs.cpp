@@ -32,9 +32,10 @@ bool waits_by_design(const StoppedProcess& process) {
   return is_server(process) || sys::is_among(process.name, "docker docker-compose podman");
 }
 
-// A disk answers in the end, but a file server may never.
+// Room comes and a disk answers in the end, but a file server may never.
 bool is_active(const StoppedProcess& process) {
-  return process.state == "R" || (process.state == "D" && process.wait != WaitKind::kFileServer);
+  return process.wait == WaitKind::kRoom || process.state == "R" ||
+         (process.state == "D" && process.wait != WaitKind::kFileServer);
 }
 
 // A server that has real work to do shows that by its CPU time. This may be a moment's housekeeping.

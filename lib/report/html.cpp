@@ -38,6 +38,7 @@ svg text { font-size: 12px; fill: var(--faint); }
 .step { fill: currentColor; fill-opacity: .22; stroke: currentColor; stroke-width: 1.5; }
 .total { fill: none; stroke: currentColor; }
 .limit { stroke: currentColor; stroke-width: 1.5; stroke-dasharray: 7 5; }
+.wait { fill: #e69f00; opacity: .16; }
 .kill path { fill: var(--bad); stroke: var(--bad); }
 .process rect { fill: currentColor; fill-opacity: .3; stroke: currentColor; }
 .process text { fill: CanvasText; }

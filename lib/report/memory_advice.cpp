@@ -16,6 +16,7 @@
 #include "lib/report/kills.h"
 #include "lib/report/need.h"
 #include "lib/report/other_limits.h"
+#include "lib/report/waits.h"
 #include "lib/report/words.h"
 #include "lib/sys/text.h"
 
@@ -65,14 +66,23 @@ std::string earlier_text(const EarlierRuns& earlier) {
 }
 
 // What to do about the kill, short of raising the limit.
-std::optional<std::string> remedy_for(const Kill& kill) {
+std::optional<std::string> remedy_for(const RunRecord& run, const Kill& kill) {
   switch (chief_holder(kill)) {
     case Holder::kSharedMemory:
       return "Files in a tmpfs count as memory: write them to a disk or delete them sooner";
     case Holder::kKernel:
       return "What the kernel keeps for a job counts as its memory: have fewer processes, pipes and sockets";
     case Holder::kSameProgram:
-      return "Each would fit alone: run fewer at once";
+      if (waits_of(run).has_guessed)
+        return "Each would fit alone, and more of their peaks are known now: run it again with this run as "
+               "its history";
+      // Only the job's own limit is shared out.
+      if (run.fits || (kill.limit_level != record::LimitLevel::kJob && !is_allocation(run)))
+        return "Each would fit alone: run fewer at once";
+      return fmt::format("Each would fit alone: add {} to have them wait for room, run fewer at once",
+                         is_allocation(run)                 ? "`jobhook run --fit`"
+                         : run.flags && !run.flags->empty() ? "--fit"
+                                                            : "io.jobhook.job.fit=true");
     case Holder::kOtherProcess:
       return fmt::format("Most of the memory was not the victim's: look at {}",
                          quoted_command(largest_other(kill)));
@@ -82,13 +92,13 @@ std::optional<std::string> remedy_for(const Kill& kill) {
   return std::nullopt;
 }
 
-std::string after_kill(const Advisee& subject) {
+std::string after_kill(const RunRecord& run, const Advisee& subject) {
   if (!subject.limit) return fmt::format("{} needs a higher {}.", subject.name, subject.setting.name());
   const double limit = real(subject.limit);
   const EarlierRuns& earlier = subject.earlier;
   const bool is_need_known = real(earlier.peak_without_cache) > kNearlyFull * limit;
   const double need = std::max(earlier.need, 1.25 * limit);
-  if (const auto remedy = remedy_for(*subject.kill))
+  if (const auto remedy = remedy_for(run, *subject.kill))
     return fmt::format("{}, or {}.", *remedy, subject.setting.raise_to(is_need_known ? need : 1.5 * limit));
   const std::string text = fmt::format("{} needs more than {}.", subject.name, size_text(subject.limit));
   if (is_need_known) {
@@ -302,14 +312,17 @@ std::vector<Advisee> subjects_of(const RunRecord& run) {
 // After a failure the peak is that of a part of the work, so only more is ever advised.
 Sentences advice_on_subjects(const RunRecord& run, const std::vector<Advisee>& subjects) {
   const auto outcome = run.outcome();
+
   const bool has_passed =
       (outcome == Outcome::kCompleted || outcome == Outcome::kUnknown) && are_peaks_true(run);
   if (auto sentence = outcome && run.oom_kills.empty() ? after_full_heap(run, subjects) : std::nullopt)
     return {std::move(*sentence)};
   Sentences all;
   for (const Advisee& subject : subjects) {
+    // A job that waits for room uses what it is given, and would be slower with less.
+    if (run.fits && &subject == subjects.data() && subject.kill == nullptr) continue;
     if (subject.kill != nullptr) {
-      all.push_back(after_kill(subject));
+      all.push_back(after_kill(run, subject));
     } else if (subject.limit && was_squeezed(subject.usage.memory, subject.limit) && run.oom_kills.empty()) {
       all.push_back(after_reclaim(subject, run.seconds()));
     } else if ((has_passed || subject.has_passed_alone) && (subject.limit || !run.memory_asked())) {
@@ -326,7 +339,7 @@ Sentences advice_on_allocation(const RunRecord& run) {
   const double peak = real(run.allocation_peak);
   Sentences all;
   if (!run.oom_kills.empty()) {
-    if (const auto remedy = remedy_for(run.oom_kills.front())) all.push_back(*remedy + ".");
+    if (const auto remedy = remedy_for(run, run.oom_kills.front())) all.push_back(*remedy + ".");
     all.push_back(fmt::format(
         "{} needs more than {}: {}.", is_watched(run) ? "The job" : "With its script and the engine, the job",
         size_text(limit ? limit : run.allocation_peak), setting.raise_to(2 * std::max(real(limit), peak))));
@@ -375,7 +388,7 @@ Sentences advice_on_limits_around(const RunRecord& run) {
   const auto add = [&](record::LimitLevel level, const char* advice) {
     const Kill* kill = first_kill(run, [&](const Kill& one) { return one.limit_level == level; });
     if (kill == nullptr) return;
-    if (const auto remedy = level == record::LimitLevel::kContainer ? std::nullopt : remedy_for(*kill))
+    if (const auto remedy = level == record::LimitLevel::kContainer ? std::nullopt : remedy_for(run, *kill))
       all.push_back(*remedy + ".");
     all.emplace_back(advice);
   };
@@ -401,8 +414,9 @@ Sentences advice_on_limits_around(const RunRecord& run) {
 
 void include_earlier_run(EarlierRuns& earlier, const RunRecord& run) {
   record::MemoryUsage memory = run.usage.memory;
-  if (run.outcome() != Outcome::kCompleted || !run.parts.empty() || !run.escapes.empty() ||
-      !memory.peak_without_cache || std::ranges::any_of(run.tasks(), has_uncounted_memory))
+  if (run.outcome() != Outcome::kCompleted || waits_of(run).seconds > 0 || !run.parts.empty() ||
+      !run.escapes.empty() || !memory.peak_without_cache ||
+      std::ranges::any_of(run.tasks(), has_uncounted_memory))
     return;
   // A peak that cache has brought to the limit says nothing.
   if (!are_peaks_true(run)) memory.peak = memory.peak_without_cache;

@@ -45,6 +45,7 @@ Profile profile_in(const Json& report) {
   if (const auto start = time_at("started_at"), end = time_at("ended_at"); start && end)
     profile.seconds = sys::seconds(*end - *start);
   profile.whole = cost_in(report);
+  profile.history = report.value("history", Json{}).get<std::optional<std::string>>();
   std::vector<record::Process> processes;
   for (const Json& step : report.at("steps")) {
     profile.steps[step.at("step")] = cost_in(step);
@@ -81,16 +82,43 @@ Profile parse_profile(std::string_view text, const std::string& subject) {
   sys::refuse("{} is not a report of jobhook's, or it is damaged; {}", subject, kHowToSave);
 }
 
-Profile load_profile(const std::string& path) {
-  const std::string subject = "the baseline " + sys::printable(path);
+namespace {
+
+std::optional<Profile> load_if_there(const std::string& path, const std::string& subject) {
   std::optional<std::string> text;
   try {
     text = sys::read_file(path);
   } catch (const sys::Error& error) {
     sys::refuse("{}; {}", error.what(), kHowToSave);
   }
-  if (!text) sys::refuse("{} does not exist; {}", subject, kHowToSave);
-  return parse_profile(*text, subject);
+  return text ? std::optional{parse_profile(*text, subject)} : std::nullopt;
+}
+
+}  // namespace
+
+Profile load_profile(const std::string& path) {
+  const std::string subject = "the baseline " + sys::printable(path);
+  auto profile = load_if_there(path, subject);
+  if (!profile) sys::refuse("{} does not exist; {}", subject, kHowToSave);
+  return std::move(*profile);
+}
+
+std::optional<record::Peaks> load_history(const std::string& path) {
+  const std::string subject = "the history " + sys::printable(path);
+  const auto profile = load_if_there(path, subject);
+  if (!profile) return std::nullopt;
+  record::Peaks peaks;
+  try {
+    record::parse_peaks(profile->history.value_or(""), peaks);
+  } catch (const sys::Error& error) {
+    sys::refuse("{} is damaged: {}; {}", subject, error.what(), kHowToSave);
+  }
+  // A run without job.fit still shows what its programs can come to.
+  for (const auto& [text, command] : profile->commands) {
+    if (!profile->history)
+      record::raise_peak(peaks, record::key_of_program(command.program), command.peak.value_or(0));
+  }
+  return peaks;
 }
 
 }  // namespace jobhook::report

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/record/history.h"
 #include "lib/report/run.h"
 
 // What two runs are compared by. Either may be known only from its saved `report --json`.
@@ -34,11 +35,14 @@ struct Profile {
   std::map<std::string, Command> commands;
   // The peak that it would have had if its largest processes had run at the same time, as many as ever did.
   uint64_t unluckiest_peak = 0;
+  std::optional<std::string> history;
 };
 
 Profile profile_of(const RunRecord& run);
 // Each refuses what is no report. `subject` names the text in messages.
 Profile parse_profile(std::string_view text, const std::string& subject);
 Profile load_profile(const std::string& path);
+// What a saved report says of its commands' peaks. Nothing if there is no such file.
+std::optional<record::Peaks> load_history(const std::string& path);
 
 }  // namespace jobhook::report

@@ -280,6 +280,8 @@ RunRecord merge(std::vector<RunRecord> parts) {
     whole.last_event_at = std::max(whole.last_event_at, part.last_event_at);
     whole.ended_at = whole.ended_at && part.ended_at ? std::max(whole.ended_at, part.ended_at) : std::nullopt;
     whole.lost |= part.lost;
+    whole.fits |= part.fits;
+    if (part.history) whole.history = whole.history.value_or("") + *part.history;
     add(whole.allocation_peak, part.allocation_peak);
     add(whole.allocated_cpus, part.allocated_cpus);
     add(whole.allocated_memory, part.allocated_memory);

@@ -50,6 +50,7 @@ struct TaskRecord {
   std::vector<UsagePoint> samples;
   std::optional<std::vector<record::Process>> processes;
   std::optional<record::BeforeStop> before_stop;
+  std::vector<record::Waits> waits;
   Part part = Part::kWork;
   bool has_lost_process = false;  // To an OOM kill.
 
@@ -140,6 +141,8 @@ struct RunRecord : Level {
   std::optional<uint64_t> allocated_memory;
   std::optional<std::string> unseen;  // Says what of the scheduler's job no record has.
   bool is_array = false;              // Its parts are the members of a job array.
+  bool fits = false;
+  std::optional<std::string> history;
   EarlierRuns earlier;
   std::vector<record::SegmentMade> segments;
   std::vector<record::NamedProcess> adopted;

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sys/syscall.h>
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -150,6 +151,20 @@ std::string output_of(std::vector<std::string> command, Instant deadline) {
   if (!wait_until(deadline, [&] { return ::waitpid(child, nullptr, WNOHANG) != 0; })) end_child(child);
   ::lseek(output.get(), 0, SEEK_SET);
   return read_all(output.get(), command.front() + "'s output");
+}
+
+void wake_promptly() {
+  // The first version of the kernel's sched_attr, which only newer C libraries declare.
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+  } attributes{};
+  if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  attributes.runtime = std::chrono::nanoseconds{300us}.count();
+  ::syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 void close_all_but(std::vector<int> keep) {

@@ -36,6 +36,9 @@ void run_without_hanging(Duration patience, const std::function<void()>& work);
 // Runs a program from PATH, and returns what it has printed by the deadline, at which it is killed.
 std::string output_of(std::vector<std::string> command, Instant deadline);
 
+// Asks for short turns on a processor, which come sooner. Before Linux 6.12 it has no effect.
+void wake_promptly();
+
 void close_all_but(std::vector<int> keep);
 // Leaves the caller's session and working directory, and closes every descriptor but `keep`.
 // An engine waits until a hook's stdout and stderr are closed by all who have them.

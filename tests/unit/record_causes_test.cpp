@@ -142,7 +142,8 @@ TEST_F(Causes, AParallelBuildsKillNamesTheFileAndTheOtherCompiles) {
       ElementsAre("Step test lost `cc1plus … src/parser.cpp` (1.9 GiB): the job's 4.0 GiB limit was reached.",
                   "3 more cc1plus held 2.0 GiB."));
   EXPECT_THAT(report::advice(run),
-              ElementsAre("Each would fit alone: run fewer at once, or try job.memory=6G."));
+              ElementsAre("Each would fit alone: add io.jobhook.job.fit=true to have them wait for room, run "
+                          "fewer at once, or try job.memory=6G."));
 }
 
 TEST_F(Causes, WhatHeldTheMemoryComesFirstInTheAdvice) {

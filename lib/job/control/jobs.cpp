@@ -82,13 +82,14 @@ RootsJob::RootsJob(const RootsRun& its)
       run{std::make_shared<RootsRun>(its)} {}
 
 std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
-                       const std::optional<Reader>& reader) {
+                       const std::optional<Reader>& reader, const std::optional<record::Peaks>& history) {
   running_runs(context, request.job);
   const auto owner_identity = owner ? std::optional{owner_with_pid(*owner)} : std::nullopt;
   Submission submission = submission_of_command(context, std::move(request));
   submission.only_run.reset();
   submission.kind = Founder::kHold;
   submission.begins_run = false;
+  submission.history = history;
   Admission admission{context, submission};
   Run& run = admission.run();
   run.state.owner = owner_identity;

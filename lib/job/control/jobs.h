@@ -7,6 +7,7 @@
 #include "lib/job/store/context.h"
 #include "lib/job/store/copies.h"
 #include "lib/job/store/run.h"
+#include "lib/record/history.h"
 
 // What a user does to a job as a whole. Each refuses a job or step that is not running.
 namespace jobhook::job {
@@ -20,7 +21,8 @@ class RootsJob : public sys::Refusal {
 
 // Starts a job that is held until it is ended or its owner exits. Returns the run's id.
 std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
-                       const std::optional<Reader>& reader = std::nullopt);
+                       const std::optional<Reader>& reader = std::nullopt,
+                       const std::optional<record::Peaks>& history = std::nullopt);
 
 // Once dead processes' work is finished. Nothing if the job, or its run with that id, is not running. Of
 // several runs with no id, it is the one that encloses this process, and else they are refused.

@@ -42,6 +42,7 @@ class TaskRecorder {
   [[nodiscard]] const TaskCgroups& cgroups() const { return cgroups_; }
   [[nodiscard]] ProcessSet& processes() const { return *processes_; }
   [[nodiscard]] Mirror& mirror() { return progress_.mirror; }
+  [[nodiscard]] uint64_t oom_kills() const { return progress_.oom_kills; }
   [[nodiscard]] Meter& meter() { return meter_; }
 
   // Lists what is left as leftovers, unless jobhook is stopping the task, kills it, and records the end.

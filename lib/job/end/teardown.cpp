@@ -9,6 +9,7 @@
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/end/stop.h"
 #include "lib/job/engines/facts.h"
+#include "lib/job/fit/history.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/shm/shared_memory.h"
 #include "lib/job/store/copies.h"
@@ -145,6 +146,7 @@ void finish(Run& run, const std::vector<std::string>& beneath) {
   }
   record::attempt([&] { end_trace(run); });
   if (run.state.is_recorded) {
+    if (run.state.fits) record::attempt([&] { record_history(run); });
     JobProgress progress = run.job_progress();
 
     run.record(record::JobEnd{.lost = run.is_from_earlier_boot(),

@@ -140,6 +140,7 @@ void refuse_unless_it_joins(const Submission& submission, const RunState& run) {
     return unless_empty(fmt::format("{}", fmt::join(daemons, " ")));
   };
   refuse_if_differs("job " + job, "job.daemons", names(request.daemons), names(run.daemons));
+  refuse_if_differs("job " + job, "job.fit", request.fits, {run.fits});
   if (request.shares_ipc && !run.shares_ipc)
     sys::refuse("job {} is running with job.ipc unset, and this task asks for shared; leave it out", job);
 }
@@ -183,6 +184,13 @@ RunState new_run(const config::Settings& settings, const Submission& submission,
                                 launch ? launch->job_limits : Limits{}, run.caps, "job");
   run.allocated_memory = launch ? launch->job_limits.memory : std::nullopt;
   run.memory = sys::lesser(run.requested.memory, run.allocated_memory);
+  if (request.fits == true && !run.memory)
+    sys::refuse(
+        "job.fit has work wait for room in a memory limit, and job {} has none; give job.memory too, as in "
+        "--memory 4G",
+        sys::quote(run.job));
+  run.fits = run.memory && request.fits.value_or(defaults.fits.value_or(false)) &&
+             submission.kind != Founder::kScheduler;
   run.warnings = with_defaults(request.job_warnings, defaults.job_warnings, run, "job");
   run.daemons = request.daemons.empty() ? defaults.daemons : request.daemons;
   if (std::ranges::count(request.segments, "sysv", &config::Segment::backend) > 0) run.shares_ipc = true;
@@ -207,6 +215,7 @@ StepState new_step(const config::Settings& settings, const Submission& submissio
   step.requested =
       with_defaults(submission.request.step_limits, defaults.step_limits, launchers, step.caps, "step");
   step.memory = tighter(step.requested, tighter(launchers, {.memory = submission.step_ceiling})).memory;
+  if (submission.request.step_limits.memory || defaults.step_limits.memory) step.claim = step.memory;
   step.warnings = with_defaults(submission.request.step_warnings, defaults.step_warnings, step, "step");
   if (launch) {
     step.owner = launch->step_owner;
@@ -228,6 +237,30 @@ Limits new_tasks_limits(const config::Settings& settings, const Submission& subm
   const Limits asked = tighter(submission.request.task_limits, submission.parents_limits);
   return with_defaults(asked, config::parse_request(settings.defaults).task_limits, {},
                        config::parse_request(settings.limits).task_limits, "task");
+}
+
+std::optional<uint64_t> claim_of_task(const config::Settings& settings, const Submission& submission,
+                                      const Limits& limits) {
+  const bool has_default =
+      !submission.parents_limits.memory && config::parse_request(settings.defaults).task_limits.memory;
+  return submission.request.task_limits.memory || has_default ? limits.memory : std::nullopt;
+}
+
+void refuse_unless_it_could_fit(const RunState& run, const StepState& step, std::optional<uint64_t> claim) {
+  const auto refuse_above = [&](const char* key, std::optional<uint64_t> bytes, const char* outer,
+                                std::optional<uint64_t> room) {
+    if (run.fits && room && bytes > room) {
+      sys::refuse("{} of {} could never fit in the {} of {}; ask for less, or raise that", key,
+                  config::size_text(*bytes), outer, config::size_text(*room));
+    }
+  };
+  refuse_above("step.memory", step.claim, "job.memory", run.memory);
+  refuse_above("task.memory", claim, "job.memory", run.memory);
+  refuse_above("task.memory", claim, "step.memory", step.claim);
+}
+
+uint64_t fitting_limit(const RunState& run) {
+  return sys::lesser(job_limits(run).memory, run.user_memory).value_or(0);
 }
 
 Limits own_limits(const RunState& run, const StepState& step, const Task& task) {
@@ -268,7 +301,8 @@ record::JobStart start_event(const RunState& run, std::string host) {
           .allocated_cpus = run.allocated_cpus,
           .caps = tighter(run.caps, {.memory = run.user_memory}),
           .flags = run.flags,
-          .allocated_memory = run.allocated_memory};
+          .allocated_memory = run.allocated_memory,
+          .fits = run.fits};
 }
 
 record::StepStart start_event(const StepState& step) {

@@ -28,6 +28,14 @@ StepState new_step(const config::Settings& settings, const Submission& submissio
 bool asks_for_other_limits(const config::Request& request, const StepState& step);
 Limits new_tasks_limits(const config::Settings& settings, const Submission& submission);
 
+// The memory that a task with these limits has declared. One that only has its parent's is in that one's
+// room.
+std::optional<uint64_t> claim_of_task(const config::Settings& settings, const Submission& submission,
+                                      const Limits& limits);
+void refuse_unless_it_could_fit(const RunState& run, const StepState& step, std::optional<uint64_t> claim);
+// What `job.fit` shares out.
+uint64_t fitting_limit(const RunState& run);
+
 // `kind` is "job", "step" or "task".
 void refuse_above_caps(const Limits& asked, const Limits& caps, std::string_view kind);
 

@@ -7,6 +7,7 @@
 
 #include "lib/job/model/run.h"
 #include "lib/job/model/task.h"
+#include "lib/record/history.h"
 
 // Who belongs to what. A name alone makes nothing another's: what a task was started beneath does.
 namespace jobhook::job {
@@ -35,6 +36,7 @@ struct Submission {
   Limits parents_limits;  // A task beneath a command has that one's, unless it asks for less,
   std::optional<sys::Instant> parents_deadline;  // and no more time than that one has left.
   std::optional<SocketRoute> route;              // Through which a container was asked for.
+  std::optional<record::Peaks> history;          // For a run that it begins, in place of the records'.
 };
 
 std::string run_name(const RunState& run);

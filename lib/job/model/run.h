@@ -91,6 +91,7 @@ struct RunState : LevelState {
   config::CommandDetail command_detail = config::CommandDetail::kNames;
   std::optional<config::OnOom> on_oom;
   std::optional<bool> shares_ipc;
+  bool fits = false;
   std::vector<std::string> daemons;
   std::optional<uint64_t> user_memory;
   std::optional<Allocation> allocation;
@@ -120,7 +121,8 @@ struct RunState : LevelState {
 struct StepState : LevelState {
   std::string name;
   int next_task = 0;
-  bool is_numbered = false;  // Nobody has named it.
+  std::optional<uint64_t> claim;  // The memory that it has declared.
+  bool is_numbered = false;       // Nobody has named it.
   bool is_stopped = false;
   bool is_renewed = false;  // It has new limits, with which no task has started yet.
 };

@@ -92,6 +92,8 @@ struct Reservation {
   config::TraceRequest trace;
   std::optional<gid_t> gid;
   bool has_shm_dir = false;
+  std::optional<sys::Instant> waiting_since;  // For room.
+  std::optional<record::StartWait> wait;      // Once that is over.
 };
 
 struct SignalSent {
@@ -183,6 +185,8 @@ struct Task {
   std::optional<std::string> parent;  // The id of the command that it was started beneath.
   bool is_dependent = false;          // It does not keep its run open, and is stopped once no task does.
   Limits limits;                      // Its own.
+  std::optional<uint64_t> claim;      // The memory that it has declared.
+  bool lacks_room = false;            // It had to start before that fitted.
   std::optional<sys::Instant> deadline;
   std::optional<Stopping> stop;
   Role role;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <exception>
 #include <functional>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/end/teardown.h"
 #include "lib/job/engines/programs.h"
+#include "lib/job/fit/history.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/shm/segments.h"
 #include "lib/job/shm/shared_memory.h"
@@ -137,6 +139,7 @@ Admission::Admission(const Context& context, const Submission& submission, State
   }
   run_ = Run::create(home, std::move(state));
   began_run_ = true;
+  if (run_->state.fits) provide_history(*run_, submission.history);
 }
 
 Admission::Admission(const Context& context, const StateDir::Handle& home, std::string_view token)
@@ -218,6 +221,8 @@ void Admission::reserve(const Submission& submission, bool is_container,
   StepState step = find_or_start_step(submission);
   step.next_task = std::max(step.next_task, first_number(run().state));
   const int number = step.next_task++;
+  const auto claim = claim_of_task(context_.settings, submission, limits);
+  refuse_unless_it_could_fit(run().state, step, claim);
   run().save(step);
   task_ = Task{.id = task_id(step.name, number),
                .step = step.name,
@@ -226,6 +231,7 @@ void Admission::reserve(const Submission& submission, bool is_container,
                .parent = submission.parent,
                .is_dependent = is_dependent(submission, run().state),
                .limits = limits,
+               .claim = claim,
                .deadline = submission.parents_deadline,
                .role = Reservation{.is_container = is_container,
                                    .secret = sys::random_id(16),
@@ -236,6 +242,22 @@ void Admission::reserve(const Submission& submission, bool is_container,
                                    .extern_pids = request.extern_pids,
                                    .trace = request.trace}};
   run().save(*task_);
+}
+
+void Admission::step_aside(const std::function<void()>& pause) {
+  std::exception_ptr failure;
+  lock_.reset();
+  try {
+    pause();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  // Only with the lock is all undone.
+  lock_ = run().lock();
+  if (failure) std::rethrow_exception(failure);
+  const auto stored = run().task(task().id);
+  if (!stored || stored->stop || run().state.is_ending || !run().is_live(*stored))
+    sys::refuse("job {} was stopped while this task was waiting for room", sys::quote(run().state.job));
 }
 
 void Admission::provide_shared_memory(const Submission& submission, const std::function<Origin()>& origin) {
@@ -300,6 +322,7 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
   task.deadline = sys::lesser(task.deadline, deadline_of(task.limits));
   if (step) {
     record::TaskStart event = start_event(run.state, task, reservation.rank, names);
+    event.wait = reservation.wait;
     if (const auto parent = task.parent ? run.task(*task.parent) : std::nullopt) {
       event.parent = {parent->step, parent->number.value()};
       event.counted_in = find_counter(*parent, task);

@@ -34,6 +34,8 @@ class Admission {
 
   // Adds a task, and its step if that is new. It lapses if `caller` dies before the claim.
   void reserve(const Submission& submission, bool is_container, std::optional<process::Identity> caller);
+  // Lets go of the job's lock for as long as `pause` takes. Refuses if the task has been stopped meanwhile.
+  void step_aside(const std::function<void()>& pause);
   // Makes the shared memory that the submission asks for and the run lacks.
   void provide_shared_memory(const Submission& submission, const std::function<Origin()>& origin);
 

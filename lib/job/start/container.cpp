@@ -20,6 +20,7 @@
 #include "lib/job/start/oom_score.h"
 #include "lib/job/start/other_users.h"
 #include "lib/job/start/placement.h"
+#include "lib/job/start/room.h"
 #include "lib/job/trace/tracing.h"
 #include "lib/job/usage/describe.h"
 #include "lib/job/watch/watcher.h"
@@ -220,6 +221,7 @@ void start_container(const ContextSource& source, const oci::State& state) {
         "`jobhook precreate` or jobhook-runtime");
   }
   admission.reserve(submission, true, process::own_identity());
+  wait_for_containers_room(admission);
   admission.provide_shared_memory(submission, [&] {
     const auto [parent, chosen] = parent_for(context.user, spec ? spec->cgroups_path() : "");
     Origin origin = inspect_origin(parent, submission.launch);

@@ -13,6 +13,7 @@
 #include "lib/job/start/extern_step.h"
 #include "lib/job/start/oom_score.h"
 #include "lib/job/start/placement.h"
+#include "lib/job/start/room.h"
 #include "lib/job/start/tracking_gid.h"
 #include "lib/job/store/escapes.h"
 #include "lib/job/store/socket_files.h"
@@ -116,6 +117,7 @@ bool filter_spec(const ContextSource& source, oci::Spec& spec, const FilterCall&
   const auto caller = process::Pidfd::open(call.caller);
   Admission admission{context, submission};
   admission.reserve(submission, true, caller ? std::optional{caller->identity()} : std::nullopt);
+  wait_for_containers_room(admission);
   Run& run = admission.run();
   Reservation& reservation = admission.reservation();
   if (auto& chosen = facts.origin.chosen_parent; chosen && may_leave(run, *chosen)) chosen.reset();

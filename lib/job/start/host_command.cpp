@@ -29,6 +29,7 @@
 #include "lib/job/start/interrupts.h"
 #include "lib/job/start/oom_score.h"
 #include "lib/job/start/placement.h"
+#include "lib/job/start/room.h"
 #include "lib/job/start/signal_relay.h"
 #include "lib/job/start/submission.h"
 #include "lib/job/store/copies.h"
@@ -127,15 +128,27 @@ void watch_command(Handover& handover, const std::string& token, const sys::Read
   ::_exit(0);  // The kernel closes its many descriptors at once.
 }
 
+void wait_for_commands_room(Admission& admission, SignalRelay& relay, OnWaiting tell) {
+  const sys::Instant tell_at = sys::now() + 5s;
+  wait_for_room(admission, sys::Instant::max(), [&](sys::Duration pause) {
+    sys::poll_until(relay.fd(), POLLIN, sys::now() + pause);
+    for (const SignalRelay::Received& received : relay.take(0, true)) {
+      if (sys::has(kInterrupts, received.signal)) throw Interrupted{received.signal};
+    }
+    if (tell && sys::now() >= tell_at) std::exchange(tell, nullptr)(admission.run().state.job);
+  });
+}
+
 // Returns the token.
 std::string reserve_command(Handover& handover, const Submission& submission, TaskRef& ref,
-                            record::Scope& scope) {
+                            record::Scope& scope, const OnWaiting& on_waiting) {
   HostCommand& command = handover.command;
   Admission admission{handover.context, submission};
   Run& run = admission.run();
   command.launch = submission.launch;
   command.is_owner = is_owner(submission, run.state);
   admission.reserve(submission, false, command.caller);
+  wait_for_commands_room(admission, handover.relay, on_waiting);
   command.adoptees = describe_adoptees(find_adoptees(run, submission.request.extern_pids));
   admission.provide_shared_memory(submission,
                                   [&] { return inspect_origin(cgroup::Path::own(), submission.launch); });
@@ -245,6 +258,7 @@ CommandEnd outlive_watcher(Handover& handover, Run& run, const StepState& step, 
 
 Submission submit(const Context& context, const Invocation& invocation) {
   Submission submission = submission_of_command(context, invocation.request);
+  submission.history = invocation.history;
   auto& job = submission.request.job;
   if (invocation.run) {
     if (!job) sys::refuse("--run names a run of a job; give --job too");
@@ -280,7 +294,7 @@ CommandResult run_host_command(const Context& context, const Invocation& invocat
   CommandResult result;
   Handover handover{context, invocation.program, invocation.arguments, relay,
                     sockets, invocation.reader,  invocation.caller};
-  const std::string token = reserve_command(handover, submission, ref, result.scope);
+  const std::string token = reserve_command(handover, submission, ref, result.scope, invocation.on_waiting);
   Run run = Run::reopen(context.user, ref.run);
   Findings findings{run};
   const auto has_other_run = [&] {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "lib/job/start/thrashing_alarm.h"
 #include "lib/job/store/context.h"
 #include "lib/job/watch/watcher.h"
+#include "lib/record/history.h"
 
 namespace jobhook::job {
 
@@ -16,13 +19,24 @@ namespace jobhook::job {
 inline constexpr int kCannotRun = 126;
 inline constexpr int kNotFound = 127;
 
+// Is told the job's name, once the command has waited for a while.
+using OnWaiting = std::function<void(const std::string&)>;
+
+// Thrown if a signal ends that wait.
+struct Interrupted : std::exception {
+  explicit Interrupted(int number) : signal{number} {}
+  int signal;
+};
+
 struct Invocation {
   config::Request request;
   std::optional<std::string> run;  // The id of the one to join.
   std::string program;
-  std::vector<std::string> arguments;  // To run as.
-  std::optional<Reader> reader;        // The command's user, if that is not the job's.
+  std::vector<std::string> arguments;
+  std::optional<Reader> reader;  // The command's user, if that is not the job's.
   const Caller* caller = nullptr;
+  std::optional<record::Peaks> history;
+  OnWaiting on_waiting;
 };
 
 struct CommandResult : CommandEnd {

@@ -28,7 +28,7 @@ JOBHOOK_JSON(Adoptee, process, origin)
 JOBHOOK_JSON(SignalSent, signal, at, sender)
 JOBHOOK_JSON(Launch, job, step_owner, job_limits, step_limits, cpus)
 JOBHOOK_JSON(Reservation, is_container, secret, caller, rank, launch, is_inherited, extern_pids, trace, gid,
-             has_shm_dir)
+             has_shm_dir, waiting_since, wait)
 JOBHOOK_JSON(Container, init, placement, launch, signalled, adoptees, id, bundle, exit_file, gid,
              has_pid_namespace, has_shm_dir, has_ipc_namespace, stop_signal, memory_limit)
 JOBHOOK_JSON(HostCommand, init, placement, launch, signalled, adoptees, program, caller, reaper, is_owner,
@@ -37,7 +37,8 @@ JOBHOOK_JSON(WatchedStep, init, placement, launch, first_task, daemon, program)
 JOBHOOK_JSON(Hold::Sandbox, id, init)
 JOBHOOK_JSON(Hold, sandbox)
 JOBHOOK_JSON(ExternStep, placement, carried)
-JOBHOOK_JSON(Task, id, step, number, since, level, parent, is_dependent, limits, deadline, stop, role)
+JOBHOOK_JSON(Task, id, step, number, since, level, parent, is_dependent, limits, claim, lacks_room, deadline,
+             stop, role)
 
 JOBHOOK_JSON(Tree, manager, base, job, copied, copied_from, has_limits)
 JOBHOOK_JSON(Allocation, cgroup, memory)
@@ -55,11 +56,11 @@ void json_fields(auto& field, RunState& run) {
                  user_memory, allocation, allocated_cpus, grace, tree, why_no_tree, shm_dir,
                  has_ipc_namespace, segments, unrecorded_segments, trace, next_step, is_ending, kill_time)
   JOBHOOK_FIELDS(run, founder, first_task, began_at, oom_score_adj, restorations, restored_at, memory_share,
-                 readers, allocated_memory, is_beside_steps)
+                 readers, allocated_memory, is_beside_steps, fits)
 }
 void json_fields(auto& field, StepState& step) {
   level_fields(field, step);
-  JOBHOOK_FIELDS(step, name, next_task, is_numbered, is_stopped, is_renewed)
+  JOBHOOK_FIELDS(step, name, next_task, is_numbered, is_stopped, is_renewed, claim)
 }
 
 JOBHOOK_JSON(Mirror, own, written, level)

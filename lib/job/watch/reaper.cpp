@@ -23,7 +23,11 @@ Reaper::Reaper(pid_t command) : command_{command} {
 
 bool Reaper::reap_one(idtype_t type, pid_t which, Meter& meter) {
   siginfo_t exited{};
-  if (::waitid(type, which, &exited, WEXITED | WNOHANG | WNOWAIT) != 0 || exited.si_pid == 0) return false;
+  // Another thread may be holding processes. Those are not for this one to wait for, but a child's stop is
+  // told to it too.
+  if (::waitid(type, which, &exited, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) != 0 || exited.si_pid == 0)
+    return false;
+  if (exited.si_code == CLD_TRAPPED) return ::waitid(P_PID, exited.si_pid, &exited, WSTOPPED | WNOHANG) == 0;
   const bool is_command = exited.si_pid == command_ && !status_;
   // What an engine's monitor or another watcher has reaped belongs to another task.
   const auto zombie = process::read_stat(exited.si_pid);
@@ -49,9 +53,9 @@ bool Reaper::reap(Meter& meter) {
     if (!reap_one(P_ALL, 0, meter)) return false;
   }
   for (int status = 0; sys::now() < enough + 50ms;) {
-    const pid_t pid = ::waitpid(-1, &status, WNOHANG);
+    const pid_t pid = ::waitpid(-1, &status, WNOHANG | __WNOTHREAD);
     if (pid <= 0) return false;
-    if (pid == command_ && !status_) status_ = status;
+    if (pid == command_ && !status_ && !WIFSTOPPED(status)) status_ = status;
   }
   return true;
 }

@@ -228,12 +228,15 @@ sys::Instant SampledLimits::enforce(Run& run, JobProgress& progress) {
       std::ranges::any_of(totals, [](const LevelTotal& total) { return total.headroom() < 0; }) &&
       std::ranges::none_of(totals, &LevelTotal::is_certainly_over);
   // One task's own figures already give the peaks of a job that has no other.
+  const uint64_t rough = totals.back().memory.used;
+  const bool is_peak_due = start >= peak_expires_ || rough > most_at_peak_ + most_at_peak_ / 8;
   const bool needs_peak =
-      !is_exact && start >= peak_expires_ && (followed_.size() > 1 || run.state.shm_dir || !freed_by_others_);
+      !is_exact && is_peak_due && (followed_.size() > 1 || run.state.shm_dir || !freed_by_others_);
   const bool is_measured = is_in_doubt || (needs_peak && least_headroom(totals) >= 0);
   if (is_measured) {
     totals = measure(run, Precision::kExact);
     is_exact = true;
+    most_at_peak_ = std::max(most_at_peak_, rough);
     peak_expires_ = start + (sys::now() - start) * 100;
   }
   for (const LevelTotal& total : totals) {

@@ -41,6 +41,7 @@ class SampledLimits {
   std::optional<uint64_t> freed_by_others_;
   bool is_near_limit_ = false;
   sys::Instant peak_expires_;
+  uint64_t most_at_peak_ = 0;  // The highest rough total that was then measured exactly.
   std::optional<sys::Instant> over_since_;
   uint64_t kills_ = 0;
   // As last measured.

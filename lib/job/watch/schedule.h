@@ -18,6 +18,7 @@ enum class Duty {
   kReap,
   kChanges,
   kConfirmStart,
+  kFit,
   kEnforce,
   kLimits,
   kLeftCgroup,

@@ -103,6 +103,10 @@ void Watcher::watch_workload(const Workload& workload, bool has_gap) {
   schedule_.add(Duty::kSample, recorder.first_sample(), [&] { return recorder.sample(); });
   schedule_.add(Duty::kScan, recorder.first_sample(), [&] { return recorder.scan(); });
 
+  if (run_.state.fits) {
+    fitter_.emplace(run_, task_);
+    schedule_.add(Duty::kFit, {}, [this] { return fit(); });
+  }
   const Placement& placement = task_.placement();
   if (const cgroup::Cgroup leaf = recorder.cgroups().leaf(task_)) {
     mirror_.emplace(run_.state, step_, task_, recorder.cgroups().level, leaf, has_gap);
@@ -237,8 +241,10 @@ sys::Instant Watcher::check_triggers() {
     schedule_.hasten(Duty::kCourse);
     stop_alone(record::StopReason::kOwner);
   }
-  if (task_.deadline && sys::now() >= *task_.deadline) stop_alone(record::StopReason::kTimeout);
-  return task_.deadline > sys::now() ? std::min(triggers_.next(), *task_.deadline) : triggers_.next();
+  if (!task_.deadline) return triggers_.next();
+  const sys::Instant deadline = *task_.deadline + (fitter_ ? fitter_->time_waited() : 0s);
+  if (sys::now() >= deadline) stop_alone(record::StopReason::kTimeout);
+  return deadline > sys::now() ? std::min(triggers_.next(), deadline) : triggers_.next();
 }
 
 // The other tasks of its step go on.
@@ -410,7 +416,26 @@ void Watcher::perform(Action action) {
   }
 }
 
+// With no plan, nobody waits.
+sys::Instant Watcher::fit() {
+  sys::Instant next = kNever;
+  if (!fitter_) return next;
+
+  if (!record::attempt([&] { next = fitter_->fit(recorder_->processes(), recorder_->oom_kills()); })) {
+    fitter_->release_all();
+    return sys::now() + 100ms;
+  }
+
+  return next;
+}
+
+void Watcher::stop_fitting() {
+  if (fitter_) record::attempt([&] { fitter_->conclude(recorder_->oom_kills()); });
+  fitter_.reset();
+}
+
 void Watcher::terminate() {
+  stop_fitting();
   // An init with a signal of its own, such as systemd, stops the others in its own order.
   if (state_.has_stop_signal && init_) {
     init_->signal(*std::get<Container>(task_.role).stop_signal);
@@ -426,6 +451,7 @@ void Watcher::terminate() {
 
 void Watcher::note_exit() {
   exited_at_ = sys::wall_time();
+  stop_fitting();
   record::attempt([&] {
     if (init_ && !reaper_) recorder_->meter().note_exit_of_init(task_.workload()->init);
     if (reaper_) schedule_.hasten(Duty::kOomKills, recorder_->note_oom_kills());
@@ -437,6 +463,7 @@ void Watcher::note_exit() {
 }
 
 void Watcher::conclude() {
+  stop_fitting();
   record::attempt([&] { restore_if_lost(); });
   record::attempt([&] { run_.make_changes(); });
   if (!state_.is_described) before_stop_ = std::exchange(before_signal_, std::nullopt);

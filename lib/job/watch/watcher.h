@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 #include "lib/job/end/recorder.h"
+#include "lib/job/fit/fitter.h"
 #include "lib/job/model/stopping.h"
 #include "lib/job/watch/escape_finder.h"
 #include "lib/job/watch/leader.h"
@@ -50,6 +51,7 @@ class Watcher {
   void stop(const Triggers::Fired& fired);
   void stop_alone(record::StopReason reason);
   sys::Instant lead();
+  sys::Instant fit();
 
   sys::Instant follow_course();
   [[nodiscard]] bool is_job_ending() const;
@@ -58,6 +60,7 @@ class Watcher {
   bool has_running(std::optional<std::vector<std::string>>& ids,
                    const std::function<bool(const Task&)>& matches);
   void perform(Action action);
+  void stop_fitting();
   void terminate();
   void note_exit();
   void conclude();
@@ -75,6 +78,7 @@ class Watcher {
   std::optional<process::Pidfd> service_;
   sys::Fd schedulers_signals_;
   std::optional<TaskRecorder> recorder_;
+  std::optional<Fitter> fitter_;
   std::optional<LimitMirror> mirror_;
   std::optional<WeightMirror> weights_;
   std::optional<LeftCgroup> left_cgroup_;

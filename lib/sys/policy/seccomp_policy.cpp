@@ -7,6 +7,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -33,7 +34,7 @@ constexpr const char* kAllowed =
     // Processes.
     "wait4 waitid exit exit_group kill tgkill pidfd_open pidfd_send_signal setsid prctl getpid gettid "
     "getppid getuid geteuid getgid getegid setfsuid setfsgid setpriority sched_getaffinity sched_setaffinity "
-    "kcmp "
+    "kcmp sched_getattr sched_setattr "
     // Giving up root, to write to another user's job.
     "getgroups setgroups setresgid setresuid "
     // Shared memory.
@@ -76,6 +77,9 @@ bool add_rules(scmp_filter_ctx filter) {
          allow(filter, "socketpair", {{0, SCMP_CMP_EQ, AF_UNIX, 0}}) &&
          allow(filter, "socket", {{0, SCMP_CMP_EQ, AF_NETLINK, 0}, {2, SCMP_CMP_EQ, NETLINK_SOCK_DIAG, 0}}) &&
          allow(filter, "bpf", {{0, SCMP_CMP_EQ, BPF_PROG_QUERY, 0}}) &&
+         // To hold a process. No request that reads or changes one is allowed.
+         allow(filter, "ptrace", {{0, SCMP_CMP_EQ, PTRACE_SEIZE, 0}, {3, SCMP_CMP_EQ, 0, 0}}) &&
+         allow(filter, "ptrace", {{0, SCMP_CMP_EQ, PTRACE_INTERRUPT, 0}}) &&
          allow(filter, "unshare", {{0, SCMP_CMP_EQ, CLONE_NEWIPC, 0}}) &&
          allow(filter, "clone", {{0, SCMP_CMP_MASKED_EQ, kNewNamespaces, 0}}) &&
          allow(filter, "ioctl", {{1, SCMP_CMP_MASKED_EQ, kIoctlFamilyMask, kPerfIoctls}}) &&
