@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine_socket import engine_socket, sudo
+from fitting import fit, fit_cost, fit_speed
 from harness import host
 from harness.jobhook import PROGRAM, Jobhook
 from measure import engine, medians, timed, verdict
@@ -141,7 +142,7 @@ IN_SANDBOX += [overshoot, engine_socket, sudo, trace]
 if __name__ == "__main__":
     Path("/etc/jobhook").mkdir(exist_ok=True)
     Path("/etc/jobhook/config.json").write_text(json.dumps({"runtime": "crun"}))
-    by_name = {benchmark.__name__: benchmark for benchmark in [*IN_SANDBOX, command, rootless, victims, pod, day, slurm_steps]}
+    by_name = {benchmark.__name__: benchmark for benchmark in [*IN_SANDBOX, command, rootless, victims, pod, day, slurm_steps, fit, fit_cost, fit_speed]}
     for benchmark in [by_name[name] for name in sys.argv[1:]] or IN_SANDBOX:
         print(f"{benchmark.__name__}: {benchmark.__doc__}", flush=True)
         benchmark()

@@ -20,6 +20,7 @@
 #include "lib/process/stat.h"
 #include "lib/record/command_line.h"
 #include "lib/record/harmless.h"
+#include "lib/record/history.h"
 #include "lib/record/masking.h"
 #include "lib/report/commands.h"
 #include "lib/report/document.h"
@@ -112,6 +113,19 @@ void fuzz_commands(std::string_view text) {
     for (const std::string& shown : {report::short_command(process), report::portable_command(process)})
       require(shown == sys::valid_utf8(shown) && shown.size() < 120, "a command is shown as short text");
   }
+}
+
+void fuzz_history(std::string_view text) {
+  std::ignore = record::key_of_command("name", process::split_command_line(text));
+  record::Peaks peaks;
+  try {
+    record::parse_peaks(text, peaks);
+  } catch (const sys::Error&) {
+    return;
+  }
+  record::Peaks again;
+  record::parse_peaks(record::to_text(peaks), again);
+  require(again == peaks, "a history reads back");
 }
 
 void fuzz_kernel_log(std::string_view text) {
@@ -214,7 +228,7 @@ Target chosen_target() {
       {"sizes", fuzz_sizes},     {"times", fuzz_times},       {"names", fuzz_names},
       {"proc", fuzz_proc},       {"commands", fuzz_commands}, {"kernel-log", fuzz_kernel_log},
       {"records", fuzz_records}, {"settings", fuzz_settings}, {"oci", fuzz_oci},
-      {"toml", fuzz_toml},       {"http", fuzz_http}};
+      {"toml", fuzz_toml},       {"history", fuzz_history},   {"http", fuzz_http}};
   const char* name = std::getenv("FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) sys::fail("FUZZ_TARGET names no target");
   return targets.at(name);
