@@ -74,9 +74,11 @@ void add_processes(const RunRecord& run, WaitTotals& totals, uint64_t& need) {
     }
   }
   std::ranges::sort(largest, std::greater{});
-  // One command may run many times.
+
   largest.resize(std::min<size_t>(largest.size(), at_once));
-  if (totals.processes > 0) need = std::max(need, std::accumulate(largest.begin(), largest.end(), besides));
+  // A sixteenth of the limit is kept spare.
+  if (totals.processes > 0)
+    need = std::max(need, std::accumulate(largest.begin(), largest.end(), besides) / 15 * 16);
 }
 
 }  // namespace

@@ -12,8 +12,8 @@ from harness.matrix import Way
 
 FIT = {"job.fit": "true", "job.memory": "400M"}
 SIX = "for n in 1 2 3 4 5 6; do swells 15$n 1500 & done; wait"
-# Only one fits at a time, and the first never ends.
-CROWD = "hog 180 600 first & until [ -e first ]; do sleep 0.1; done; hog 181 600 second & hog 182 600 third"
+# The second does not fit, and the first never ends.
+CROWD = "hog 350 600 first & until [ -e first ]; do sleep 0.1; done; grows 200 & wait"
 users = pytest.mark.parametrize("user", [ROOT, TESTER], ids=["root", "plain"])
 
 
@@ -46,7 +46,6 @@ def is_traced(pid):
 
 
 @pytest.mark.ci
-@pytest.mark.main
 @ways("")
 def test_processes_wait_for_room_in_every_kind_of_task(engine, jobhook):
     for _ in "first", "with history":
@@ -72,7 +71,8 @@ def test_the_advice_leads_to_fit_and_then_to_a_limit_with_no_waits(jobhook, fit)
 
 @users
 def test_a_saved_history_serves_in_another_folder(fit, jobhook, share, user):
-    script = 'for n in 300 280 260 100; do swells $n 1500 "$PWD/$n.o" & swells 20 500 $(mktemp -u) & done; wait'
+    script = 'for n in 300 280 260 100; do swells $n 1500 "$PWD/$n.o" & '
+    script += "swells 20 500 $(mktemp -u) & done; wait"
     saved = f"--history={share}/saved.json", f"--report={share}/saved.json"
     assert "first run" in fit(script, *saved, memory="2G", user=user).stderr
     fit("true", *saved, user=user)  # A run that builds nothing forgets nothing.
@@ -171,7 +171,8 @@ def test_a_task_that_has_its_room_is_not_held_again(fit, jobhook):
 
 @users
 def test_a_shell_with_job_control_sees_no_stop(fit, jobhook, user):
-    script = "set -m; for n in 1 2 3 4; do hog 150 1 & all+=($!); done; for p in ${all[@]}; do wait $p || exit; done"
+    script = "set -m; for n in 1 2 3 4; do swells 150 1500 & all+=($!); done; "
+    script += "for p in ${all[@]}; do wait $p || exit; done"
     assert "Stopped" not in fit(script, user=user).stderr
     assert jobhook.as_user(user).report()["fit"]["processes"] > 0
 
@@ -179,7 +180,7 @@ def test_a_shell_with_job_control_sees_no_stop(fit, jobhook, user):
 @pytest.mark.ci
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP])
 def test_a_held_process_gets_its_signal(engine, jobhook, number):
-    engine.start(CROWD + " & wait", FIT)
+    engine.start(CROWD, FIT)
     pid = held(jobhook)[0]
     assert re.search(rf"{pid}\s+held", jobhook("ps", jobhook.job).stdout)
     os.kill(pid, number)
@@ -192,7 +193,7 @@ def test_a_held_process_gets_its_signal(engine, jobhook, number):
 
 @pytest.mark.ci
 def test_nothing_stays_held_when_its_watcher_is_killed(engine, jobhook):
-    engine.start(CROWD + " & wait", FIT)
+    engine.start(CROWD, FIT)
     pid = held(jobhook)[0]
     tracer = re.search(r"TracerPid:\s(\d+)", host.read(f"/proc/{pid}/status"))[1]
     watcher = int(re.search(r"Tgid:\s(\d+)", host.read(f"/proc/{tracer}/status"))[1])

@@ -115,7 +115,7 @@ TEST(Fitting, TheOldestRunsEvenIfItCannotFit) {
 }
 
 TEST(Fitting, OnePassesAnOlderOnlyIfThatKeepsItsRoom) {
-  EXPECT_THAT(who_runs({known(1, 500, 600), known(2, 1, 800), known(3, 1, 300), known(4, 1, 150)}),
+  EXPECT_THAT(who_runs({known(1, 500, 600), known(2, 1, 800), known(3, 1, 300), known(4, 1, 100)}),
               ElementsAre(true, false, false, true));
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "lib/job/engines/programs.h"
 #include "lib/process/meter.h"
@@ -67,10 +69,12 @@ void Claimants::identify(Claimant& one) {
 void Claimants::retire(const Claimant& one, bool is_cut_short) {
   constexpr size_t kMostAtOnce = 256;
   if (!one.command || one.peak < record::kLeastPeak) return;
-  if (!is_cut_short) history_.learn(*one.command, one.peak);
+  // It may have grown on after it was last seen.
+  const uint64_t peak = std::clamp(one.claim.used + one.claim.stride, one.peak, one.peak + one.peak / 16);
+  if (!is_cut_short) history_.learn(*one.command, peak);
   history_.learn(one.program, std::max(one.peak, one.programs_peak / 8 * 7));
   if (one.claim.kind == Kind::kParent) return;
-  const uint64_t expected = expected_from(std::max(one.peak, one.earlier_peak));
+  const uint64_t expected = expected_from(std::max(peak, one.earlier_peak));
   largest_.insert(std::ranges::upper_bound(largest_, expected, std::greater{}), expected);
   largest_.resize(std::min(largest_.size(), kMostAtOnce));
 }
@@ -195,10 +199,10 @@ void Claimants::update_claims(uint64_t limit, uint64_t cap) {
 Claim Claimants::whole() const {
   const sys::Instant now = sys::now();
   // A parent that waits for a child is as its children are.
+  std::set<pid_t> parents;
+  for (const auto& [pid, one] : all_) parents.insert(one.stat.parent);
   const bool is_any_asleep = std::ranges::any_of(all_, [&](const auto& entry) {
-    return entry.second.is_own && entry.second.rest != Rest::kBlocked &&
-           std::ranges::none_of(all_,
-                                [&](const auto& other) { return other.second.stat.parent == entry.first; });
+    return entry.second.is_own && entry.second.rest != Rest::kBlocked && !parents.contains(entry.first);
   });
   const Rest rest = activity_.is_busy(now) ? Rest::kBusy : is_any_asleep ? Rest::kAsleep : Rest::kBlocked;
   return {.used = used_, .stall = stall_of_task(rest, activity_.quiet(now)), .is_busy = rest == Rest::kBusy};

@@ -59,7 +59,9 @@ class Planner {
       if (!plan.runs[i]) {
         const bool is_known = claim.kind == Kind::kKnown;
         const int64_t wanted = is_known ? to_come(claim) : signed_bytes(claim.stride);
-        plan.runs[i] = wanted == 0 || wanted + (is_known ? 0 : 2 * margin()) <= slack;
+        // New processes take a little before they are held. A task that has yet to start takes nothing.
+        const int64_t spare = !is_known ? 2 * margin() : claim.used > 0 ? margin() : 0;
+        plan.runs[i] = wanted == 0 || wanted + spare <= slack;
         granted = plan.runs[i] ? wanted : 0;
         free -= granted;
         slack -= granted;
