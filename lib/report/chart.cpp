@@ -12,6 +12,7 @@
 #include "lib/report/series.h"
 #include "lib/report/waits.h"
 #include "lib/report/words.h"
+#include "lib/sys/text.h"
 
 namespace jobhook::report {
 namespace {
@@ -109,7 +110,8 @@ std::string kill_marks(const RunRecord& run, const Timeline& line, double top, d
   std::string svg;
   for (const Kill& kill : std::span{run.oom_kills}.first(std::min(run.oom_kills.size(), kMostMarks))) {
     const double place = line.place_of(kill.time);
-    const std::string text = "OOM kill: " + victim_text(kill);
+    std::string text = "OOM kill: " + victim_text(kill);
+    std::erase(text, '`');
     svg += fmt::format(R"(<g class="kill"><title>{}</title><path d="M{:.1f} {}V{}l-5 -9h10l-5 9"/>)",
                        html_escaped(text), x_at(place), bottom, top);
     if (&kill == &run.oom_kills.front()) {
@@ -131,6 +133,26 @@ std::string wait_bands(const RunRecord& run, const Timeline& line, const Plot& p
   return svg;
 }
 
+// In the bar if it fits there, and else in the widest of that and the room on each side.
+std::string bar_label(double from, double to, double y, std::string text) {
+  constexpr double kCharacterWidth = 6.7;
+  constexpr double kPadding = 4;
+  const auto characters_in = [](double width) {
+    return static_cast<size_t>(std::max(width - 2 * kPadding, 0.0) / kCharacterWidth);
+  };
+  // Bytes stand for characters, which leaves room for wide ones.
+  const bool is_inside =
+      characters_in(to - from) >= text.size() || to - from >= std::max(from - kLeft, x_at(1) - to);
+  const bool is_before = !is_inside && from - kLeft > x_at(1) - to;
+  size_t most = characters_in(is_inside ? to - from : is_before ? from - kLeft : x_at(1) - to);
+  if (text.size() > most) {
+    for (--most; !sys::starts_character(text[most]);) --most;
+    text = text.substr(0, most) + "…";
+  }
+  const double x = is_inside ? from + kPadding : is_before ? from - kPadding : to + kPadding;
+  return R"(<g class="label">)" + svg_text(x, y, is_before ? "end" : "start", text) + "</g>";
+}
+
 // A row for each, from when it started until it was last seen.
 std::string process_bars(const std::vector<StepsProcess>& processes, const Timeline& line, double top) {
   std::string svg = processes.empty() ? "" : svg_text(0, top - 8, "start", "Largest and busiest processes");
@@ -144,12 +166,11 @@ std::string process_bars(const std::vector<StepsProcess>& processes, const Timel
     const double y = top + static_cast<double>(row) * kRowHeight;
     const auto step =
         static_cast<size_t>(std::ranges::find(line.steps, process.step, &Series::name) - line.steps.begin());
-    const bool is_late = from > x_at(0.5);
+
     svg += fmt::format(
         R"(<g class="process" color="{}"><title>{}</title><rect x="{:.1f}" y="{}" width="{:.1f}" height="{}"/>{}</g>)",
         kColours.at(std::min(step, kColours.size() - 1)), html_escaped(long_command(process, SIZE_MAX)), from,
-        y, to - from, kRowHeight - 4,
-        svg_text(is_late ? to - 4 : from + 4, y + 12, is_late ? "end" : "start", short_command(process)));
+        y, to - from, kRowHeight - 4, bar_label(from, to, y + 12, short_command(process)));
     svg += svg_text(kLeft - 8, y + 12, "end", size_text(process.peak));
   }
   return svg;

@@ -31,6 +31,7 @@ h1.completed { color: var(--good); }
 h2 { font-size: 17px; margin: 24px 0 6px; }
 p, ul { margin: 6px 0; }
 .note, th { color: var(--faint); }
+code { font-size: 13px; padding: 1px 4px; border-radius: 3px; background: var(--rule); }
 figure { margin: 18px 0; }
 figcaption span { margin-right: 16px; font-size: 13px; }
 svg text { font-size: 12px; fill: var(--faint); }
@@ -42,6 +43,7 @@ svg text { font-size: 12px; fill: var(--faint); }
 .kill path { fill: var(--bad); stroke: var(--bad); }
 .process rect { fill: currentColor; fill-opacity: .3; stroke: currentColor; }
 .process text { fill: CanvasText; }
+.process .label text { font-family: monospace; font-size: 11px; }
 .kill text { fill: var(--bad); font-weight: 600; }
 section { overflow-x: auto; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
@@ -57,10 +59,20 @@ std::string element(std::string_view tag, std::string_view kind, std::string_vie
                      html_escaped(text));
 }
 
+// Sentences have commands between backticks.
+std::string sentence_element(std::string_view tag, std::string_view kind, std::string_view text) {
+  std::string html = element(tag, kind, text);
+  for (size_t open = html.find('`'), close = 0;
+       open != html.npos && (close = html.find('`', open + 1)) != html.npos; open = html.find('`', open))
+    html.replace(close, 1, "</code>").replace(open, 1, "<code>");
+  return html + "\n";
+}
+
 std::string html_table(const Table& table) {
   constexpr std::array kClasses{"name", "", "figure"};
   const auto cell = [&](std::string_view tag, size_t column, std::string_view text) {
-    return element(tag, kClasses.at(static_cast<size_t>(table.columns[column].kind)), text);
+    const char* kind = kClasses.at(static_cast<size_t>(table.columns[column].kind));
+    return text.starts_with('`') ? sentence_element(tag, kind, text) : element(tag, kind, text);
   };
   std::string html = element("h2", "", table.title) + "\n<section><table>\n<tr>";
   for (size_t i = 0; i < table.columns.size(); ++i) html += cell("th", i, table.columns[i].heading);
@@ -104,12 +116,12 @@ std::string report_html(const RunRecord& run) {
   html += element("title", "", headline(run)) + "\n</head>\n<body>\n";
   html += element("h1", outcome ? name_of(*outcome) : "", headline(run)) + "\n";
   html += element("p", "note", byline(run)) + "\n";
-  for (const std::string& sentence : explanation(run)) html += element("p", "", sentence) + "\n";
-  for (const std::string& line : trace_lines(run)) html += element("p", "note", line) + "\n";
+  for (const std::string& sentence : explanation(run)) html += sentence_element("p", "", sentence);
+  for (const std::string& line : trace_lines(run)) html += sentence_element("p", "note", line);
   html += charts(run);
   if (const Sentences next_time = advice(run); !next_time.empty()) {
     html += "<h2>Next time</h2>\n<ul>\n";
-    for (const std::string& sentence : next_time) html += element("li", "", sentence) + "\n";
+    for (const std::string& sentence : next_time) html += sentence_element("li", "", sentence);
     html += "</ul>\n";
   }
   for (const Table& table : overview_tables(run)) html += html_table(table);

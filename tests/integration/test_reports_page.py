@@ -21,6 +21,7 @@ onload = () => {
     heading: page.querySelector("h1").innerText,
     cells: all("td").map(cell => cell.textContent),
     steps: boxes(".step"), limits: boxes(".limit"), kills: boxes(".kill path"),
+    bars: boxes(".process rect"), labels: boxes(".label text"), text: page.body.innerText,
     fetched: frames[0].performance.getEntriesByType("resource").length,
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
   });
@@ -52,6 +53,16 @@ def test_the_chart_is_to_scale_and_names_stay_text(jobhook, share):
     assert page["heading"].startswith(f"Job {name}: out of memory") and name in page["cells"]
     assert not {"script", "img"} & set(page["tags"])
     assert page["fetched"] == 0 and not page["overflows"]
+
+
+def test_commands_are_set_as_code_and_no_label_crosses_its_bar(jobhook, share):
+    name = "a-file-with-a-rather-long-name-that-needs-room.txt"
+    script = f"sleep 2 & : > {name}; hog 30 1 {name}; grows 100; true"
+    jobhook("run", "--job", jobhook.job, "--memory=50M", "--", "sh", "-c", script, cwd=share)
+    page = laid_out(jobhook, share)
+    assert "code" in page["tags"] and "`" not in page["text"] and len(page["bars"]) == len(page["labels"]) > 1
+    for bar, label in zip(page["bars"], page["labels"]):
+        assert not any(label["left"] < bar[edge] < label["right"] for edge in ("left", "right"))
 
 
 def test_a_real_job_s_samples_are_charted(engine, jobhook, share):
