@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <new>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -166,9 +167,12 @@ int report_failure(const std::function<int()>& work, std::optional<int> failure_
     if (std::fflush(stdout) != 0) sys::fail_errno("write to standard output");
     return status;
   } catch (const std::exception& error) {
-    const std::string message = fmt::format("jobhook: {}\n", sys::printable(error.what()));
+    const char* cause = dynamic_cast<const std::bad_alloc*>(&error) != nullptr
+                            ? "out of memory; raise this process's limit, which `ulimit -v` shows"
+                            : error.what();
+    const std::string message = fmt::format("jobhook: {}\n", sys::printable(cause));
     std::fputs(message.c_str(), stderr);  // NOLINT(cert-err33-c): the log is the second try.
-    record::write_log(record::Severity::kError, error.what());
+    record::write_log(record::Severity::kError, cause);
     return failure_status.value_or(dynamic_cast<const sys::Refusal*>(&error) != nullptr ? kBadInput
                                                                                         : kFailure);
   }

@@ -56,11 +56,15 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"trace_size", [](Settings& s, const Json& v, Subject n) { s.trace_size = values::trace_size(v, n); }},
 });
 
-// A parsed document has already lost all but one of them.
-void refuse_repeated_keys(std::string_view text, const std::string& file) {
+// A parsed document has already lost all but one of a key's values.
+void refuse_surplus_keys(std::string_view text, const std::string& file) {
+  constexpr size_t kMostKeys = 1000;
+  size_t count = 0;
   std::set<std::pair<int, std::string>> seen;
   const auto note_key = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     if (event != Json::parse_event_t::key) return true;
+    if (++count > kMostKeys)
+      sys::refuse("{} has more than {} keys; check that it is a settings file of jobhook's", file, kMostKeys);
     if (depth == 1) std::erase_if(seen, [](const auto& key) { return key.first > 1; });
     const auto typed = parsed.get<std::string>();
     const size_t prefix = sys::lower(typed).starts_with(kPrefix) ? kPrefix.size() : 0;
@@ -109,7 +113,7 @@ Settings parse_settings(std::string_view text, const std::string& file, const On
   if (sys::trim(strict).empty()) return settings;
   const Json json = sys::parse_json(strict, file);
   if (!json.is_object()) sys::refuse("{} holds a JSON {}; it must hold an object", file, json.type_name());
-  refuse_repeated_keys(strict, file);
+  refuse_surplus_keys(strict, file);
   for (const auto& [key, value] : json.items()) {
     try {
       parse_setting(settings, key, value, file);

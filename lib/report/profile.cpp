@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -84,14 +85,23 @@ Profile parse_profile(std::string_view text, const std::string& subject) {
 
 namespace {
 
-std::optional<Profile> load_if_there(const std::string& path, const std::string& subject) {
+std::optional<Profile> load_if_there(const std::string& path, const std::string& subject) try {
   std::optional<std::string> text;
   try {
     text = sys::read_file(path);
   } catch (const sys::Error& error) {
     sys::refuse("{}; {}", error.what(), kHowToSave);
   }
-  return text ? std::optional{parse_profile(*text, subject)} : std::nullopt;
+  if (!text) return std::nullopt;
+  // A document needs memory even to be destroyed, so a lack of it must show before it is built.
+  constexpr size_t kMostGrowth = 16;
+  ::operator delete(::operator new(text->size() * kMostGrowth));
+  return parse_profile(*text, subject);
+} catch (const std::bad_alloc&) {
+  sys::refuse(
+      "{} is too large to read in the memory that this process may have; raise its limit, or save the report "
+      "of a smaller run",
+      subject);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ import json
 import pytest
 from harness import MIB, alive, each_user, host, remains, tasks, ways
 from harness.bare import write_bundle
-from harness.jobhook import SETTINGS, validator
+from harness.jobhook import PROGRAM, SETTINGS, validator
 
 pytestmark = each_user
 DOCUMENTS = {
@@ -131,3 +131,12 @@ def test_the_schemas_accept_what_jobhook_accepts(engine, jobhook):
     validator("settings").validate(jobhook.settings)
     validator("annotations").validate(engine.annotations(keys))
     assert not validator("annotations").is_valid(engine.annotations({"job.memroy": "1G"}))
+
+
+@pytest.mark.sandbox
+def test_huge_settings_and_baselines_get_a_clear_answer(jobhook, share):
+    (share / "settings.json").write_text(json.dumps({f"key{number}": 1 for number in range(60_000)}))
+    jobhook.refused(jobhook("--config", share / "settings.json", "list", status=None), "more than 1000 keys")
+    (share / "baseline.json").write_text(json.dumps({"steps": [{"tasks": [{"name": "x" * 10}] * 2_500_000}]}))
+    check = "prlimit", "--as=300000000", PROGRAM, "check", "job", "--baseline", share / "baseline.json"
+    jobhook.refused(jobhook.user.run(*check, status=2), "is too large to read in the memory")
