@@ -89,8 +89,12 @@ bool is_infrastructure(const process::Stat& stat, pid_t reaper, pid_t command) {
 }
 
 bool is_jobhook(const process::Stat& stat) {
-  return stat.name == "jobhook" &&
-         sys::read_link(process::proc_path(stat.pid, "exe")) == sys::read_link("/proc/self/exe");
+  if (stat.name != "jobhook") return false;
+  const std::string program = sys::read_link(process::proc_path(stat.pid, "exe"));
+  if (!program.empty()) return program == sys::read_link("/proc/self/exe");
+  // One that has begun to exit since `stat` was read has no program any more.
+  const auto now = process::read_stat(stat.pid);
+  return !now || now->is_exiting();
 }
 
 bool is_starting_another(const process::Stat& stat) {
