@@ -248,9 +248,7 @@ int run_command(const Options& options, const RunArguments& given) {
     checked.status = kFailure;
   }
   if (!given.quiet) record::attempt([&] { tell_what_happened(options, result, checked.has_told); });
-  // A shell stops its script at Ctrl-C only if the command died of it.
-  if (WIFSIGNALED(result.wait_status) && WTERMSIG(result.wait_status) == SIGINT)
-    static_cast<void>(std::raise(SIGINT));
+  process::die_if_interrupted(result.wait_status);
   return output.exit_code == 0 ? checked.status : output.exit_code;
 }
 

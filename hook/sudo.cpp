@@ -35,8 +35,7 @@ std::optional<Json> ask_about(const job::Context& context, const job::RootsRun& 
 
 int repeat_under_sudo(const Options& options, const std::string& run, bool relays_signals) {
   const int status = job::call_sudo({{options.words.begin() + 1, options.words.end()}, run, relays_signals});
-  // A shell stops its script at Ctrl-C only if the command died of it.
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) static_cast<void>(std::raise(SIGINT));
+  process::die_if_interrupted(status);
   return process::exit_code(status);
 }
 

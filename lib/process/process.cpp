@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -122,6 +123,10 @@ Identity own_identity() {
   const auto self = Pidfd::open(::getpid());
   if (!self) sys::fail("cannot find jobhook itself in /proc; mount the /proc of its pid namespace");
   return self->identity();
+}
+
+void die_if_interrupted(int wait_status) {
+  if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT) static_cast<void>(std::raise(SIGINT));
 }
 
 int exit_code(int wait_status) {

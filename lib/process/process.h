@@ -71,5 +71,8 @@ Identity own_identity();
 
 // As a shell gives it: 128 plus the signal for a process that was killed.
 int exit_code(int wait_status);
+// For one that stands in for a command: a shell stops its script at Ctrl-C only if the command has died of
+// it.
+void die_if_interrupted(int wait_status);
 
 }  // namespace jobhook::process

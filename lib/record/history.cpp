@@ -10,6 +10,7 @@
 
 #include "lib/record/masking.h"
 #include "lib/sys/error.h"
+#include "lib/sys/names.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::record {
@@ -58,12 +59,7 @@ std::string stable_part(std::string_view word) {
          (is_source ? std::string{name} : without_random_parts(name));
 }
 
-// FNV-1a, since std::hash may differ between two builds.
-CommandKey hashed(std::string_view text) {
-  CommandKey key = 2166136261U;
-  for (const char byte : text) key = (key ^ static_cast<unsigned char>(byte)) * 16777619U;
-  return key;
-}
+CommandKey hashed(std::string_view text) { return static_cast<CommandKey>(sys::stable_hash(text)); }
 
 }  // namespace
 

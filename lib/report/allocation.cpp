@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
-#include <ranges>
+
 #include <set>
 #include <utility>
 #include <vector>
@@ -41,7 +41,8 @@ void include_earlier_step(RunRecord& later, Step& step, Step earlier) {
 }
 
 void prepend(RunRecord& later, RunRecord earlier) {
-  for (Step& step : earlier.steps | std::views::reverse) {
+  std::ranges::reverse(earlier.steps);
+  for (Step& step : earlier.steps) {
     const auto same = std::ranges::find(later.steps, step.name, &Step::name);
     if (same != later.steps.end()) {
       include_earlier_step(later, *same, std::move(step));

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include <utility>
 
@@ -74,7 +73,8 @@ std::vector<Step> grouped_by_command(const RunRecord& run) {
   std::map<std::string, Step> groups;
   for (const bool has_detail : {true, false}) {
     groups.clear();
-    for (const Step& step : run.steps | std::views::filter(is_unnamed)) {
+    for (const Step& step : run.steps) {
+      if (!is_unnamed(step)) continue;
       const auto [at, is_new] = groups.try_emplace(kind_of_work(step.tasks.front(), has_detail));
       Step& group = at->second;
       group.name = at->first;
@@ -86,7 +86,8 @@ std::vector<Step> grouped_by_command(const RunRecord& run) {
     if (groups.size() <= kMostUnnamedRows) break;
   }
   std::vector<Step> steps;
-  for (Step& group : groups | std::views::values) steps.push_back(std::move(group));
+  steps.reserve(groups.size());
+  for (auto& [name, group] : groups) steps.push_back(std::move(group));
   std::ranges::stable_sort(steps, std::greater{}, [](const Step& step) { return step.usage.cpu.seconds(); });
   for (; steps.size() > kMostUnnamedRows; steps.pop_back()) {
     Step& rest = steps[kMostUnnamedRows - 1];

@@ -189,6 +189,13 @@ bool has_only_local_mounts(std::string_view path, std::string_view mountinfo) {
   });
 }
 
+void allow_all_descriptors() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 size_t descriptor_share() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

@@ -45,6 +45,8 @@ bool can_hang(const std::string& path);
 bool has_only_local_mounts(std::string_view path, std::string_view mountinfo);
 // How many descriptors one duty may keep open, so that enough are left for the others.
 size_t descriptor_share();
+// Raises the soft limit on descriptors to the hard one.
+void allow_all_descriptors();
 std::string read_link(const std::string& path);  // Empty on failure.
 // Absolute, and with no link in as much of it as exists.
 std::string real_path(const std::string& path);

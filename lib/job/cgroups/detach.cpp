@@ -1,7 +1,7 @@
 #include "lib/job/cgroups/detach.h"
 
 #include <sys/prctl.h>
-#include <sys/resource.h>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +16,7 @@
 #include "lib/record/log.h"
 #include "lib/sys/child.h"
 #include "lib/sys/error.h"
+#include "lib/sys/file.h"
 #include "lib/sys/names.h"
 #include "lib/sys/seccomp.h"
 #include "lib/sys/text.h"
@@ -67,10 +68,7 @@ void leave_caller(const sys::User& user, const std::vector<int>& keep, const cha
   ::sigaddset(&child, SIGCHLD);
   ::sigprocmask(SIG_SETMASK, &child, nullptr);
   // A leader has descriptors for each task, and a tracer for each event, step and CPU.
-  rlimit descriptors{};
-  ::getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &descriptors);
+  sys::allow_all_descriptors();
   const std::string_view role = name;
   record::name_log_source(role == kServerName ? "socket" : role == kTracerName ? "tracer" : "watcher");
   companions.push_back(::getpid());

@@ -164,7 +164,7 @@ void end_job(Run& run, std::optional<std::chrono::milliseconds> most_grace) {
     run.change([&](Run& locked) {
       locked.state.grace = std::min(locked.state.grace, *most_grace);
       locked.save();
-      for (const std::string& id : locked.task_ids()) locked.notify_watcher(id);
+      locked.notify_watchers();
     });
   }
   request_stop(run, std::nullopt, record::StopReason::kEnd);
@@ -180,7 +180,7 @@ void wait_for_engines(const Context& context, const std::string& job, const std:
   const auto home = StateDir::find(context.user);
   for (const std::string& ledger :
        home ? Ledger::outstanding(*home, std::nullopt) : std::vector<std::string>{}) {
-    const std::string run = ledger.substr(0, ledger.find('~'));
+    const std::string run = Ledger::run_of(ledger);
     if (id ? run == run_name({.job = job, .id = *id}) : Run::label_in(run) == sys::label(job))
       wait_for_engines(*home, run, context.settings.grace_time());
   }

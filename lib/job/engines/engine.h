@@ -15,7 +15,7 @@ class Engine {
   explicit Engine(std::string path, std::optional<sys::Account> account = std::nullopt);
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] int descriptor() const { return beneath_.get(); }
+
   // Empty, with errno, if it can't be reached.
   [[nodiscard]] sys::Fd connect() const;
   [[nodiscard]] http::Call call(const std::string& method, const std::string& target) const {

@@ -15,6 +15,7 @@
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/names.h"
+#include "lib/sys/numbers.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::job {

@@ -9,6 +9,7 @@
 
 #include "lib/job/model/account.h"
 #include "lib/job/model/run.h"
+#include "lib/job/model/task.h"
 #include "lib/process/stat.h"
 
 // Which level is over its memory limit where the kernel does not enforce it, and whom to kill for that.

@@ -27,6 +27,7 @@
 #include "lib/job/store/ledger.h"
 #include "lib/job/store/restarts.h"
 #include "lib/job/trace/tracing.h"
+#include "lib/process/meter.h"
 #include "lib/process/tree.h"
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
@@ -71,8 +72,7 @@ std::optional<record::CountedIn> find_counter(const Task& parent, const Task& ta
 
 // What the host has, or the cgroup that this process is in.
 uint64_t memory_here() {
-  Limits limits{.memory = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
-                          static_cast<uint64_t>(::getpagesize())};
+  Limits limits{.memory = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * process::page_size()};
   for (const cgroup::Ancestor& above : cgroup::read_ancestors(cgroup::Path::own()))
     limits = tighter(limits, above.limits);
   return limits.memory.value();

@@ -1,6 +1,8 @@
 #include "lib/job/start/room.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <thread>
 #include <vector>
 

@@ -20,6 +20,7 @@
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
+#include "lib/sys/names.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::job {

@@ -171,10 +171,7 @@ void Caller::take_environment() const {
 
 void Caller::take_the_rest() const {
   ::umask(state_.umask);
-  rlimit files{};
-  ::getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &files);
+  sys::allow_all_descriptors();
   // One may have the number that another is to get.
   const int highest = std::ranges::max(state_.descriptors);
   std::vector<sys::Fd> moved;

@@ -62,7 +62,7 @@ std::vector<std::string> Ledger::outstanding(const StateDir& home, const std::op
 
 bool Ledger::is_open_for(const StateDir& home, const std::string& run) {
   return std::ranges::any_of(home.ledgers().names(),
-                             [&](const std::string& name) { return name.starts_with(run + "~"); });
+                             [&](const std::string& name) { return run_of(name) == run; });
 }
 
 std::optional<Ledger> Ledger::take_over(const StateDir& home, const std::string& name) {
@@ -80,10 +80,7 @@ bool Ledger::wait_until_free(const StateDir& home, const std::string& name, sys:
          sys::FifoLock::wait_until_free(*dir, kLedgerLock, deadline);
 }
 
-std::string Ledger::run() const {
-  const std::string name = sys::base_name(dir_.path());
-  return name.substr(0, name.find('~'));
-}
+std::string Ledger::run() const { return run_of(sys::base_name(dir_.path())); }
 
 void Ledger::close(const StateDir& home) const { home.ledgers().remove_tree(sys::base_name(dir_.path())); }
 

@@ -59,6 +59,7 @@ class Ledger {
   [[nodiscard]] const LedgerTerms& terms() const { return terms_; }
 
   [[nodiscard]] std::string run() const;
+  static std::string run_of(const std::string& name) { return name.substr(0, name.find('~')); }
 
   // One for each id.
   [[nodiscard]] std::vector<LedgerEntry> entries() const;

@@ -6,6 +6,7 @@
 #include "lib/job/end/recorder.h"
 #include "lib/job/end/teardown.h"
 #include "lib/job/usage/levels.h"
+#include "lib/job/usage/pace.h"
 #include "lib/job/watch/schedule.h"
 #include "lib/record/log.h"
 
