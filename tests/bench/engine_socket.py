@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import api, docker, host
 from harness.jobhook import PROGRAM, SETTINGS
-from measure import Case, medians, timed, verdict
+from measure import Case, judge_ratio, medians, timed, verdict
 
 
 def server_memory() -> float:
@@ -30,15 +30,12 @@ def engine_socket() -> None:
     )
     ways = {"directly": daemon.env["DOCKER_HOST"], "through the socket": front.stdout.readline().strip()}
 
-    def compare(what: str, goal: float, rounds: int, *arguments: object) -> None:
-        cases = {
-            f"{what} {way}": timed("docker", "--host", address, *arguments) for way, address in ways.items()
-        }
-        direct, ours = medians(cases, rounds).values()
-        verdict("ratio", ours / direct, goal)
+    def compare(what: str, goal: float, *arguments: object) -> None:
+        direct, ours = (timed("docker", "--host", address, *arguments) for address in ways.values())
+        judge_ratio(what, ours, direct, goal)
 
     container = ["--network=none", "--annotation=io.jobhook.job=bench", docker.IMAGE]
-    compare("run", 1.05, 40, "run", "--rm", *container, "true")
+    compare("run", 1.05, "run", "--rm", *container, "true")
 
     (context := host.WORK / "context").mkdir()
     steps = "".join(f"RUN --network=none touch /{number}\n" for number in range(5))
@@ -46,12 +43,12 @@ def engine_socket() -> None:
     os.environ.update(api.Api(host.ROOT, "", False).env, DOCKER_BUILDKIT="1")
     build = "build", "--progress=quiet", "--output=type=cacheonly", context
     timed("docker", *build)()
-    compare("cached build", 1.05, 40, *build)
+    compare("cached build", 1.05, *build)
 
     blob = host.WORK / "blob"
     blob.write_bytes(os.urandom(host.MIB) * 1024)
     daemon("run", "--detach", "--name=target", *container, "sleep", "1800")
-    compare("cp", 1.1, 5, "cp", "--quiet", blob, "target:/tmp/blob")
+    compare("cp", 1.1, "cp", "--quiet", blob, "target:/tmp/blob")
     copy = subprocess.Popen(
         ["docker", "--host", ways["through the socket"], "cp", "-q", blob, "target:/tmp/blob"]
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness import host
 from harness.jobhook import PROGRAM
-from measure import verdict
+from measure import Case, judge_ratio, verdict
 
 ROUNDS = int(os.environ.get("JOBHOOK_ROUNDS", "20"))
 SIZES = [3, 10, 2, 4, 9, 2, 3, 7, 2, 8, 3, 6]
@@ -19,7 +19,7 @@ TOOLS = {
     "ninja": "rm -f *.o; ninja -j8 > /dev/null",
     "cargo": "rm -rf target; cargo build -q --offline -j8",
 }
-# The peak in MiB and the seconds of each compile in a build of jobhook, one file at a time.
+# The peak in MiB and the seconds of each compile in a Release build of jobhook and its tests, with GCC 12.
 REAL_BUILD = Path(__file__).with_name("compiles.txt")
 
 
@@ -27,7 +27,7 @@ def write_sources(folder: Path, growth: float) -> None:
     """A table in each file, since that costs a compiler much memory and little time."""
     names = [f"part{number}" for number in range(len(SIZES))]
     for name, size in zip(names, SIZES):
-        rows = range(int(size * growth * 40_000))
+        rows = range(int(size * growth * 20_000))
         table = ",".join(f"{{{row},{row}.5}}" for row in rows)
         (folder / f"{name}.c").write_text(f"struct {{ int a; double b; }} {name}[] = {{{table}}};\n")
         (folder / name / "src").mkdir(parents=True, exist_ok=True)
@@ -43,7 +43,10 @@ def write_sources(folder: Path, growth: float) -> None:
 def build(folder: Path, script: str, memory: float, *flags: str) -> tuple[float, dict[str, Any]]:
     began = time.perf_counter()
     words = PROGRAM, "run", "--quiet", f"--memory={int(memory)}", "--report=last.json", *flags
-    subprocess.run([*words, "--", "sh", "-c", script], cwd=folder, stderr=subprocess.DEVNULL)
+    # /tmp may be in memory, and these tables make far larger temporary files than code does.
+    subprocess.run(
+        [*words, "--", "env", f"TMPDIR={folder}", "sh", "-c", script], cwd=folder, stderr=subprocess.DEVNULL
+    )
     return time.perf_counter() - began, json.loads((folder / "last.json").read_text())
 
 
@@ -85,15 +88,15 @@ def fit_cost() -> None:
     folder = host.WORK / "fit-cost"
     folder.mkdir(parents=True)
     write_sources(folder, 1)
-    ratios = [
-        build(folder, TOOLS["make"], 4 << 30, "--fit")[0] / build(folder, TOOLS["make"], 4 << 30)[0]
-        for _ in range(ROUNDS)
-    ]
-    verdict("ratio", sorted(ratios)[len(ratios) // 2], 1.02)
+
+    def make(*flags: str) -> Case:
+        return lambda: build(folder, TOOLS["make"], 4 << 30, *flags)[0]
+
+    judge_ratio("ratio", make("--fit"), make(), 1.02)
 
 
 def fit_speed() -> None:
-    """Workers that grow and sleep as the compiles of a real build did, at a quarter of their sizes and times."""
+    """Workers that grow and sleep as the compiles of a real build did, at a quarter of the size and time."""
     folder = host.WORK / "fit-speed"
     folder.mkdir(parents=True)
     compiles = [[float(word) / 4 for word in line.split()] for line in REAL_BUILD.read_text().splitlines()]

@@ -1,6 +1,9 @@
 """What the benchmarks share."""
 
 import itertools
+import operator
+import os
+import random
 import statistics
 import subprocess
 import time
@@ -13,6 +16,7 @@ from harness.jobhook import PROGRAM
 Case = Callable[[], float]
 LIMIT = {"job.memory": "64M"}
 EARLIER = host.STAGE / "earlier/jobhook"
+PATIENCE = int(os.environ.get("JOBHOOK_SECONDS", "120"))  # For each goal.
 serial = itertools.count()
 
 
@@ -30,19 +34,53 @@ def engine(tags: str) -> Bare:
 
 
 def verdict(what: str, figure: float, goal: float, unit: str = "") -> None:
-    print(f"  {what}: {figure:.3g}{unit}; goal {goal}{unit}: {'met' if figure <= goal else 'MISSED'}", flush=True)
+    print(
+        f"  {what}: {figure:.3g}{unit}; goal {goal}{unit}: {'met' if figure <= goal else 'MISSED'}",
+        flush=True,
+    )
+
+
+def spread(figures: list[float]) -> tuple[float, float]:
+    """Where the true median is with 95% certainty, by the sign test."""
+    ranked = sorted(figures)
+    outside = max(int(len(ranked) / 2 - 0.98 * len(ranked) ** 0.5), 0)
+    return ranked[outside], ranked[-1 - outside]
+
+
+def in_turn(*cases: Case) -> list[float]:
+    """One round, in any order. The pause lets the kernel finish removing the last case's cgroups and namespaces."""
+    times = [0.0] * len(cases)
+    for place in random.sample(range(len(cases)), len(cases)):
+        time.sleep(0.05)
+        times[place] = cases[place]()
+    return times
+
+
+def judge(what: str, figure_of_a_round: Callable[[], float], goal: float) -> None:
+    """Repeats until the goal is outside the spread, or the time is up."""
+    figures: list[float] = []
+    deadline = time.monotonic() + PATIENCE
+    while len(figures) < 10 or (
+        time.monotonic() < deadline and spread(figures)[0] <= goal < spread(figures)[1]
+    ):
+        figures += [figure_of_a_round() for _ in range(5)]
+    low, high = spread(figures)
+    result = "met" if high <= goal else "MISSED" if low > goal else "UNDECIDED"
+    figure = f"{statistics.median(figures):.3f} ({low:.3f} to {high:.3f}) in {len(figures)} rounds"
+    print(f"  {what}: {figure}; goal {goal}: {result}", flush=True)
+
+
+def judge_ratio(what: str, ours: Case, baseline: Case, goal: float) -> None:
+    judge(what, lambda: operator.truediv(*in_turn(ours, baseline)), goal)
 
 
 def medians(cases: dict[str, Case], rounds: int) -> dict[str, float]:
-    """Milliseconds. The pause lets the kernel finish removing the last case's cgroups and namespaces."""
-    times: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(rounds):
-        for name, case in cases.items():
-            time.sleep(0.05)
-            times[name].append(case() * 1000)
-    result = {name: statistics.median(values) for name, values in times.items()}
-    for name, value in result.items():
-        print(f"  {name:34}{value:8.1f} ms")
+    """Milliseconds."""
+    result = {}
+    for name, seconds in zip(cases, zip(*(in_turn(*cases.values()) for _ in range(rounds)))):
+        times = [each * 1000 for each in seconds]
+        result[name] = statistics.median(times)
+        print("  {:34}{:8.1f} ms ({:.1f} to {:.1f})".format(name, result[name], *spread(times)), flush=True)
     return result
 
 

@@ -4,7 +4,7 @@ import time
 
 from harness import host, slurm
 from harness.jobhook import PROGRAM
-from measure import Case, medians, timed, verdict
+from measure import Case, judge_ratio, timed
 
 
 def slurm_steps() -> None:
@@ -26,7 +26,5 @@ def slurm_steps() -> None:
         return measure
 
     for what, case in ("srun", timed("srun", "--mem=100M", "true")), ("sbatch", batch):
-        cases = {f"{what} after {command}": after(command, case) for command in ("uninstall", "install")}
-        without, ours = medians(cases, 40).values()
-        verdict("ratio", ours / without, 1.1)
+        judge_ratio(what, after("install", case), after("uninstall", case), 1.1)
     host.ROOT.run(PROGRAM, "uninstall", "slurm")

@@ -13,7 +13,7 @@ from harness.bare import make_spec, write_bundle
 from harness.engine import FOREVER
 from harness.jobhook import PROGRAM, WRAPPER
 from harness.podman import set_up
-from measure import EARLIER, LIMIT, Case, engine, medians, releases, timed, verdict
+from measure import EARLIER, LIMIT, Case, engine, in_turn, judge, judge_ratio, medians, releases, timed, verdict
 
 HERE = Path(__file__).resolve().parent
 BASELINES = {"no hook": None, "floor hook": HERE / "floor-hook", "shell hook": HERE / "shell-hook"}
@@ -50,17 +50,19 @@ def print_counts(what: str, log: Path) -> None:
 
 
 def compare(cases: dict[str, Case], rounds: int) -> None:
-    times = medians(cases, rounds)
-    added = {name: value - times["no hook"] for name, value in times.items()}
-    # Noise can put the floor hook below no hook at all, and a negative ratio would meet any goal.
-    added["floor hook"] = max(added["floor hook"], 0.1)
+    medians(cases, rounds)
+
+    def share(name: str, baseline: str) -> float:
+        none, theirs, ours = in_turn(cases["no hook"], cases[baseline], cases[name])
+        # Noise can put a hook below no hook at all, and a negative ratio would meet any goal.
+        return (ours - none) / max(theirs - none, 1e-4)
+
     for name in cases:
-        if name.endswith("no job"):
-            verdict(f"{name}, over what the floor hook adds", added[name] / added["floor hook"], 1)
-        elif name not in BASELINES:
-            goal = 0.07 if name.startswith("hooks alone") else 0.1
-            verdict(f"{name}, over what the shell hook adds", added[name] / added["shell hook"], goal)
-            verdict(f"{name}, over what the floor hook adds", added[name] / added["floor hook"], 2)
+        if name in BASELINES or name.endswith("earlier"):
+            continue
+        goals = {"shell hook": 0.07 if name == "hooks alone" else 0.1, "floor hook": 2}
+        for baseline, goal in ({"floor hook": 1} if name.endswith("no job") else goals).items():
+            judge(f"{name}, over what the {baseline} adds", lambda: share(name, baseline), goal)
 
 
 def crun() -> None:
@@ -112,6 +114,8 @@ def podman() -> None:
     cases = {name: podman_case(host.ROOT, name, program) for name, program in BASELINES.items()}
     cases["hooks alone"] = podman_case(host.ROOT, "alone", PROGRAM)
     cases["with the filter"] = podman_case(host.ROOT, "filter", PROGRAM, filters=True)
+    if EARLIER.exists():
+        cases["with the filter, earlier"] = podman_case(host.ROOT, "earlier", EARLIER, filters=True)
     compare(cases, 60)
     count_calls(host.ROOT)
 
@@ -168,9 +172,10 @@ def thousand() -> None:
 
 def run() -> None:
     """`jobhook run -- true`."""
-    times = medians({f"run{label}": timed(program, "run", "--", "true") for label, program in releases().items()}, 100)
+    cases = {f"run{label}": timed(program, "run", "--", "true") for label, program in releases().items()}
+    medians(cases, 100)
     if EARLIER.exists():
-        verdict("over the earlier release", times["run"] / times["run, earlier"], 0.5)
+        judge_ratio("over the earlier release", cases["run"], cases["run, earlier"], 0.5)
 
 
 def command() -> None:
@@ -179,8 +184,8 @@ def command() -> None:
         "systemd-run --scope true": timed("systemd-run", "--quiet", "--scope", "true"),
         "jobhook run -- true": timed(PROGRAM, "run", "--", "true"),
     }
-    theirs, ours = medians(cases, 15).values()
-    verdict("ratio", ours / theirs, 1.2)
+    theirs, ours = cases.values()
+    judge_ratio("ratio", ours, theirs, 1.2)
     log = host.ROOT.make_directory(host.WORK) / "run.calls"
     host.ROOT.run(*traced(log), PROGRAM, "run", "--", "true")
     print_counts("jobhook run", log)

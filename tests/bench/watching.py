@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import host
 from harness.jobhook import PROGRAM, Jobhook
-from measure import Case, engine, medians, releases, timed, verdict
+from measure import Case, engine, judge_ratio, releases, timed, verdict
 
 SOURCE = "#include <map>\n#include <string>\nstd::map<int, std::string> table{{1, std::to_string(1)}};\n"
 
@@ -56,22 +56,11 @@ def workloads() -> None:
     Path("Makefile").write_text(f"all: {' '.join(f'{number}.o' for number in range(12))}\n")
     in_job = PROGRAM, "run", "--memory=1G", "--", "sh", "-c"
     make = "make -sB -j2"
-    alone, ours = medians(
-        {"make": timed("sh", "-c", make), "make in a job": timed(*in_job, make)}, 7
-    ).values()
-    verdict("ratio", ours / alone, 1.01)
+    judge_ratio("make", timed(*in_job, make), timed("sh", "-c", make), 1.01)
 
     loop = "i=0; while [ $((i += 1)) -le 10000 ]; do /bin/true; done"
     group = host.make_limited_cgroup("plain", "1G")
-    (deep := group / "a/b/c/d").mkdir(parents=True)
-    cases = {
-        "loop": timed("sh", "-c", loop),
-        "loop in one cgroup": in_cgroup(group, loop),
-        "loop five cgroups deep": in_cgroup(deep, loop),
-        "loop in a job": timed(*in_job, loop),
-    }
-    _, plain, _, ours = medians(cases, 5).values()
-    verdict("ratio to one cgroup", ours / plain, 1.02)
+    judge_ratio("a loop, against in one cgroup", timed(*in_job, loop), in_cgroup(group, loop), 1.02)
     host.remove_cgroup("plain")
 
 
