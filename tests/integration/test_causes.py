@@ -100,7 +100,8 @@ def test_many_at_once_are_told_from_one_that_is_huge(engine, jobhook):
     jobhook.report_when(lambda report: report["oom_kills"], "the kill")
     assert "more hog held" in jobhook.text()
     fit = "--fit" if "host" in engine.way else "io.jobhook.job.fit=true"
-    advice = f"Each would fit alone: add {fit} to have them wait for room, run fewer at once, or try {engine.spelled('job.memory')}=144M."
+    advice = f"Each would fit alone: add {fit} to have them wait for room, run fewer at once, "
+    advice += f"or try {engine.spelled('job.memory')}=144M."
     assert f"Next time: - {advice}" in jobhook.text()
 
 

@@ -27,7 +27,9 @@ def test_an_oom_kill_is_reported_even_when_init_exits_zero(engine, jobhook, way)
     # A sampled container's own cgroup has the job's limit too, so either may come first.
     killers = ["kernel"] * ("cgroup" in way) + ["jobhook"] * ("sampled" in way)
     assert report["oom_kills"][0]["killed_by"] in killers
-    assert report["oom_kills"][0]["name"] in ("hog", None)
+    # A plain user has no kernel log, and this victim lives for less than a scan.
+    may_be_unknown = "rootless" in way and report["oom_kills"][0]["killed_by"] == "kernel"
+    assert report["oom_kills"][0]["name"] in ["hog"] + [None] * may_be_unknown
     assert only_task(report)["enforcement"]["memory"] == way.enforcement
 
 

@@ -68,7 +68,7 @@ def test_a_records_folder_that_hangs_holds_nothing_up(engine, jobhook, way, shar
     first = engine.start(keys={"step": "first"})
     server.send_signal(signal.SIGSTOP)
     try:
-        engine.start(keys={"step": "timed", "step.time": "6s"}).wait()
+        engine.run("exec sleep 600", {"step": "timed", "step.time": "3s"}, status=None)
         engine.start("exec hog 100 600", {"step": "large", "step.memory": "32M"}).wait()
         jobhook("end", jobhook.job)
         assert not alive(first.pid)
@@ -91,9 +91,8 @@ def test_end_revives_a_stopped_watcher(engine, jobhook):
 
 @ways("host")
 def test_run_revives_its_stopped_watcher(engine):
-    task = engine.start(keys={"job.time": "5s"})
-    os.kill(*host.watchers(), signal.SIGSTOP)
-    task.wait()
+    # The command's parent is its watcher.
+    engine.run("kill -STOP $PPID; exec sleep 600", {"job.time": "5s" if host.EMULATED else "1s"}, status=143)
 
 
 @ways("host")

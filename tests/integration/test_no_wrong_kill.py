@@ -69,7 +69,11 @@ def test_a_failed_start_gives_adopted_processes_back(engine, jobhook, spawn):
     assert engine.run("", {"extern-pids": process.pid}, status=None, edit=fail_later).returncode != 0
     wait_for(lambda: not host.watchers(), "the job to end")
     assert alive(process.pid)
-    assert host.cgroup_of(process.pid) == origin or host.SYSTEMD
+    if "rootless" in engine.way and "systemd" in engine.way:
+        # It came from a cgroup of root's, which a plain user can't enter.
+        assert host.cgroup_of(process.pid).match("user@*.service/app.slice/jobhook-*.scope")
+    else:
+        assert host.cgroup_of(process.pid) == origin
     process.kill()
 
 

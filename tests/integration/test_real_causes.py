@@ -109,7 +109,8 @@ def test_99_of_100_victims_that_lived_half_a_second_are_named(jobhook, share, wa
 
 @ways("host kernel")
 @pytest.mark.v2_too
-def test_looking_at_a_victim_never_costs_its_parent_its_life(jobhook, share, way):
-    command = PROGRAM, "run", "--job", jobhook.job, "--memory=6M", "--", "outlives", 2000
+@pytest.mark.parametrize("count", [100, pytest.param(2000, marks=pytest.mark.soak)])
+def test_looking_at_a_victim_never_costs_its_parent_its_life(jobhook, share, way, count):
+    command = PROGRAM, "run", "--job", jobhook.job, "--memory=6M", "--", "outlives", count
     way.user.run(*command, cwd=share, timeout=20 * host.PATIENCE)
-    assert len(jobhook.events("oom_kill")) == 2000
+    assert len(jobhook.events("oom_kill")) == count

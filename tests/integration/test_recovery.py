@@ -59,25 +59,18 @@ def test_a_process_that_has_a_dead_init_s_pid_gets_no_signal(engine, jobhook, sp
     host.kill_and_wait(*host.watchers(), task.pid)
     wait_for(lambda: not Path(f"/proc/{task.pid}").exists(), "init to be reaped")
 
-    def take_the_pid():
-        """Another process can be quicker."""
-        Path("/proc/sys/kernel/ns_last_pid").write_text(str(task.pid - 1))
-        # It blocks what it can, so that any signal stays to be seen.
-        process = spawn(
-            "sleep", "600", preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        )
-        return process if process.pid == task.pid else process.kill()
-
-    heir = wait_for(take_the_pid, "a process to get the pid")
-    assert heir.pid == task.pid and host.stat_fields(heir.pid)[19] != started
+    parent = spawn("heir", task.pid, user=host.ROOT)
+    wait_for(lambda: Path(f"/proc/{task.pid}").exists(), "a process to get the pid")
+    assert host.stat_fields(task.pid)[19] != started
 
     commands = {"poststop": ["poststop"], "kill": ["kill", jobhook.job], "gc": ["gc"]}
     for command in (commands.pop(first), *commands.values()):
         jobhook(*command, input=engine.state(task), status=None)
     assert jobhook.ended()["outcome"] == "lost"
-    status = host.read(f"/proc/{heir.pid}/status")
+    status = host.read(f"/proc/{task.pid}/status")
     assert "State:\tS" in status and "ShdPnd:\t0000000000000000" in status
-    heir.kill()
+    host.kill_and_wait(task.pid)
+    parent.wait(host.PATIENCE)
 
 
 @ways("host")

@@ -150,7 +150,8 @@ def log_out(way, jobhook, cleanup):
     def delete():
         os.chmod(session, 0o500)
         cleanup.callback(os.chmod, session, 0o700)
-        shutil.rmtree(way.user.state)
+        # A watcher may be writing there.
+        wait_for(lambda: shutil.rmtree(way.user.state, ignore_errors=True) or not way.user.state.exists())
 
     return delete
 

@@ -56,7 +56,8 @@ def find():
 
 def wait_until_none(when=""):
     with contextlib.suppress(AssertionError):
-        host.wait_for(lambda: not find())
+        host.wait_for(lambda: not host.watchers())
+        host.wait_for(lambda: not find(), timeout=host.PATIENCE / 3)
         return
     assert find() == [], when
 

@@ -56,7 +56,8 @@ def start() -> None:
         ROOT.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/var/lib/munge")
         ROOT.run("sh", "-ec", "munged --force --syslog; slurmctld; slurmd", stdout=None, stderr=None)
     # The second node has a name and live state of its own.
-    second = "hostname second; busybox mount -t tmpfs -o uid=1001,mode=700 tmpfs /run/user/1001; slurmd -N second"
+    state = "busybox mount -t tmpfs -o uid=1001,mode=700 tmpfs /run/user/1001"
+    second = f"hostname second; {state}; slurmd -N second"
     ROOT.run("unshare", "--uts", "--mount", "sh", "-ec", second, stdout=None, stderr=None)
     wait_for(
         lambda: ROOT.run("sinfo", "-h", "-o%t", status=None).stdout == "idle\n", "the nodes", 2 * PATIENCE
