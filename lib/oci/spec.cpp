@@ -20,6 +20,21 @@ const Json& member(const Json& object, const char* key) {
 
 std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
+std::vector<std::string> texts_of(const Json& list) {
+  std::vector<std::string> texts;
+  for (const Json& value : list) texts.push_back(text_of(value));
+  return texts;
+}
+
+// A member of the last mount at `destination`, which hides the others.
+std::string text_in_mount(const Json& mounts, std::string_view destination, const char* key) {
+  std::string text;
+  for (const Json& mount : mounts) {
+    if (text_of(member(mount, "destination")) == destination) text = text_of(member(mount, key));
+  }
+  return text;
+}
+
 template <typename Predicate>
 bool any(const Json& list, Predicate predicate) {
   return std::any_of(list.begin(), list.end(), predicate);
@@ -105,19 +120,7 @@ bool Spec::has_hook(const char* stage, std::string_view argument) const {
 }
 
 bool Spec::mounts_tmpfs_at(std::string_view destination) const {
-  bool is_tmpfs = false;
-  for (const Json& mount : at({"mounts"})) {
-    // The last mount hides the others.
-    if (text_of(member(mount, "destination")) == destination)
-      is_tmpfs = text_of(member(mount, "type")) == "tmpfs";
-  }
-  return is_tmpfs;
-}
-
-std::vector<std::string> Spec::mount_sources() const {
-  std::vector<std::string> sources;
-  for (const Json& mount : at({"mounts"})) sources.push_back(text_of(member(mount, "source")));
-  return sources;
+  return text_in_mount(at({"mounts"}), destination, "type") == "tmpfs";
 }
 
 std::vector<Spec::Bind> Spec::binds() const {
@@ -136,24 +139,12 @@ bool Spec::runs_as_root() const { return at({"process", "user", "uid"}) == 0; }
 std::string Spec::mount_label() const { return text_of(at({"linux", "mountLabel"})); }
 
 std::string Spec::source_of(std::string_view destination) const {
-  std::string source;
-  for (const Json& mount : at({"mounts"})) {
-    if (text_of(member(mount, "destination")) == destination) source = text_of(member(mount, "source"));
-  }
-  return source;
+  return text_in_mount(at({"mounts"}), destination, "source");
 }
 
-std::vector<std::string> Spec::arguments() const {
-  std::vector<std::string> words;
-  for (const Json& word : at({"process", "args"})) words.push_back(text_of(word));
-  return words;
-}
+std::vector<std::string> Spec::arguments() const { return texts_of(at({"process", "args"})); }
 
-std::vector<std::string> Spec::environment() const {
-  std::vector<std::string> entries;
-  for (const Json& entry : at({"process", "env"})) entries.push_back(text_of(entry));
-  return entries;
-}
+std::vector<std::string> Spec::environment() const { return texts_of(at({"process", "env"})); }
 
 std::string Spec::working_directory() const { return text_of(at({"process", "cwd"})); }
 

@@ -30,17 +30,17 @@ class Spec {
   // Whether a hook at `stage` has this among its arguments.
   [[nodiscard]] bool has_hook(const char* stage, std::string_view argument) const;
   [[nodiscard]] bool mounts_tmpfs_at(std::string_view destination) const;
-  [[nodiscard]] std::vector<std::string> mount_sources() const;
   struct Bind {
     std::string source;
     std::string destination;
     bool is_shared = false;  // What is mounted beneath it reaches the host.
   };
+  // The mounts whose source is an absolute path.
   [[nodiscard]] std::vector<Bind> binds() const;
   [[nodiscard]] bool runs_as_root() const;
   [[nodiscard]] std::string mount_label() const;
-  [[nodiscard]] std::string source_of(
-      std::string_view destination) const;  // Empty if nothing is mounted there.
+  // Empty if nothing is mounted there.
+  [[nodiscard]] std::string source_of(std::string_view destination) const;
   [[nodiscard]] std::vector<std::string> arguments() const;
   [[nodiscard]] std::vector<std::string> environment() const;
   [[nodiscard]] std::string working_directory() const;

@@ -1,8 +1,8 @@
 #include "lib/job/engines/facts.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <sys/stat.h>
 #include <algorithm>
 #include <array>
 #include <iterator>
@@ -23,10 +23,14 @@ using oci::first_of;
 
 namespace {
 
+bool is_managed_by(const char* manager, const oci::Annotations& annotations) {
+  return first_of(annotations, {"io.container.manager"}) == manager;
+}
+
 // It is STORE/DRIVER-containers/ID/userdata. The mounts show it, or else the root file system shows the
 // store.
 std::optional<std::string> podmans_bundle(const std::string& id, const oci::Spec& spec) {
-  for (const std::string& source : spec.mount_sources()) {
+  for (const auto& [source, destination, is_shared] : spec.binds()) {
     if (source.ends_with("/userdata/shm"))  // In a pod it is another container's.
       return sys::parent_of(sys::parent_of(sys::parent_of(source))) + "/" + id + "/userdata";
   }
@@ -45,7 +49,7 @@ Callers Callers::of_this_hook() {
 
 EngineFacts engine_facts(const oci::Annotations& annotations, const Callers& callers) {
   const bool is_runc = callers.runtime.starts_with("runc");
-  const bool is_crio = first_of(annotations, {"io.container.manager"}) == "cri-o";
+  const bool is_crio = is_managed_by("cri-o", annotations);
   return {// Without its cgroup, CRI-O has no statistics for a container, and some releases crash.
           .computes_cgroup_path = is_crio,
           // containerd removes a running container by `kill --all`, and crun looks for "all" there.
@@ -58,7 +62,7 @@ PodFacts pod_facts(const oci::Annotations& annotations) {
   const auto type =
       first_of(annotations, {"io.kubernetes.cri.container-type", "io.kubernetes.cri-o.ContainerType"});
   // Podman marks its pods' infra containers the same way, and those must end with the job that made them.
-  const bool is_podmans = first_of(annotations, {"io.container.manager"}) == "libpod";
+  const bool is_podmans = is_managed_by("libpod", annotations);
   return {type == "sandbox" && !is_podmans,
           first_of(annotations, {"io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"}),
           is_podmans
@@ -77,7 +81,7 @@ bool has_volume_at_dev_shm(const oci::Spec& spec) {
 
 std::optional<std::string> container_id_in(const oci::Spec& spec) {
   // podman's other mounts, such as /etc/hosts and /dev/shm, can be those of a pod's infra container.
-  for (const std::string& source : spec.mount_sources()) {
+  for (const auto& [source, destination, is_shared] : spec.binds()) {
     if (!source.ends_with("/userdata/.containerenv") && !source.ends_with("/userdata/hostname")) continue;
     if (std::string id = sys::base_name(sys::parent_of(sys::parent_of(source))); oci::is_unique_id(id))
       return id;
@@ -88,7 +92,7 @@ std::optional<std::string> container_id_in(const oci::Spec& spec) {
 // podman restarts a container from the command that cleans up after it. That is the filter's parent, and no
 // ancestor of the other hooks.
 Starter starter_of(const std::string& id, const oci::Annotations& annotations) {
-  if (first_of(annotations, {"io.container.manager"}) != "libpod") return Starter::kUnknown;
+  if (!is_managed_by("libpod", annotations)) return Starter::kUnknown;
   const auto cleans_up = [&](const std::optional<process::Stat>& stat) {
     return stat && traits_of(*stat).is_cleanup && sys::has(process::read_arguments(stat->pid), id);
   };

@@ -27,7 +27,7 @@ Name text_at(const Json& json, const char* pointer) {
 
 // Docker keeps a container's settings beside the file that it mounts at /etc/hostname.
 Json dockers_settings(const std::string& id, const oci::Spec& spec) {
-  for (const std::string& source : spec.mount_sources()) {
+  for (const auto& [source, destination, is_shared] : spec.binds()) {
     const std::string folder = sys::parent_of(source);
     // One that shares another's network has that one's file.
     if (source.ends_with("/hostname") && oci::is_unique_id(sys::base_name(folder)))
