@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "lib/engine/drop_in.h"
 #include "lib/engine/toml.h"
 #include "lib/engine/wrapper.h"
 #include "lib/sys/error.h"
@@ -158,19 +159,20 @@ Plan uninstall_docker(const std::string& file) {
 
 void wrap_build_steps(Plan& plan, const std::string& unit_file, const Wrapper& wrapper) {
   const std::string setting = fmt::format("{}={}", kStepRuntimeVariable, wrapper.path);
-  if (!unit_file.empty()) {
-    std::string quoted;
-    for (const char c : sys::to_text(setting)) quoted.append(c == '%' ? 2 : 1, c);
-    plan.put(unit_file, fmt::format("# Written by `jobhook install`.\n[Service]\nEnvironment={}\n", quoted));
+  if (unit_file.empty()) {
     plan.notes.push_back(
-        fmt::format("To hold BuildKit's builds too, run `systemctl {0}daemon-reload` and `systemctl "
-                    "{0}restart docker`, which stops its containers.",
-                    unit_file.starts_with("/etc/") ? "" : "--user "));
+        fmt::format("To hold BuildKit's builds too, restart it with {} in its environment.", setting));
+    return;
   }
-  plan.notes.push_back(fmt::format("{} {} in its environment.",
-                                   unit_file.empty() ? "To hold BuildKit's builds too, restart it with"
-                                                     : "A dockerd that systemd does not start needs",
-                                   setting));
+  std::string quoted;  // systemd expands a single '%'.
+  for (const char c : sys::to_text(setting)) quoted.append(c == '%' ? 2 : 1, c);
+  put_drop_in(plan, unit_file, DropIn::kAppends, fmt::format("[Service]\nEnvironment={}\n", quoted));
+  plan.notes.push_back(
+      fmt::format("To hold BuildKit's builds too, run `systemctl {0}daemon-reload` and `systemctl "
+                  "{0}restart docker`, which stops its containers.",
+                  unit_file.starts_with("/etc/") ? "" : "--user "));
+  plan.notes.push_back(
+      fmt::format("A dockerd that systemd does not start needs {} in its environment.", setting));
 }
 
 void unwrap_build_steps(Plan& plan, const std::string& unit_file) {

@@ -6,7 +6,7 @@
 
 #include "lib/engine/plan.h"
 
-// The file that jobhook owns in an engine's NAME.conf.d directory.
+// The file that jobhook owns in an engine's NAME.conf.d directory, or in that of its systemd unit.
 namespace jobhook::engine {
 
 // Engines read drop-ins in order of name, and the last word wins.
