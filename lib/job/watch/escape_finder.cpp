@@ -9,6 +9,7 @@
 #include <chrono>
 #include <csignal>
 #include <ctime>
+#include <map>
 #include <thread>
 #include <utility>
 
@@ -50,8 +51,7 @@ EscapeFinder::EscapeFinder(Run& run, const Task& task, std::vector<std::string> 
       task_id_{task.id},
       join_{std::move(join)},
       bypasses_{std::move(engines)},
-      level_{task.placement().is_sampled() ? cgroup::Cgroup{} : cgroup::Cgroup::at(task.level)},
-      last_change_{sys::now()} {
+      level_{task.placement().is_sampled() ? cgroup::Cgroup{} : cgroup::Cgroup::at(task.level)} {
   watch_for_new_cgroups();
 }
 
@@ -98,23 +98,22 @@ sys::Instant EscapeFinder::scan() {
   });
   if (sys::drain(signals_.get())) {
     last_change_ = sys::now();
-    has_changed_ = true;
-    rested_at_ = scanned_at_ + std::max<sys::Duration>(cost_ * kBusyShare / 4, 2ms);
+    next_scan_ = scanned_at_ + std::max<sys::Duration>(cost_ * kBusyShare / 4, 2ms);
   }
-  if (sys::now() < rested_at_) return rested_at_;
+  if (sys::now() < next_scan_) return next_scan_;
   record_escaped(find_escaped());
-  rested_at_ = {};
+  next_scan_ = {};
   scanned_at_ = sys::now();
-  if (!suspected_.empty()) return sys::now() + kSecondScan;
-  const sys::Duration quiet = sys::now() - last_change_;
+  if (!unconfirmed_.empty()) return sys::now() + kSecondScan;
+  const sys::Duration quiet = sys::now() - last_change_.value_or(began_);
   const sys::Instant rested = sys::now() + cost_ * (quiet < kTimeToMove ? kBusyShare : kQuietShare);
   const sys::Instant due = due_in(std::max<sys::Duration>(quiet / 4, 4ms));
   // After a long rest it waits for a regular wake-up.
-  rested_at_ = rested <= due ? due
+  next_scan_ = rested <= due ? due
                : rested < next_wake_up()
                    ? rested
                    : next_wake_up() + (rested - next_wake_up()) / kWakePeriod * kWakePeriod;
-  return rested_at_;
+  return next_scan_;
 }
 
 std::optional<std::string> EscapeFinder::foreign_cgroup_of(const process::Stat& stat) const {
@@ -207,7 +206,7 @@ std::vector<process::Stat> EscapeFinder::find_escaped() {
       continue;
     if (auto cgroup = foreign_cgroup_of(stat)) outside.emplace_back(stat, std::move(*cgroup));
   }
-  bypasses_.check(run_, task_id_, found, has_changed_ && sys::now() < last_change_ + kTimeToStart);
+  bypasses_.check(run_, task_id_, found, last_change_ && sys::now() < *last_change_ + kTimeToStart);
   cost_ = std::chrono::microseconds{std::clock() - began};
   build_servers_.check(run_, task_id_, found);
   found.clear();
@@ -219,17 +218,18 @@ std::vector<process::Stat> EscapeFinder::find_escaped() {
 
 // An engine's helper can't be told from any other program while it is in `exec`, so each must be found twice.
 void EscapeFinder::record_escaped(const std::vector<process::Stat>& escaped) {
-  const std::set<std::string> before = std::exchange(suspected_, {});
+  const std::set<std::string> before = std::exchange(unconfirmed_, {});
   std::map<std::string, process::Stat> by_cgroup;
   for (const process::Stat& stat : escaped)
     by_cgroup.emplace(cgroup::Path::of_process(stat.pid).memory(), stat);
   for (const auto& [cgroup, stat] : by_cgroup) {
-    if (has_escaped(run_, task_id_ + " to " + cgroup)) continue;
+    const std::string key = task_id_ + " to " + cgroup;
+    if (has_escaped(run_, key)) continue;
     if (!before.contains(cgroup)) {
-      suspected_.insert(cgroup);
+      unconfirmed_.insert(cgroup);
       continue;
     }
-    record_escape(run_, task_id_, task_id_ + " to " + cgroup,
+    record_escape(run_, task_id_, key,
                   {fmt::format("{} (pid {})", record::harmless_name(stat.name), stat.pid),
                    fmt::format("it left the job's cgroup for {}; have it stay where it is started",
                                cgroup.empty() ? "/" : cgroup)});
@@ -245,7 +245,7 @@ void EscapeFinder::signal_escaped(int signal) {
 void EscapeFinder::kill_escaped() {
   if (!Reaper::has_children()) return;
   record_escaped(find_escaped());
-  if (!suspected_.empty()) {
+  if (!unconfirmed_.empty()) {
     std::this_thread::sleep_for(kSecondScan);
     record_escaped(find_escaped());
   }

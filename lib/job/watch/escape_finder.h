@@ -1,10 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "lib/job/store/run.h"
 #include "lib/job/watch/build_servers.h"
 #include "lib/job/watch/bypasses.h"
@@ -56,13 +57,13 @@ class EscapeFinder {
   cgroup::Cgroup level_;  // Empty if the command has no cgroup to leave.
   std::set<std::string> build_steps_;
   std::vector<Joining> joining_;
-  std::set<std::string> suspected_;  // The cgroups in which the last scan has found some.
+  std::set<std::string> unconfirmed_;  // The cgroups in which only the last scan has found escaped processes.
   sys::Fd signals_;
   std::vector<sys::Fd> watched_;
-  sys::Instant last_change_;
-  bool has_changed_ = false;
+  sys::Instant began_ = sys::now();
+  std::optional<sys::Instant> last_change_;  // When a cgroup was last made in one of the watched folders.
   sys::Instant scanned_at_;
-  sys::Instant rested_at_;  // It must not scan before then, whatever happens.
+  sys::Instant next_scan_;  // It must not scan before then, whatever happens.
   sys::Duration cost_{};
 };
 
