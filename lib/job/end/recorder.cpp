@@ -86,7 +86,7 @@ sys::Instant TaskRecorder::note_oom_kills(bool is_last) {
     record::attempt([&] { table_.scan(*processes_); });
   for (record::OomKill& kill : kills) {
     if (progress_.oom_kills++ < kMostKillsWithOthers) kill.others.emplace();
-    table_.add_to(kill);
+    table_.fill_in(kill);
   }
   if (!kills.empty()) {
     record::attempt([&] { checkpoint(); });

@@ -161,11 +161,11 @@ OomReading OomWitnesses::observe(ProcessSet& processes, ProcessTable& table, boo
   const bool has_kill = seen.counted > state_.settled || !seen.logged.empty();
   if (has_kill && seen.events.empty()) seen.events = monitor_.new_events();
   if (!has_kill && seen.events.empty()) {
-    if (!state_.expects_kill(seen.now)) table.acquit_the_gone();
+    if (!state_.expects_kill(seen.now)) table.rule_out_exited();
     return seen;
   }
   // List first: if memory is still full afterwards, the victim is on the list.
-  const bool has_processes = table.round_up(processes);
+  const bool has_processes = table.hold_active(processes);
   if (!seen.events.empty()) had_ended_by_event_ = !has_processes;
   for (const size_t level : seen.events) reread_limit(level);
   note_memory(seen, seen.events.empty() ? state_.last_level(seen.now) : seen.events.front());
@@ -212,8 +212,8 @@ record::OomKill OomWitnesses::describe(const Run& run, const Attribution& found,
   kill.limit = level > 0 ? levels_[level].limit
                          : left_behind(cgroup::read_ancestors(cgroups_[0].path()), "").limits.memory;
   // The task's level also has what its engine has set, and the kernel rounds a limit down to a page.
-  if (kill.limit_level == record::LimitLevel::kContainer && kill.limit &&
-      tasks_limit_ < *kill.limit + process::page_size() && tasks_limit_)
+  if (kill.limit_level == record::LimitLevel::kContainer && kill.limit && tasks_limit_ &&
+      *tasks_limit_ < *kill.limit + process::page_size())
     kill.limit_level = record::LimitLevel::kTask;
   // A pod with one container has that one's limit too, and reaches it first by its sandbox's few pages.
   // With more, they have the same limit only if they have it from the pod.
@@ -229,7 +229,7 @@ std::vector<record::OomKill> OomWitnesses::new_kills(const Run& run, ProcessSet&
   const OomReading seen = observe(processes, table, is_last);
   std::vector<record::OomKill> kills;
   for (const Attribution& found : attribute(state_, seen)) {
-    if (found.suspect) table.acquit(*found.suspect);
+    if (found.suspect) table.rule_out(*found.suspect);
     if (state_.counter != Counter::kAllocation || claim(run, victims_, found.ordinal))
       kills.push_back(describe(run, found, progress));
   }

@@ -300,7 +300,7 @@ std::vector<record::StoppedProcess> ProcessTable::tree_of(std::vector<process::S
   return tree;
 }
 
-void ProcessTable::add_to(record::OomKill& kill) const {
+void ProcessTable::fill_in(record::OomKill& kill) const {
   // The last program that it ran. Under another name, that one was never seen.
   const auto last = std::find_if(entries_.rbegin(), entries_.rend(),
                                  [&](const Entry& entry) { return entry.pid == kill.pid && entry.peak > 0; });

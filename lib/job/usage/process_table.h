@@ -50,18 +50,19 @@ class ProcessTable {
   void add_to(sys::PollSet& set) const;
   void note_exits();
   // Those that have gone by now were no victims, and neither is a known victim a second time.
-  void acquit_the_gone();
-  void acquit(pid_t pid);
-  // Takes hold of each that has run since the last scan. Returns whether the task has any process.
-  bool round_up(ProcessSet& processes);
-  // Those that were there `since`. It frees the memory of any that is dying, and only then reads it.
+  void rule_out_exited();
+  void rule_out(pid_t pid);
+  // Opens a pidfd for each that has run since the last scan. Returns whether the task has any process.
+  bool hold_active(ProcessSet& processes);
+  // The possible victims that were there `since`. It frees the memory of any that is dying, and only then
+  // reads it.
   std::vector<Suspect> suspects(sys::Instant since);
   [[nodiscard]] bool may_have_missed_one() const;
 
   // The largest first.
   [[nodiscard]] std::vector<record::Process> notable() const;
   // Adds what is known of the victim that the kill names, and of the task's other processes at the time.
-  void add_to(record::OomKill& kill) const;
+  void fill_in(record::OomKill& kill) const;
   // The first `most` in the order of their tree, with what each waits on. Those that have gone `since` are
   // among them as they were last seen.
   [[nodiscard]] std::vector<record::StoppedProcess> tree_of(std::vector<process::Stat> listed,

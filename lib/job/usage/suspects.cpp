@@ -32,20 +32,20 @@ void ProcessTable::note_exits() {
   }
 }
 
-void ProcessTable::acquit_the_gone() {
+void ProcessTable::rule_out_exited() {
   for (Entry& entry : entries_) {
     if (entry.missed_at) entry.pidfd = {};
   }
 }
 
-void ProcessTable::acquit(pid_t pid) {
+void ProcessTable::rule_out(pid_t pid) {
   for (Entry& entry : entries_) {
     if (entry.pid == pid) entry.pidfd = {};
   }
   victims_.insert(pid);
 }
 
-bool ProcessTable::round_up(ProcessSet& processes) {
+bool ProcessTable::hold_active(ProcessSet& processes) {
   const std::vector<pid_t> pids = processes.pids();
   std::erase_if(victims_, [&](pid_t pid) { return !std::ranges::binary_search(pids, pid); });
   std::vector<Suspect> active;
