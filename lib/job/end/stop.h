@@ -8,10 +8,9 @@
 
 namespace jobhook::job {
 
-// Every watcher asks at a deadline. It gives its own task, which it may have stopped already.
-//
 // Has the watchers stop the running tasks of a step or, with none named, of the job. For any reason but
 // `kill`, nothing more can start there. Asking again changes nothing. It is a `Run::change`.
+// At a deadline every watcher asks, with its own task as `asker`, which it may have stopped already.
 void request_stop(Run& run, const std::optional<std::string>& step, record::StopReason reason,
                   const std::optional<Task>& asker = {});
 

@@ -1,11 +1,12 @@
 #include "lib/job/end/teardown.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
 
-#include <unistd.h>
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/end/stop.h"
 #include "lib/job/engines/facts.h"
@@ -75,7 +76,35 @@ std::optional<sys::FifoLock> remove_task(Run& run, const Task& task) {
   return removal.is_last_of_run ? sys::FifoLock::try_lock(run.dir(), kEndLock) : std::nullopt;
 }
 
-void finish(Run& run, const std::vector<std::string>& beneath);
+void finish(Run& run, const std::vector<std::string>& beneath) {
+  if (const auto adopted = run.task(kExternId)) {
+    // If this fails, the run stays, for the next attempt.
+    TaskRecorder recorder{run, *adopted, false};
+    if ((run.state.kill_time || !run.state.daemons.empty()) && !run.is_from_earlier_boot())
+      stop_extern_step(run, sys::now() + run.state.grace);
+    recorder.conclude(true, std::nullopt, [](record::TaskEnd&) {});
+  }
+  record::attempt([&] { end_trace(run); });
+  if (run.state.is_recorded) {
+    if (run.state.fits) record::attempt([&] { record_history(run); });
+    JobProgress progress = run.job_progress();
+    run.record(record::JobEnd{.lost = run.is_from_earlier_boot(),
+                              .complete = run.is_record_complete(),
+                              .usage = job_usage(run, progress.job).usage,
+                              .allocation_peak = progress.allocation_peak});
+    record::inform("job {} ended (run {})", sys::quote(run.state.job), run.state.id);
+  } else {
+    note_unrecorded(*run.home(), run.state.record);
+  }
+  record::attempt([&] { remove_shared_memory(run); });
+  record::attempt([&] { remove_socket_files(run); });
+  if (run.state.tree && !remove_tree(*run.home(), *run.state.tree, beneath))
+    run.home()->stuck().write(run.name(), sys::to_text(Json(*run.state.tree)));
+  run.reload();
+  for (const Reader& reader : run.state.is_recorded ? run.state.readers : std::vector<Reader>{})
+    record::attempt([&] { copy_record(run, reader, Stage::kEnded); });
+  run.remove();
+}
 
 // The deepest first.
 std::vector<std::string> known_levels(const Task& task) {
@@ -134,37 +163,6 @@ void blame_scheduler(const Run& run, const Task& task, bool saw_exit, record::Ta
   end.stopped_by = reason;
   end.lost = false;
   if (reason == record::StopReason::kTimeout) run.record(record::Stop{std::nullopt, *reason});
-}
-
-void finish(Run& run, const std::vector<std::string>& beneath) {
-  if (const auto adopted = run.task(kExternId)) {
-    // If this fails, the run stays, for the next attempt.
-    TaskRecorder recorder{run, *adopted, false};
-    if ((run.state.kill_time || !run.state.daemons.empty()) && !run.is_from_earlier_boot())
-      stop_extern_step(run, sys::now() + run.state.grace);
-    recorder.conclude(true, std::nullopt, [](record::TaskEnd&) {});
-  }
-  record::attempt([&] { end_trace(run); });
-  if (run.state.is_recorded) {
-    if (run.state.fits) record::attempt([&] { record_history(run); });
-    JobProgress progress = run.job_progress();
-
-    run.record(record::JobEnd{.lost = run.is_from_earlier_boot(),
-                              .complete = run.is_record_complete(),
-                              .usage = job_usage(run, progress.job).usage,
-                              .allocation_peak = progress.allocation_peak});
-    record::inform("job {} ended (run {})", sys::quote(run.state.job), run.state.id);
-  } else {
-    note_unrecorded(*run.home(), run.state.record);
-  }
-  record::attempt([&] { remove_shared_memory(run); });
-  record::attempt([&] { remove_socket_files(run); });
-  if (run.state.tree && !remove_tree(*run.home(), *run.state.tree, beneath))
-    run.home()->stuck().write(run.name(), sys::to_text(Json(*run.state.tree)));
-  run.reload();
-  for (const Reader& reader : run.state.is_recorded ? run.state.readers : std::vector<Reader>{})
-    record::attempt([&] { copy_record(run, reader, Stage::kEnded); });
-  run.remove();
 }
 
 }  // namespace

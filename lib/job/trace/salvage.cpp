@@ -10,6 +10,12 @@
 
 namespace jobhook::job {
 
+record::Trace without_tracer(record::Trace trace) {
+  trace.events_lost.reset();  // Nobody counted what came afterwards.
+  if (!trace.problem) trace.problem = kTracerDied;
+  return trace;
+}
+
 record::Trace salvage_trace(const Run& run, const TracerNote& note) {
   if (const auto tracer = process::Pidfd::open(note.process); tracer && tracer->signal(SIGKILL))
     std::ignore = tracer->wait_for_exit(sys::now() + 1s);
@@ -19,10 +25,9 @@ record::Trace salvage_trace(const Run& run, const TracerNote& note) {
                                        .session = session_options(run)};
     trace = trace_event(run, call_trace_module(run.state.trace->backend, request).status);
   });
-  trace.events_lost.reset();  // Nobody counted what came afterwards.
   trace.snapshots = note.trace.snapshots;
-  trace.problem = note.trace.problem.value_or(kTracerDied);
-  return trace;
+  trace.problem = note.trace.problem;
+  return without_tracer(trace);
 }
 
 bool salvage_if_tracer_died(const Run& run) {
@@ -33,9 +38,7 @@ bool salvage_if_tracer_died(const Run& run) {
     detach(user, {ready_fd}, kTracerName);
     const Run own = Run::reopen(user, run.name());
     // It stands in for the tracer, so the job's end can take over from it in the same way.
-    TracerNote note{.process = process::own_identity(), .trace = last->trace};
-    note.trace.events_lost.reset();
-    note.trace.problem = last->trace.problem.value_or(kTracerDied);
+    TracerNote note{.process = process::own_identity(), .trace = without_tracer(last->trace)};
     save_tracer_note(own, note);
     ready();
     note.trace = salvage_trace(own, *last);

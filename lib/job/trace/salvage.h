@@ -7,6 +7,9 @@ namespace jobhook::job {
 
 inline constexpr const char* kTracerDied = "the tracer was killed";
 
+// The trace as its dead tracer last knew it, with that death as its problem unless it had one.
+record::Trace without_tracer(record::Trace trace);
+
 // Kills the tracer if it only hangs, ends what it has left running, and makes the trace readable.
 record::Trace salvage_trace(const Run& run, const TracerNote& note);
 

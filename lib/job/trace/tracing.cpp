@@ -192,13 +192,10 @@ void save_flight_record(const Run& run, std::string_view reason) {
 }
 
 std::optional<record::Trace> trace_so_far(const Run& run) {
-  auto note = run.state.trace ? read_tracer_note(run) : std::nullopt;
+  const auto note = run.state.trace ? read_tracer_note(run) : std::nullopt;
   if (!note) return std::nullopt;
-  if (!note->is_closed && !process::is_running(note->process)) {
-    note->trace.events_lost.reset();
-    if (!note->trace.problem) note->trace.problem = kTracerDied;
-  }
-  return with_gap(run, note->trace);
+  const bool has_died = !note->is_closed && !process::is_running(note->process);
+  return with_gap(run, has_died ? without_tracer(note->trace) : note->trace);
 }
 
 void end_trace(const Run& run) {

@@ -30,6 +30,11 @@ bool shares_cap_with_job_elsewhere(const Run& run) {
   });
 }
 
+void remove_extern_duties(Schedule& schedule) {
+  for (const Duty duty : {Duty::kExternOomKills, Duty::kExternSample, Duty::kExternScan})
+    schedule.remove(duty);
+}
+
 }  // namespace
 
 Leader::Leader(Run& run, sys::FifoLock lock, Schedule& schedule)
@@ -57,9 +62,9 @@ Leader::Leader(Run& run, sys::FifoLock lock, Schedule& schedule)
 }
 
 Leader::~Leader() {
-  for (const Duty duty : {Duty::kEnforce, Duty::kWarn, Duty::kLevels, Duty::kHeartbeat, Duty::kExternOomKills,
-                          Duty::kExternSample, Duty::kExternScan})
+  for (const Duty duty : {Duty::kEnforce, Duty::kWarn, Duty::kLevels, Duty::kHeartbeat})
     schedule_.remove(duty);
+  remove_extern_duties(schedule_);
 }
 
 void Leader::follow_extern_step(const Task& adopted) {
@@ -67,8 +72,7 @@ void Leader::follow_extern_step(const Task& adopted) {
   if (extern_ && (extern_->task().level != adopted.level ||
                   extern_->task().placement().is_sampled() != adopted.placement().is_sampled())) {
     extern_->hand_over();
-    for (const Duty duty : {Duty::kExternOomKills, Duty::kExternSample, Duty::kExternScan})
-      schedule_.remove(duty);
+    remove_extern_duties(schedule_);
     extern_.reset();
   }
   tasks_[kExternId] = adopted;
@@ -85,7 +89,7 @@ void Leader::refresh() {
   sys::drain(lock_.fd());
   run_.reload();
   if (const auto adopted = run_.task(kExternId)) follow_extern_step(*adopted);
-  // Only these can change in ways that matter here.
+  // A tracked task's selector can change, so those tasks are read again.
   std::erase_if(tasks_, [](const auto& entry) {
     return entry.second.placement().selector() && entry.first != kExternId;
   });

@@ -10,12 +10,12 @@ namespace jobhook::job {
 
 // Replaces dead watchers, drops lapsed reservations, and returns once the teardown of each dead task is over.
 void recover(Run& run, sys::Instant deadline);
+// The same for each run of a job, without waiting for what others are doing.
+void recover_job(const sys::User& user, const std::string& job);
+
 // A watcher or another helper that has been stopped does none of its work, and may have a lock that others
 // need.
 void resume_stopped_helpers();
-
-// The same for a job's latest run, without waiting for what others are doing.
-void recover_job(const sys::User& user, const std::string& job);
 
 // Returns whether the run ended before the deadline.
 bool wait_for_end(Run& run, sys::Instant deadline);

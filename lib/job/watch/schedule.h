@@ -13,7 +13,7 @@ enum class Duty {
   kRefresh,
   kSchedulersSignal,
   kOomKills,  // Before the victim is reaped, and its status lost.
-  kCourse,
+  kCourse,    // The task's way from running, through its stop, to its teardown.
   kTriggers,
   kReap,
   kChanges,

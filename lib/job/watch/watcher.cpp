@@ -416,17 +416,14 @@ void Watcher::perform(Action action) {
   }
 }
 
-// With no plan, nobody waits.
 sys::Instant Watcher::fit() {
   sys::Instant next = kNever;
-  if (!fitter_) return next;
-
-  if (!record::attempt([&] { next = fitter_->fit(recorder_->processes(), recorder_->oom_kills()); })) {
-    fitter_->release_all();
-    return sys::now() + 100ms;
-  }
-
-  return next;
+  if (!fitter_ ||
+      record::attempt([&] { next = fitter_->fit(recorder_->processes(), recorder_->oom_kills()); }))
+    return next;
+  // The held processes must not wait on a plan that can't be made.
+  fitter_->release_all();
+  return sys::now() + 100ms;
 }
 
 void Watcher::stop_fitting() {
@@ -454,8 +451,9 @@ void Watcher::note_exit() {
   stop_fitting();
   record::attempt([&] {
     if (init_ && !reaper_) recorder_->meter().note_exit_of_init(task_.workload()->init);
-    if (reaper_) schedule_.hasten(Duty::kOomKills, recorder_->note_oom_kills());
-    if (reaper_) reaper_->reap(recorder_->meter());
+    if (!reaper_) return;
+    schedule_.hasten(Duty::kOomKills, recorder_->note_oom_kills());
+    reaper_->reap(recorder_->meter());
   });
   confirm_start();
   reload_task();
