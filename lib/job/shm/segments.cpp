@@ -129,9 +129,9 @@ void refuse_unless_segments_fit(const RunState& run, const std::vector<config::S
                   key, config::size_text(*room));
     };
     refuse_above(in_dir, run.requested.shm, "job.shm");
-    if (segment.backend != "hugetlb") refuse_above(in_memory, run.memory, "job.memory");
-    if (segment.backend != "hugetlb")
-      refuse_above(in_memory, ::sysconf(_SC_PHYS_PAGES) * process::page_size(), "this host's memory");
+    if (segment.backend == "hugetlb") continue;
+    refuse_above(in_memory, run.memory, "job.memory");
+    refuse_above(in_memory, ::sysconf(_SC_PHYS_PAGES) * process::page_size(), "this host's memory");
   }
 }
 

@@ -13,6 +13,13 @@
 #include "lib/sys/text.h"
 
 namespace jobhook::job {
+namespace {
+
+bool is_shm_dir_in_view(const Run& run, const std::string& root) {
+  return !run.state.shm_dir || !run.state.shm_dir->is_tmpfs || shm::is_mounted(root + run.shm_path());
+}
+
+}  // namespace
 
 void provide_shm_dir(Run& run) {
   if (run.state.shm_dir) return;
@@ -40,13 +47,12 @@ std::string provide_ipc_namespace(Run& run) {
 }
 
 bool is_in_view(const Run& run, const std::string& root) {
-  const bool sees_dir =
-      !run.state.shm_dir || !run.state.shm_dir->is_tmpfs || shm::is_mounted(root + run.shm_path());
-  return sees_dir && (!run.state.has_ipc_namespace || shm::is_mounted(root + run.ipc_path()));
+  return is_shm_dir_in_view(run, root) &&
+         (!run.state.has_ipc_namespace || shm::is_mounted(root + run.ipc_path()));
 }
 
 void refuse_unless_shm_dir_is_in_view(const Run& run) {
-  if (run.state.shm_dir && run.state.shm_dir->is_tmpfs && !shm::is_mounted(run.shm_path())) {
+  if (!is_shm_dir_in_view(run, "")) {
     sys::refuse(
         "the /dev/shm of job {} is mounted where only its engine sees it; start the job with `jobhook "
         "create` or `jobhook run`",
