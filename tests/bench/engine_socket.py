@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import api, docker, host
 from harness.jobhook import PROGRAM, SETTINGS
-from measure import Case, judge_ratio, medians, timed, verdict
+from measure import Case, added, in_turn, judge, judge_added, judge_ratio, timed
 
 
 def server_memory() -> float:
@@ -62,11 +62,10 @@ def engine_socket() -> None:
     front.wait()
     SETTINGS.write_text(settings)
 
-    cases: dict[str, Case] = {
-        mode: timed(PROGRAM, "run", f"--engine-socket={mode}", "--", "true") for mode in ("off", "auto")
-    }
-    without, unused = medians(cases, 100).values()
-    verdict("a socket that is never used", unused - without, 1, " ms")
+    without, unused = (
+        timed(PROGRAM, "run", f"--engine-socket={mode}", "--", "true") for mode in ("off", "auto")
+    )
+    judge_added("a socket that is never used", unused, without, 1)
 
 
 def sudo() -> None:
@@ -80,6 +79,13 @@ def sudo() -> None:
         "run as root": timed("setpriv", "--reuid=0", "--init-groups", "env", PROGRAM, "run", "--", "true"),
         "run --sudo": timed(*user, PROGRAM, "run", "--sudo", "--", "true"),
     }
-    nothing, bare, plain, roots, ours = medians(cases, 100).values()
-    verdict("over root's job", (ours - roots) / (bare - nothing), 2)
-    verdict("over a plain user's", (ours - plain) / (bare - nothing), 2)
+    added(cases, 30)
+
+    def share(baseline: str) -> float:
+        nothing, bare, theirs, ours = in_turn(
+            *map(cases.__getitem__, ("true", "sudo true", baseline, "run --sudo"))
+        )
+        return (ours - theirs) / max(bare - nothing, 1e-4)
+
+    judge("over root's job", lambda: share("run as root"), 2)
+    judge("over a plain user's", lambda: share("run"), 2)

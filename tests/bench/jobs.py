@@ -7,15 +7,17 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from engine_socket import engine_socket, sudo
 from fitting import fit, fit_cost, fit_speed
 from harness import host
 from harness.jobhook import PROGRAM, Jobhook
-from measure import engine, medians, timed, verdict
-from scheduler import slurm_steps
+from measure import FEWEST_ROUNDS, LIMIT, engine, in_turn, judge, judge_ratio, medians, timed
 from pods import pod
+from records import records
+from scheduler import slurm_steps
 from starts import calls, command, crun, podman, rootless, run, thousand
 from tracing import trace
 from watching import day, victims, watcher, watcher_cpu, workloads
@@ -52,9 +54,10 @@ def teardown() -> None:
             f"{count}, with a cgroup": after_reaping(until_killed, "filter root", count),
             f"{count}, without": after_reaping(until_killed, "hooks rootless", count),
         }
-        floor, with_cgroup, without = medians(cases, 9).values()
-        verdict("with a cgroup, over cgroup.kill", with_cgroup / floor, 1.2)
-        verdict("without, over cgroup.kill", without / floor, 2)
+        medians(cases, FEWEST_ROUNDS)
+        floor, with_cgroup, without = cases.values()
+        judge_ratio("with a cgroup, over cgroup.kill", with_cgroup, floor, 1.2)
+        judge_ratio("without, over cgroup.kill", without, floor, 2)
 
 
 def stopping() -> None:
@@ -78,9 +81,7 @@ def stopping() -> None:
             launcher.wait()
         return seconds
 
-    cases = {f"{count} tasks": lambda count=count: until_ended(count) for count in (100, 1000)}
-    few, many = medians(cases, 3).values()
-    verdict("ratio", many / few, 12)
+    judge_ratio("1,000 tasks over 100", lambda: until_ended(1000), lambda: until_ended(100), 12)
 
 
 def mirroring() -> None:
@@ -92,19 +93,18 @@ def mirroring() -> None:
         bare.run("true", keys)
         return time.perf_counter() - began
 
-    # The limit's own cost is in the difference too, so this is an upper bound.
-    keys = {"in no job": {"job": None}, "in a job": {}, "with a limit": {"job.memory": "64M"}}
-    alone, in_job, limited = medians({name: lambda own=own: start(own) for name, own in keys.items()}, 100).values()
-    verdict("share of jobhook's cost", (limited - in_job) / (limited - alone), 0.05)
+    def share() -> float:
+        """The limit's own cost is in the difference too, so this is an upper bound."""
+        alone, in_job, limited = in_turn(*(partial(start, keys) for keys in ({"job": None}, {}, LIMIT)))
+        return (limited - in_job) / max(limited - alone, 1e-4)
+
+    judge("share of jobhook's cost", share, 0.05)
 
     script = "const kept = []; for (let i = 0; i < 1500; i++) kept[i % 100] = new Array(131072).fill(i + 0.5)"
     group = host.make_limited_cgroup("node", "320M")
-    cases = {
-        "Node under its own limit": timed("sh", "-c", f'echo $$ >{group}/cgroup.procs; exec node -e "$0"', script),
-        "Node under the job's": timed(PROGRAM, "run", "--memory=320M", "--", "node", "-e", script),
-    }
-    own, jobs = medians(cases, 7).values()
-    verdict("ratio", jobs / own, 1.05)
+    own = timed("sh", "-c", f'echo $$ >{group}/cgroup.procs; exec node -e "$0"', script)
+    jobs = timed(PROGRAM, "run", "--memory=320M", "--", "node", "-e", script)
+    judge_ratio("Node under the job's limit, over under its own", jobs, own, 1.05)
     host.remove_cgroup("node")
 
 
@@ -113,14 +113,17 @@ def sampling() -> None:
     bare = engine("hooks rootless")
     bare.start(keys={"job.memory": "4G"}, pid_host=True)
     time.sleep(10)
-    alone = watcher_cpu(8)
-    host.ROOT.run("leftovers", "sleeper", 5000)
-    time.sleep(3)
-    crowded = watcher_cpu(8)
-    print(f"  alone {alone:.3f}% of a CPU; beside 5,000 processes {crowded:.3f}%")
-    verdict("ratio", crowded / alone, 1.2)
+
+    def crowded() -> float:
+        host.ROOT.run("leftovers", "sleeper", 5000)
+        time.sleep(2)
+        share = watcher_cpu(3)
+        host.kill_and_wait(*host.pids_named("leftovers"))
+        time.sleep(1)
+        return share
+
+    judge_ratio("beside 5,000 processes, over alone", crowded, lambda: watcher_cpu(3), 1.2)
     bare.close()
-    host.kill_and_wait(*host.pids_named("leftovers"))
 
 
 def overshoot() -> None:
@@ -137,12 +140,13 @@ def overshoot() -> None:
 
 
 IN_SANDBOX = [crun, calls, run, podman, thousand, watcher, workloads, teardown, stopping, mirroring, sampling]
-IN_SANDBOX += [overshoot, engine_socket, sudo, trace]
+IN_SANDBOX += [overshoot, engine_socket, sudo, trace, records]
+IF_NAMED = [command, rootless, victims, pod, day, slurm_steps, fit, fit_cost, fit_speed]
 
 if __name__ == "__main__":
     Path("/etc/jobhook").mkdir(exist_ok=True)
     Path("/etc/jobhook/config.json").write_text(json.dumps({"runtime": "crun"}))
-    by_name = {benchmark.__name__: benchmark for benchmark in [*IN_SANDBOX, command, rootless, victims, pod, day, slurm_steps, fit, fit_cost, fit_speed]}
+    by_name = {benchmark.__name__: benchmark for benchmark in IN_SANDBOX + IF_NAMED}
     for benchmark in [by_name[name] for name in sys.argv[1:]] or IN_SANDBOX:
         print(f"{benchmark.__name__}: {benchmark.__doc__}", flush=True)
         benchmark()

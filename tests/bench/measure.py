@@ -7,7 +7,7 @@ import random
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from harness import host, matrix
 from harness.bare import Bare
@@ -17,6 +17,7 @@ Case = Callable[[], float]
 LIMIT = {"job.memory": "64M"}
 EARLIER = host.STAGE / "earlier/jobhook"
 PATIENCE = int(os.environ.get("JOBHOOK_SECONDS", "120"))  # For each goal.
+FEWEST_ROUNDS = 6  # Fewer can't give 95%.
 serial = itertools.count()
 
 
@@ -58,12 +59,13 @@ def in_turn(*cases: Case) -> list[float]:
 
 def judge(what: str, figure_of_a_round: Callable[[], float], goal: float) -> None:
     """Repeats until the goal is outside the spread, or the time is up."""
-    figures: list[float] = []
+    figures = [figure_of_a_round() for _ in range(FEWEST_ROUNDS)]
     deadline = time.monotonic() + PATIENCE
-    while len(figures) < 10 or (
-        time.monotonic() < deadline and spread(figures)[0] <= goal < spread(figures)[1]
-    ):
-        figures += [figure_of_a_round() for _ in range(5)]
+    settled = (
+        time.monotonic() + PATIENCE / 10
+    )  # A goal that is decided at once still deserves a narrow spread.
+    while time.monotonic() < (deadline if spread(figures)[0] <= goal < spread(figures)[1] else settled):
+        figures += [figure_of_a_round() for _ in range(1 + len(figures) // 8)]
     low, high = spread(figures)
     result = "met" if high <= goal else "MISSED" if low > goal else "UNDECIDED"
     figure = f"{statistics.median(figures):.3f} ({low:.3f} to {high:.3f}) in {len(figures)} rounds"
@@ -74,20 +76,37 @@ def judge_ratio(what: str, ours: Case, baseline: Case, goal: float) -> None:
     judge(what, lambda: operator.truediv(*in_turn(ours, baseline)), goal)
 
 
+def judge_added(what: str, ours: Case, baseline: Case, goal: float) -> None:
+    judge(f"{what}, in ms", lambda: operator.sub(*in_turn(ours, baseline)) * 1000, goal)
+
+
+def added(cases: dict[str, Case], rounds: int) -> None:
+    """The first case's milliseconds, and what each other one adds to them in the same round."""
+    first, *others = zip(*(in_turn(*cases.values()) for _ in range(rounds)))
+    columns = [first, *([ours - base for ours, base in zip(column, first)] for column in others)]
+    for place, (name, seconds) in enumerate(zip(cases, columns)):
+        show(f"{name} adds" if place else name, seconds)
+
+
+def show(name: str, seconds: Sequence[float]) -> float:
+    times = [each * 1000 for each in seconds]
+    median = statistics.median(times)
+    print("  {:34}{:8.1f} ms ({:.1f} to {:.1f})".format(name, median, *spread(times)), flush=True)
+    return median
+
+
 def medians(cases: dict[str, Case], rounds: int) -> dict[str, float]:
     """Milliseconds."""
-    result = {}
-    for name, seconds in zip(cases, zip(*(in_turn(*cases.values()) for _ in range(rounds)))):
-        times = [each * 1000 for each in seconds]
-        result[name] = statistics.median(times)
-        print("  {:34}{:8.1f} ms ({:.1f} to {:.1f})".format(name, result[name], *spread(times)), flush=True)
-    return result
+    columns = zip(*(in_turn(*cases.values()) for _ in range(rounds)))
+    return {name: show(name, seconds) for name, seconds in zip(cases, columns)}
 
 
 def timed(*command: object) -> Case:
     def case() -> float:
         began = time.perf_counter()
-        subprocess.run([str(word) for word in command], stdin=subprocess.DEVNULL, check=True)
+        subprocess.run(
+            list(map(str, command)), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True
+        )
         return time.perf_counter() - began
 
     return case

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from harness import host, kubernetes
-from measure import medians, verdict
+from measure import judge_ratio
 
 serial = itertools.count()
 
@@ -25,7 +25,4 @@ def pod() -> None:
         return seconds
 
     in_job = {"job": "bench", "job.memory": "64M"}
-    alone, ours = medians(
-        {"in no job": lambda: until_ready({}), "in a job": lambda: until_ready(in_job)}, 15
-    ).values()
-    verdict("ratio", ours / alone, 1.05)
+    judge_ratio("in a job, over in none", lambda: until_ready(in_job), lambda: until_ready({}), 1.05)

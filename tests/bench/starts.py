@@ -13,7 +13,7 @@ from harness.bare import make_spec, write_bundle
 from harness.engine import FOREVER
 from harness.jobhook import PROGRAM, WRAPPER
 from harness.podman import set_up
-from measure import EARLIER, LIMIT, Case, engine, in_turn, judge, judge_ratio, medians, releases, timed, verdict
+from measure import EARLIER, LIMIT, Case, added, engine, in_turn, judge, judge_ratio, medians, releases, timed, verdict
 
 HERE = Path(__file__).resolve().parent
 BASELINES = {"no hook": None, "floor hook": HERE / "floor-hook", "shell hook": HERE / "shell-hook"}
@@ -50,7 +50,7 @@ def print_counts(what: str, log: Path) -> None:
 
 
 def compare(cases: dict[str, Case], rounds: int) -> None:
-    medians(cases, rounds)
+    added(cases, rounds)
 
     def share(name: str, baseline: str) -> float:
         none, theirs, ours = in_turn(cases["no hook"], cases[baseline], cases[name])
@@ -135,8 +135,7 @@ def rootless() -> None:
         "hooks alone": podman_case(host.TESTER, "alone", PROGRAM),
         "with the filter": podman_case(host.TESTER, "filter", PROGRAM, filters=True),
     }
-    none, alone, filtered = medians(cases, 7).values()
-    print(f"  over no hook: {alone / none:.2f} and {filtered / none:.2f}")
+    added(cases, 9)
     count_calls(host.TESTER)
 
 

@@ -3,7 +3,7 @@
 from harness import host
 from harness.jobhook import PROGRAM, Jobhook
 from harness.traces import JOB, LSEEK
-from measure import Case, medians, verdict
+from measure import FEWEST_ROUNDS, Case, judge_ratio, medians, verdict
 
 CALLS = 300_000
 
@@ -28,12 +28,14 @@ def trace() -> None:
         "in a traced job": calls_under(*in_job, "--trace", LSEEK, "--"),
     }
     host.WORK.mkdir(exist_ok=True)
-    alone, untraced, by_perf, traced = medians({name: after_last_tracer(case) for name, case in cases.items()}, 21).values()
-    verdict("untraced, over in no job", untraced / alone, 1)
-    verdict("traced, over under perf record", traced / by_perf, 1)
+    alone, untraced, by_perf, traced = (after_last_tracer(case) for case in cases.values())
+    judge_ratio("untraced, over in no job", untraced, alone, 1)
+    judge_ratio("traced, over under perf record", traced, by_perf, 1)
+    milliseconds = medians({"in no job": alone, "in a traced job": traced}, FEWEST_ROUNDS)["in a traced job"]
+    traced()
     jobhook = Jobhook(host.ROOT, "traced")
     flat_out = jobhook.report()["trace"]
-    print(f"  at {CALLS / traced:.0f},000 a second, the last run lost {flat_out['events_lost']} events")
+    print(f"  at {CALLS / milliseconds:.0f},000 a second, the last run lost {flat_out['events_lost']} events")
     host.ROOT.run(*in_job, "--trace", LSEEK, "--", "calls", JOB, 1_000_000, 100_000)
     paced = jobhook.report()["trace"]
     verdict(f"lost in 10 s at 100,000 a second, beside {paced['events_written']} written", paced["events_lost"], 0)
