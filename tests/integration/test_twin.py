@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE, ROOT, host, wait_for
-from harness.api import Api, api_of
+from harness.api import FLAGS, IMAGE, Api, api_of
 from harness.docker import Daemon
 from harness.matrix import Way
 from harness.twins import WORKS, Work
@@ -38,8 +38,13 @@ def way():
 
 @pytest.fixture
 def api(work, jobhook, share, cleanup):
+    if work.engine == "podman":
+        podman = api_of("private-root")
+        # Two first starts at once race to make conmon's cgroup, and the loser prints a warning.
+        podman.client("run", "--rm", *FLAGS.split(), IMAGE, "true")
+        return podman
     if work.engine != "docker with a bridge":
-        return work.engine and api_of({"docker": "docker", "podman": "private-root"}[work.engine])
+        return work.engine and api_of("docker")
     daemon = Daemon(jobhook.job, share / "daemon.json", has_bridge=True)
     jobhook("install", "docker", "--file", daemon.file)
     cleanup.callback(daemon.stop)
