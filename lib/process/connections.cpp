@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -30,6 +31,30 @@ std::string_view ipv4_form(std::string_view address) {
 std::string tcp_table_of(pid_t pid) {
   return sys::read_kernel_file(proc_path(pid, "net/tcp")).value_or("") +
          sys::read_kernel_file(proc_path(pid, "net/tcp6")).value_or("");
+}
+
+// A row of the kernel's table. It points into the table's text.
+struct TcpSocket {
+  std::string_view local;  // ADDRESS:PORT
+  std::string_view remote;
+  std::string_view state;
+  uint64_t inode = 0;  // 0 if no process has it open.
+
+  [[nodiscard]] std::string_view port() const { return local.substr(local.rfind(':') + 1); }
+  [[nodiscard]] bool is_established() const { return state == "01"; }
+  [[nodiscard]] bool is_listening() const { return state == "0A"; }
+};
+
+std::vector<TcpSocket> parse_tcp_table(std::string_view table) {
+  constexpr size_t kInodeField = 9;
+  std::vector<TcpSocket> rows;
+  for (const std::string_view line : sys::split(table, "\n")) {
+    const auto fields = sys::split(line);  // SLOT LOCAL REMOTE STATE ...
+    if (fields.size() <= kInodeField) continue;
+    if (const auto inode = sys::to_number<uint64_t>(fields[kInodeField]))
+      rows.push_back({ipv4_form(fields[1]), ipv4_form(fields[2]), fields[3], *inode});
+  }
+  return rows;
 }
 
 template <typename Value>
@@ -111,17 +136,13 @@ std::set<uint64_t> tcp_peers_of(pid_t pid) {
 
 bool has_tcp_clients(pid_t pid) {
   const std::string table = tcp_table_of(pid);
-  std::map<std::string_view, std::set<int>> states_by_port;
-  for (const std::string_view line : sys::split(table, "\n")) {
-    const auto fields = sys::split(line);  // SLOT ADDRESS:PORT REMOTE STATE ...
-    if (fields.size() > 3)
-      states_by_port[fields[1].substr(fields[1].rfind(':') + 1)].insert(fields[3] == "0A"   ? TCP_LISTEN
-                                                                        : fields[3] == "01" ? TCP_ESTABLISHED
-                                                                                            : 0);
+  const std::vector<TcpSocket> rows = parse_tcp_table(table);
+  std::set<std::string_view> open_ports;
+  for (const TcpSocket& row : rows) {
+    if (row.is_listening()) open_ports.insert(row.port());
   }
-  return std::ranges::any_of(states_by_port, [](const auto& port) {
-    return port.second.contains(TCP_LISTEN) && port.second.contains(TCP_ESTABLISHED);
-  });
+  return std::ranges::any_of(
+      rows, [&](const TcpSocket& row) { return row.is_established() && open_ports.contains(row.port()); });
 }
 
 std::set<uint64_t> clients_of(const std::vector<std::string>& paths) {
@@ -132,13 +153,9 @@ std::set<uint64_t> clients_of(const std::vector<std::string>& paths) {
 bool has_listener(const std::string& path) { return unix_peers(TCP_LISTEN, {path}) != std::set<uint64_t>{}; }
 
 std::set<uint64_t> parse_tcp_peers(std::string_view table, const std::set<uint64_t>& sockets) {
-  constexpr size_t kInodeField = 9;
   std::map<std::pair<std::string_view, std::string_view>, uint64_t> by_ends;
-  for (const std::string_view line : sys::split(table, "\n")) {
-    const auto fields = sys::split(line);  // SLOT LOCAL REMOTE ...
-    const auto inode =
-        fields.size() > kInodeField ? sys::to_number<uint64_t>(fields[kInodeField]) : std::nullopt;
-    if (inode > 0U) by_ends[{ipv4_form(fields[1]), ipv4_form(fields[2])}] = *inode;
+  for (const TcpSocket& row : parse_tcp_table(table)) {
+    if (row.inode > 0) by_ends[{row.local, row.remote}] = row.inode;
   }
   std::set<uint64_t> peers;
   for (const auto& [ends, inode] : by_ends) {

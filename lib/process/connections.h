@@ -23,9 +23,10 @@ std::set<uint64_t> parse_tcp_peers(std::string_view table, const std::set<uint64
 // Whether anyone is connected to a TCP port of the process's network namespace.
 bool has_tcp_clients(pid_t pid);
 
-// Of Unix sockets, at paths with no link in them. They are seen only in this network namespace. The first
-// gives the inodes of the clients' ends, and the second is true if the kernel does not tell.
+// Unix sockets are seen only in this network namespace, and their paths must have no link in them.
+// The inodes of the clients' ends of the connections to these sockets.
 std::set<uint64_t> clients_of(const std::vector<std::string>& paths);
+// Also true if the kernel does not tell.
 bool has_listener(const std::string& path);
 
 }  // namespace jobhook::process
