@@ -5,11 +5,11 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "lib/cgroup/version.h"
 #include "lib/sys/file.h"
+#include "lib/sys/mounts.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::cgroup {
@@ -38,24 +38,15 @@ bool has_controller(const std::string& hierarchy, std::string_view controller) {
          (sys::contains(hierarchy, ",") && sys::has(sys::split(hierarchy, ","), controller));
 }
 
-// The kernel writes a blank or a backslash in octal.
-std::string unescaped_mount_path(std::string_view text) {
-  std::string path;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const std::string_view digits = text.substr(at + 1, 3);
-    unsigned char byte = text[at];
-    if (byte == '\\' && std::from_chars(digits.begin(), digits.end(), byte, 8).ec == std::errc{}) at += 3;
-    path += static_cast<char>(byte);
-  }
-  return path;
-}
-
 Path beneath(const Path& roots, Path path) {
   for (const auto& [hierarchy, root] : roots.paths) {
     const auto found = path.paths.find(hierarchy);
     if (found == path.paths.end()) continue;
-    sys::is_within(found->second, root) ? void(found->second.erase(0, root.size()))
-                                        : void(path.paths.erase(found));
+    if (sys::is_within(found->second, root)) {
+      found->second.erase(0, root.size());
+    } else {
+      path.paths.erase(found);
+    }
   }
   return path;
 }
@@ -118,11 +109,9 @@ Path parse_membership(std::string_view text) {
 
 Path parse_mount_roots(std::string_view mountinfo, const Path& hierarchies) {
   Path roots;
-  for (const std::string_view line : sys::split(mountinfo, "\n")) {
-    const auto fields = sys::split(line);  // ID PARENT DEVICE ROOT MOUNT_POINT ...
+  for (const sys::Mount& mount : sys::parse_mounts(mountinfo)) {
     for (const auto& [hierarchy, path] : hierarchies.paths) {
-      if (fields.size() > 4 && fields[4] == mount_point(hierarchy))
-        roots.paths[hierarchy] = fields[3] == "/" ? "" : unescaped_mount_path(fields[3]);
+      if (mount.point == mount_point(hierarchy)) roots.paths[hierarchy] = mount.root == "/" ? "" : mount.root;
     }
   }
   return roots;
