@@ -12,6 +12,11 @@ namespace {
 constexpr int kFirstUserPriority = 8;  // Only the kernel can log with facility 0.
 constexpr size_t kLongestLine = 16384;
 
+bool is_from_kernel(std::string_view record) {
+  return sys::to_number<int>(record.substr(0, record.find(','))).value_or(kFirstUserPriority) <
+         kFirstUserPriority;
+}
+
 // The log writes a backslash and any byte outside printable ASCII as \xNN.
 std::string unescape(std::string_view text) {
   std::string result;
@@ -52,9 +57,7 @@ bool in_first_cgroup_namespace() {
 
 std::optional<LoggedKill> parse_logged_kill(std::string_view record) {
   record = record.substr(0, record.find('\n'));
-  const auto priority = sys::to_number<int>(record.substr(0, record.find(',')));
-  if (!priority || *priority >= kFirstUserPriority || !take_until(record, ";") ||
-      !record.starts_with("oom-kill:")) {
+  if (!is_from_kernel(record) || !take_until(record, ";") || !record.starts_with("oom-kill:")) {
     return std::nullopt;
   }
   auto before = take_until(record, ",task_memcg=");
@@ -75,8 +78,7 @@ std::optional<LoggedKill> parse_logged_kill(std::string_view record) {
 }
 
 std::optional<uint64_t> parse_victims_memory(std::string_view record, pid_t pid) {
-  const auto priority = sys::to_number<int>(record.substr(0, record.find(',')));
-  if (!priority || *priority >= kFirstUserPriority || !take_until(record, ": Killed process ") ||
+  if (!is_from_kernel(record) || !take_until(record, ": Killed process ") ||
       sys::to_number<pid_t>(take_until(record, " ").value_or("")) != pid)
     return std::nullopt;
   // The process picks its name, which comes before the kernel's figures.
@@ -93,8 +95,7 @@ std::optional<LoggedKill> KillParser::add(std::string_view record) {
   record = record.substr(0, record.find('\n'));
   std::string_view text = record;
   const auto header = sys::split(take_until(text, ";").value_or(""), ",");
-  if (header.size() < 4 || sys::to_number<int>(header[0]).value_or(kFirstUserPriority) >= kFirstUserPriority)
-    return std::nullopt;
+  if (header.size() < 4 || !is_from_kernel(header[0])) return std::nullopt;
   if (text.starts_with("oom-kill:")) {
     line_ = record;
   } else if (header[3] == "c" && !line_.empty() && line_.size() < kLongestLine) {

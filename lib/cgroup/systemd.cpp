@@ -29,6 +29,7 @@ namespace {
 constexpr const char* kService = "org.freedesktop.systemd1";
 constexpr const char* kObject = "/org/freedesktop/systemd1";
 constexpr const char* kInterface = "org.freedesktop.systemd1.Manager";
+constexpr std::string_view kBuildRequest = "build a request to systemd";
 constexpr sys::Duration kManagerPatience = 30s;
 
 void* libsystemd_symbol(const char* name) {
@@ -44,27 +45,26 @@ void check(int result, std::string_view operation) {
 }
 
 void append_value(sd_bus_message* message, const char* name, const Systemd::Value& value) {
-  constexpr std::string_view kOperation = "build a request to systemd";
   const auto append = SD_BUS(message_append);
   if (const auto* number = std::get_if<uint64_t>(&value))
-    return check(append(message, "(sv)", name, "t", *number), kOperation);
+    return check(append(message, "(sv)", name, "t", *number), kBuildRequest);
   if (const auto* flag = std::get_if<bool>(&value))
-    return check(append(message, "(sv)", name, "b", int{*flag}), kOperation);
+    return check(append(message, "(sv)", name, "b", int{*flag}), kBuildRequest);
   if (const auto* text = std::get_if<std::string>(&value))
-    return check(append(message, "(sv)", name, "s", text->c_str()), kOperation);
+    return check(append(message, "(sv)", name, "s", text->c_str()), kBuildRequest);
   const auto& pids = std::get<std::vector<pid_t>>(value);
-  check(SD_BUS(message_open_container)(message, 'r', "sv"), kOperation);
-  check(append(message, "s", name), kOperation);
-  check(SD_BUS(message_open_container)(message, 'v', "au"), kOperation);
-  check(SD_BUS(message_append_array)(message, 'u', pids.data(), pids.size() * sizeof(pid_t)), kOperation);
-  check(SD_BUS(message_close_container)(message), kOperation);
-  check(SD_BUS(message_close_container)(message), kOperation);
+  check(SD_BUS(message_open_container)(message, 'r', "sv"), kBuildRequest);
+  check(append(message, "s", name), kBuildRequest);
+  check(SD_BUS(message_open_container)(message, 'v', "au"), kBuildRequest);
+  check(SD_BUS(message_append_array)(message, 'u', pids.data(), pids.size() * sizeof(pid_t)), kBuildRequest);
+  check(SD_BUS(message_close_container)(message), kBuildRequest);
+  check(SD_BUS(message_close_container)(message), kBuildRequest);
 }
 
 void append_properties(sd_bus_message* message, const Systemd::Properties& properties) {
-  check(SD_BUS(message_open_container)(message, 'a', "(sv)"), "build a request to systemd");
+  check(SD_BUS(message_open_container)(message, 'a', "(sv)"), kBuildRequest);
   for (const auto& [name, value] : properties) append_value(message, name, value);
-  check(SD_BUS(message_close_container)(message), "build a request to systemd");
+  check(SD_BUS(message_close_container)(message), kBuildRequest);
 }
 
 // The manager's own socket needs no broker, and sends its signals without being asked.
@@ -120,9 +120,9 @@ void Systemd::await_later(const Message& reply, const std::string& unit) {
 
 bool Systemd::start(const std::string& unit, const Properties& properties) {
   const Message message = request("StartTransientUnit");
-  check(SD_BUS(message_append)(message.get(), "ss", unit.c_str(), "replace"), "build a request to systemd");
+  check(SD_BUS(message_append)(message.get(), "ss", unit.c_str(), "replace"), kBuildRequest);
   append_properties(message.get(), properties);
-  check(SD_BUS(message_append)(message.get(), "a(sa(sv))", 0), "build a request to systemd");
+  check(SD_BUS(message_append)(message.get(), "a(sa(sv))", 0), kBuildRequest);
   const Message reply = send(message, "start " + unit, "org.freedesktop.systemd1.UnitExists");
   if (reply) await_later(reply, unit);
   return reply != nullptr;
@@ -151,15 +151,14 @@ void Systemd::start_scope(std::string_view prefix, const std::string& slice, std
 
 void Systemd::set_properties(const std::string& unit, const Properties& properties) {
   const Message message = request("SetUnitProperties");
-  check(SD_BUS(message_append)(message.get(), "sb", unit.c_str(), /*runtime=*/1),
-        "build a request to systemd");
+  check(SD_BUS(message_append)(message.get(), "sb", unit.c_str(), /*runtime=*/1), kBuildRequest);
   append_properties(message.get(), properties);
   send(message, "limit " + unit, nullptr);
 }
 
 void Systemd::stop(const std::string& unit) {
   const Message message = request("StopUnit");
-  check(SD_BUS(message_append)(message.get(), "ss", unit.c_str(), "replace"), "build a request to systemd");
+  check(SD_BUS(message_append)(message.get(), "ss", unit.c_str(), "replace"), kBuildRequest);
   if (const Message reply = send(message, "stop " + unit, "org.freedesktop.systemd1.NoSuchUnit"))
     await_later(reply, unit);
 }

@@ -13,7 +13,6 @@
 #include "lib/cgroup/systemd.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
-#include "lib/sys/names.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::cgroup {
@@ -40,7 +39,8 @@ class SystemdDriver final : public Driver {
   void make(const Cgroup& cgroup, const Limits& limits) override {
     require_controllers(limits);
     const std::string unit = sys::base_name(cgroup.path().memory());
-    if (!systemd_.start(unit, properties_of(limits))) systemd_.set_properties(unit, properties_of(limits));
+    const Systemd::Properties properties = properties_of(limits);
+    if (!systemd_.start(unit, properties)) systemd_.set_properties(unit, properties);
     systemd_.settle();
   }
 
