@@ -45,12 +45,17 @@ void parse_limit(std::optional<double>& limit, Unit unit, Text value, Text subje
   if (limit == 0) sys::refuse("{}: the time is zero; leave the limit out to have none", subject);
 }
 
+// `value` ends in a percent sign, blanks aside.
+double parse_memory_share(Text value, Text subject) {
+  const double percent = sys::to_number<double>(value.substr(0, value.rfind('%'))).value_or(0);
+  if (percent >= 1 && percent <= 100) return percent;
+  sys::refuse("{}: {} is no share of the memory; give one from 1% to 100%", subject, sys::quote(value));
+}
+
 // Returns whether the key is a limit's.
 bool parse_limit(Request& request, Text key, Text value) {
   if (key == "job.memory" && sys::trim(value).ends_with('%')) {
-    request.memory_share = sys::to_number<double>(sys::trim(value).substr(0, sys::trim(value).size() - 1));
-    if (!(request.memory_share >= 1 && request.memory_share <= 100))
-      sys::refuse("{}: {} is no share of the memory; give one from 1% to 100%", key, sys::quote(value));
+    request.memory_share = parse_memory_share(value, key);
     return true;
   }
   bool is_limit = false;
@@ -97,7 +102,7 @@ bool parse_switch(Text value, Text subject) {
 }
 
 std::vector<pid_t> parse_pids(Text value, Text subject) {
-  const auto words = sys::split(value, " \t\r\n,");
+  const auto words = split_list(value);
   if (words.size() > kMostExternPids) sys::refuse("{}: give at most {} pids", subject, kMostExternPids);
   std::vector<pid_t> pids;
   pids.reserve(words.size());
@@ -107,7 +112,7 @@ std::vector<pid_t> parse_pids(Text value, Text subject) {
 
 std::vector<std::string> parse_process_names(Text value, Text subject) {
   constexpr size_t kMostNames = 64;
-  const auto words = sys::split(value, " \t\r\n,");
+  const auto words = split_list(value);
   if (words.empty() || words.size() > kMostNames)
     sys::refuse("{}: give 1 to {} names, as ps shows them", subject, kMostNames);
   std::set<std::string> names;
@@ -180,7 +185,7 @@ Segment parse_segment(std::string_view name, std::string_view value) {
   }
   const size_t colon = value.find(':');
   const std::string backend = colon == Text::npos ? "posix" : sys::lower(sys::trim(value.substr(colon + 1)));
-  if (!sys::has(sys::split("posix hugetlb sysv auto"), backend)) {
+  if (!sys::is_among(backend, "posix hugetlb sysv auto")) {
     sys::refuse("{}: the back end {} is not known; use posix, hugetlb, sysv or auto", subject,
                 sys::quote(backend));
   }
@@ -190,7 +195,7 @@ Segment parse_segment(std::string_view name, std::string_view value) {
 }
 
 std::vector<std::string> parse_trace_words(std::string_view value, std::string_view subject) {
-  const auto words = sys::split(value, " \t\r\n,");
+  const auto words = split_list(value);
   if (words.size() > kMostTraceWords)
     sys::refuse("{}: give at most {} names; a wildcard can stand for many", subject, kMostTraceWords);
   for (const Text word : words) {

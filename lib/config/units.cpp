@@ -52,7 +52,7 @@ std::optional<double> seconds_in(std::string_view unit) {
                                                                        {"d day days", kDay},
                                                                        {"w week weeks", 7 * kDay}}};
   for (const auto& [spellings, seconds] : kUnits) {
-    if (sys::has(sys::split(spellings), unit)) return seconds;
+    if (sys::is_among(unit, spellings)) return seconds;
   }
   return std::nullopt;
 }
@@ -90,6 +90,8 @@ std::optional<double> summed_seconds(std::string_view text) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> split_list(std::string_view text) { return sys::split(text, " \t\r\n,"); }
 
 uint64_t parse_size(std::string_view text, std::string_view subject) {
   const std::string spelled = sys::lower(sys::trim(text));
@@ -154,7 +156,6 @@ uint64_t parse_count(std::string_view text, std::string_view subject, uint64_t m
 double parse_percent(std::string_view text, std::string_view subject) {
   std::string_view rest = sys::trim(text);
   const auto percent = take_number(rest);
-  rest = sys::trim(rest);
   if (!percent || (!rest.empty() && rest != "%"))
     sys::refuse("{}: {} is not valid; give a percentage, such as 20%", subject, sys::quote(text));
   if (rest.empty() && *percent > 0 && *percent < 1)

@@ -4,9 +4,13 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Each parser refuses a bad value with a message that starts with `subject`, the key or flag it came from.
 namespace jobhook::config {
+
+// The words between commas or blanks. They point into `text`.
+std::vector<std::string_view> split_list(std::string_view text);
 
 // Bytes. Every spelling of a unit is binary: 4G, 4g, 4Gi, 4GiB, 4 GB, 1.5g. Also 2e9.
 uint64_t parse_size(std::string_view text, std::string_view subject);

@@ -33,7 +33,7 @@ Warning parse_warning(std::string_view text, std::string_view subject) {
 
 std::vector<Warning> parse_warnings(std::string_view text, std::string_view subject) {
   // Blanks separate warnings, but may also stand inside one: "USR1 @ 75 %".
-  const auto words = sys::split(text, " \t\r\n,");
+  const auto words = split_list(text);
   std::vector<std::string> items;
   for (size_t i = 0; i < words.size() && items.size() <= kMostWarnings; ++i) {
     const bool is_signal = (sys::contains(words[i], "@") && !words[i].starts_with('@')) ||
