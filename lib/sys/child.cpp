@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <sys/syscall.h>
 #include <algorithm>
 #include <array>
 #include <cerrno>

@@ -30,8 +30,8 @@ pid_t spawn_background(std::string_view purpose, const std::function<void(const 
 
 // Runs `work` in a child that shares no descriptor with this process, for files that may hang. It goes on
 // alone if it outlasts the patience, and while one does, no later call waits. Throws if too many are hanging.
-inline constexpr const char* kWriterName = "jobhook-write";
 void run_without_hanging(Duration patience, const std::function<void()>& work);
+inline constexpr const char* kWriterName = "jobhook-write";  // That child's name.
 
 // Runs a program from PATH, and returns what it has printed by the deadline, at which it is killed.
 std::string output_of(std::vector<std::string> command, Instant deadline);

@@ -67,6 +67,19 @@ void add_footprint(Footprint& sum, int parent, const std::string& name, int leve
     add_footprint(sum, directory.get(), entry.name, levels - 1);
 }
 
+bool may_leave_local_mounts(const std::string& path) {
+  const auto resolves = [&](uint64_t restriction) {
+    open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = restriction};
+    return Fd{::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)} || errno == ENOENT;
+  };
+  if (resolves(RESOLVE_NO_XDEV)) return false;
+  // /var and /home often have a disk of their own, and a writer apart costs a fork for each event.
+  const Fd file{::open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC)};
+  std::string mounts;
+  return !file || !read_into(mounts, file.get(), kLargestFile) || !has_only_local_mounts(path, mounts) ||
+         !resolves(RESOLVE_NO_SYMLINKS);
+}
+
 }  // namespace
 
 std::string read_all(int fd, std::string_view subject, size_t limit) {
@@ -146,23 +159,6 @@ bool exists(const std::string& path) {
   fail_if_unknown(path);
   return false;
 }
-
-namespace {
-
-bool may_leave_local_mounts(const std::string& path) {
-  const auto resolves = [&](uint64_t restriction) {
-    open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = restriction};
-    return Fd{::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)} || errno == ENOENT;
-  };
-  if (resolves(RESOLVE_NO_XDEV)) return false;
-  // /var and /home often have a disk of their own, and a writer apart costs a fork for each event.
-  const Fd file{::open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC)};
-  std::string mounts;
-  return !file || !read_into(mounts, file.get(), kLargestFile) || !has_only_local_mounts(path, mounts) ||
-         !resolves(RESOLVE_NO_SYMLINKS);
-}
-
-}  // namespace
 
 bool can_hang(const std::string& path) {
   // A teardown asks several times in a row.

@@ -20,6 +20,8 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
+Fd stream_socket() { return Fd{::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)}; }
+
 // Returns whether `call`, which is bind or connect, has worked.
 template <typename Call>
 bool call_with_address(Call call, const Fd& socket, const std::string& path) {
@@ -46,7 +48,7 @@ struct DescriptorMessage {
 
 Fd listen_at(const Dir& dir, const std::string& name) {
   if (dir.has(name)) return {};
-  Fd socket{::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)};
+  Fd socket = stream_socket();
   const std::string draft = "." + random_id(12);
   if (!call_with_address(::bind, socket, short_path(dir, draft)) || ::listen(socket.get(), SOMAXCONN) != 0)
     fail_errno("listen at {}", dir.path(name));
@@ -59,12 +61,12 @@ Fd listen_at(const Dir& dir, const std::string& name) {
 Fd accept_client(const Fd& listener) { return Fd{::accept4(listener.get(), nullptr, nullptr, kSocketFlags)}; }
 
 Fd connect_to(const Dir& dir, const std::string& name) {
-  Fd socket{::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)};
+  Fd socket = stream_socket();
   return call_with_address(::connect, socket, short_path(dir, name)) ? std::move(socket) : Fd{};
 }
 
 Fd listen_privately(const std::string& path, uid_t owner) {
-  Fd socket{::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)};
+  Fd socket = stream_socket();
   // The file gets the socket's mode, so it is never open to others.
   if (::fchmod(socket.get(), S_IRUSR | S_IWUSR) != 0 || !call_with_address(::bind, socket, path) ||
       (owner != ::geteuid() && ::lchown(path.c_str(), owner, static_cast<gid_t>(-1)) != 0) ||
@@ -74,7 +76,7 @@ Fd listen_privately(const std::string& path, uid_t owner) {
 }
 
 Fd connect_to(const std::string& path) {
-  Fd socket{::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)};
+  Fd socket = stream_socket();
   int cause = 0;
   wait_until(now() + 60s, [&] {
     cause = call_with_address(::connect, socket, path) ? 0 : errno;

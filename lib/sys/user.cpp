@@ -26,6 +26,8 @@ bool is_own(const char* path) {
   return ::stat(path, &status) == 0 && status.st_uid == ::getuid();
 }
 
+Account account_in(const passwd& entry) { return {entry.pw_uid, entry.pw_gid, entry.pw_name, entry.pw_dir}; }
+
 // Hooks get no environment, so the password database comes first: all must agree on one home.
 std::string home_of(uid_t uid) {
   if (const passwd* entry = ::getpwuid(uid)) return entry->pw_dir;
@@ -107,18 +109,18 @@ Account find_account(const std::string& name) {
   const auto number = to_number<uid_t>(name);
   const passwd* entry = number ? ::getpwuid(*number) : ::getpwnam(name.c_str());
   if (entry == nullptr) refuse("there is no user {}; give a user's name or number", quote(name));
-  return {entry->pw_uid, entry->pw_gid, entry->pw_name, entry->pw_dir};
+  return account_in(*entry);
 }
 
 Account account_of(uid_t uid) {
-  return ::getpwuid(uid) != nullptr ? find_account(std::to_string(uid)) : Account{uid, kNoGroup};
+  const passwd* entry = ::getpwuid(uid);
+  return entry != nullptr ? account_in(*entry) : Account{uid, kNoGroup};
 }
 
 std::vector<Account> all_accounts() {
   std::vector<Account> accounts;
   ::setpwent();
-  while (const passwd* entry = ::getpwent())
-    accounts.push_back({entry->pw_uid, entry->pw_gid, entry->pw_name, entry->pw_dir});
+  while (const passwd* entry = ::getpwent()) accounts.push_back(account_in(*entry));
   ::endpwent();
   return accounts;
 }
