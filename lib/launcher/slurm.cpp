@@ -40,14 +40,13 @@ std::vector<std::string> take_section(std::string_view& text) {
 SlurmStep SlurmStep::parse(std::string_view description) {
   const std::vector<std::string> fields = take_section(description);
   if (fields.size() < JOBHOOK_STEP_FIELDS) fail_to_read_step();
-  SlurmStep step{number_in<uid_t>(fields[JOBHOOK_STEP_UID]),
-                 number_in<gid_t>(fields[JOBHOOK_STEP_GID]),
-                 std::to_string(number_in<uint32_t>(fields[JOBHOOK_STEP_JOB])),
-                 fields[JOBHOOK_STEP_NAME],
-                 number_in<unsigned>(fields[JOBHOOK_STEP_NODE]),
-                 number_in<unsigned>(fields[JOBHOOK_STEP_CPUS]),
-
-                 fields[JOBHOOK_STEP_CGROUPS]};
+  SlurmStep step{.uid = number_in<uid_t>(fields[JOBHOOK_STEP_UID]),
+                 .gid = number_in<gid_t>(fields[JOBHOOK_STEP_GID]),
+                 .job_id = std::to_string(number_in<uint32_t>(fields[JOBHOOK_STEP_JOB])),
+                 .name = fields[JOBHOOK_STEP_NAME],
+                 .node = number_in<unsigned>(fields[JOBHOOK_STEP_NODE]),
+                 .cpus = number_in<unsigned>(fields[JOBHOOK_STEP_CPUS]),
+                 .cgroups = fields[JOBHOOK_STEP_CGROUPS]};
   for (const std::string& group : take_section(description)) step.groups.push_back(number_in<gid_t>(group));
   for (const std::string& pid : take_section(description)) step.pids.push_back(number_in<pid_t>(pid));
   if (step.pids.empty()) fail_to_read_step();
@@ -61,13 +60,13 @@ Job SlurmStep::job(std::string_view cgroup) const {
   trusted.insert(trusted.end(), environment.begin(), environment.end());
   Job found = detect({"slurm"}, trusted, cgroup).value();
   found.step = name;
-  // This reaches the environment only in the task's own process.
+  // The number of CPUs reaches the environment only in the task's own process.
   if (cpus > 0 && (name == kBatchStep || !found.cpus)) found.cpus = cpus;
   if (name == kBatchStep) found.step_hosts.reset();
   return found;
 }
 
-// On cgroup v2, slurmstepd has a cgroup of its own beside that one.
+// On cgroup v2, the tasks are beneath step_N/user, and slurmstepd is beside that.
 std::string cgroup_of_tasks(std::string_view cgroup) {
   if (!is_scheduler_cgroup(cgroup) || !sys::contains(cgroup, "/step_")) return "";
   const size_t end = std::min(cgroup.find('/', cgroup.find("/step_") + 1), cgroup.size());

@@ -23,8 +23,7 @@ struct SlurmStep {
   std::string name;
   unsigned node = 0;
   unsigned cpus = 0;
-
-  std::string cgroups;
+  std::string cgroups;  // The text of /proc/PID/cgroup for one of its tasks.
   std::vector<gid_t> groups;
   std::vector<pid_t> pids;  // At least one.
   std::vector<std::string> arguments;

@@ -18,8 +18,7 @@
 
 #include "protocol.h"
 
-/* What it uses of Slurm's interface, which is the same in every release, so that one build serves them all.
- */
+/* This part of Slurm's interface is the same in every release, so one build serves them all. */
 typedef struct spank_handle* spank_t;
 int spank_remote(spank_t spank);
 int spank_get_item(spank_t spank, int item, ...);
@@ -174,8 +173,7 @@ static void start_jobhook(spank_t spank, char* program) {
   describe_step(spank, file);
   if (fflush(file) == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
     channel = ends[0];
-    /* It forks and exits. slurmstepd reaps it with the tasks, and passes over a child that it does not know.
-     */
+    /* jobhook forks and exits. slurmstepd reaps it with the tasks, and ignores an unknown child. */
     if (spawn(program, (const int[]){ends[1], description, output[0]}) < 0) close_and_forget(&channel);
     close(ends[1]);
   }

@@ -14,8 +14,7 @@ enum {
   /* A file of sections, each a count and that many strings, and all ended by NULs: the fields below, the
    * user's groups, the tasks' pids, the command, and the environment. */
   JOBHOOK_STEP_DESCRIPTION = 4,
-  /* From a batch script's own process come two datagrams: its restart count as text, and its standard error.
-   */
+  /* A batch script's process sends two datagrams: its restart count as text, and its standard error. */
   JOBHOOK_STEP_OUTPUT = 5
 };
 
@@ -26,7 +25,6 @@ enum {
   JOBHOOK_STEP_NAME, /* Its number, "batch" or "interactive". */
   JOBHOOK_STEP_NODE, /* This node's place among the step's. */
   JOBHOOK_STEP_CPUS,
-
   JOBHOOK_STEP_CGROUPS, /* The text of /proc/PID/cgroup for one of its tasks. */
   JOBHOOK_STEP_FIELDS
 };
