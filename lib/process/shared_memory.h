@@ -42,8 +42,8 @@ class SharedMemoryFinder {
  public:
   struct Container {
     pid_t init = 0;
-    std::string
-        own_folder;  // A tmpfs that is mounted beneath a folder of this name is its own, on the host too.
+    // A tmpfs beneath a folder of this name is the container's, even if the host has it mounted too.
+    std::string own_folder;
     bool has_ipc_namespace = false;
     bool has_jobs_segments = false;  // They may be there before it starts.
   };

@@ -35,6 +35,17 @@ std::vector<id_t> read_ids(pid_t pid, std::string_view key) {
   return ids;
 }
 
+uint64_t signal_set(std::string_view status, std::string_view key) {
+  const std::string_view digits = sys::trim(sys::keyed_line(status, key).value_or(""));
+  uint64_t set = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), set, 16);
+  return set;
+}
+
+bool has_any(uint64_t set, std::span<const int> signals) {
+  return std::ranges::any_of(signals, [&](int signal) { return ((set >> (signal - 1)) & 1U) != 0; });
+}
+
 }  // namespace
 
 bool Stat::is_kernel_thread() const { return (flags & kKernelThreadFlag) != 0; }
@@ -160,21 +171,6 @@ std::optional<uid_t> read_uid(pid_t pid) {
 }
 
 std::vector<gid_t> read_groups(pid_t pid) { return read_ids(pid, "Groups:"); }
-
-namespace {
-
-uint64_t signal_set(std::string_view status, std::string_view key) {
-  const std::string_view digits = sys::trim(sys::keyed_line(status, key).value_or(""));
-  uint64_t set = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), set, 16);
-  return set;
-}
-
-bool has_any(uint64_t set, std::span<const int> signals) {
-  return std::ranges::any_of(signals, [&](int signal) { return ((set >> (signal - 1)) & 1U) != 0; });
-}
-
-}  // namespace
 
 bool is_pending(pid_t pid, std::span<const int> signals) {
   return has_any(signal_set(read_summary(proc_path(pid, "status")), "ShdPnd:"), signals);

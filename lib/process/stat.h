@@ -52,7 +52,7 @@ std::optional<Stat> parse_stat(std::string_view text);
 // This read, like that of `status`, `cmdline` or `smaps`, keeps the process's memory from being freed until
 // it is over.
 std::optional<Stat> read_stat(pid_t pid);
-// These two do not. The time is that of all its threads, and stands still unless it has run.
+// These two never delay that. The time is that of all its threads, and stands still unless it has run.
 std::string read_name(pid_t pid);
 std::optional<std::chrono::nanoseconds> read_cpu_time(pid_t pid);
 

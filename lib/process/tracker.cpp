@@ -38,11 +38,9 @@ Tracker::Tracker(Selector selector, std::optional<pid_t> born_after)
   if (selector.pid_namespace) namespaces_.push_back({"ns/pid", *selector.pid_namespace});
   if (selector.mount_namespace) namespaces_.push_back({"ns/mnt", *selector.mount_namespace});
   if (reaper_ && !is_running(*reaper_)) reaper_.reset();
-  for (const Identity& root : selector.roots) add_root(root);
-}
-
-void Tracker::add_root(const Identity& root) {
-  if (Pidfd::open(root)) remember(root.pid, root.start_time);
+  for (const Identity& root : selector.roots) {
+    if (Pidfd::open(root)) remember(root.pid, root.start_time);
+  }
 }
 
 void Tracker::remember(pid_t pid, uint64_t start_time) {

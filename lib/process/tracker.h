@@ -51,8 +51,6 @@ class Tracker {
   [[nodiscard]] bool includes(const Stat& stat);
 
  private:
-  void add_root(const Identity& root);
-
   struct Namespace {
     const char* link;
     NamespaceId id;

@@ -9,8 +9,7 @@
 
 #define PUBLIC __attribute__((visibility("default")))
 
-/* munmap accepts any address, so only this list keeps a second detach from unmapping whatever is there now.
- */
+/* munmap accepts any address, so only this list keeps a second detach from unmapping a later mapping. */
 struct attachment {
   struct attachment* next;
   void* address;

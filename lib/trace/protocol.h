@@ -12,7 +12,7 @@
 #include "lib/sys/error.h"
 #include "lib/sys/json.h"
 
-// Takes a Request and gives an Answer, which lasts until the next call. A module holds one session.
+// Takes a ModuleRequest and gives an Answer, which lasts until the next call. A module holds one session.
 extern "C" [[gnu::visibility("default")]] const char* jobhook_trace_call(const char* request);
 
 namespace jobhook::trace {
@@ -86,7 +86,6 @@ enum class Operation {
   kRecover,  // Makes what a dead session has left readable.
   // These make up a session's life.
   kOpen,
-
   kJoin,  // Follows the `scopes`, and records what their task names in `words` and `flight_words`.
   kMakeChannel,
   kEnable,  // The events that `words` select or, with none, the channel.

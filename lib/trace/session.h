@@ -41,7 +41,8 @@ class Session {
   std::string directory_;
   std::unique_ptr<Recorder> recorder_;
   Status status_;
-  // What a command has switched off, the next task that is like the last must not switch on again.
+  // The channels and words that tasks have asked for. Each is enabled once, so that a later task does not
+  // undo a user's `disable`. Likewise, no task starts a trace that a user has stopped.
   std::set<std::pair<std::string, std::string>> tasks_words_;
   bool was_stopped_ = false;
   std::map<std::string, std::vector<sys::Instant>> unasked_snapshots_;  // By reason.

@@ -32,7 +32,7 @@ class PerfChannel {
   [[nodiscard]] const Channel& options() const { return options_; }
   [[nodiscard]] const std::vector<Ring>& rings() const { return rings_; }
 
-  // These take events that are open already, or closed already, in their stride.
+  // An event that is open already, or closed already, is no error.
   void open(const EventFormat& format, const FollowedCgroup& cgroup);
   void close_if(const std::function<bool(const std::string& event, uint64_t cgroup)>& is_unwanted);
   void set_options(const Channel& channel) { options_ = channel; }

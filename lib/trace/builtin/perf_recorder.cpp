@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "lib/sys/error.h"
-#include "lib/sys/text.h"
+#include "lib/sys/numbers.h"
 
 namespace jobhook::trace {
 
@@ -126,7 +126,7 @@ void PerfRecorder::flush() {
 }
 
 uint64_t PerfRecorder::room_left() const {
-  return options_.size_cap - std::min(options_.size_cap, snapshot_bytes_ + trace_.counts().bytes);
+  return sys::minus(options_.size_cap, snapshot_bytes_ + trace_.counts().bytes);
 }
 
 // The discard channels must leave the flight recorder room for a snapshot.
@@ -134,7 +134,7 @@ void PerfRecorder::share_room() {
   uint64_t buffers = 0;
   for (const PerfChannel& channel : channels_)
     buffers += channel.options().overwrite ? channel.options().buffer * cpus_.size() : 0;
-  const uint64_t room = options_.size_cap - std::min(options_.size_cap, snapshot_bytes_);
+  const uint64_t room = sys::minus(options_.size_cap, snapshot_bytes_);
   trace_.set_room(room - std::min(room / 2, 2 * buffers));
 }
 

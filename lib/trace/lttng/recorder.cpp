@@ -10,6 +10,7 @@
 
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
+#include "lib/sys/numbers.h"
 #include "lib/trace/backend.h"
 #include "lib/trace/lttng/job_channel.h"
 #include "lib/trace/lttng/namespaces.h"
@@ -116,7 +117,7 @@ class SessionRecorder final : public Recorder {
   }
 
   [[nodiscard]] uint64_t room_left() const {
-    return options_.size_cap - std::min(options_.size_cap, sys::footprint(options_.directory).length);
+    return sys::minus(options_.size_cap, sys::footprint(options_.directory).length);
   }
 
   [[nodiscard]] uint64_t room_for_snapshots() const {
