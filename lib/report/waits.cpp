@@ -1,10 +1,13 @@
 #include "lib/report/waits.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 #include <numeric>
 #include <utility>
 
+#include "lib/record/spare_room.h"
 #include "lib/record/tools.h"
 #include "lib/report/asking.h"
 #include "lib/report/words.h"
@@ -47,8 +50,8 @@ void add_starts(const RunRecord& run, WaitTotals& totals, uint64_t& need) {
   for (WaitStretch& stretch : totals.stretches) stretch.count = totals.most_tasks;
 }
 
-// With more room, others would have run side by side. So the need is that of the largest, as many as ever
-// met.
+// With more room, any of the processes could have run together. So the need is the sum of the largest, as
+// many of them as ever waited or worked at once.
 void add_processes(const RunRecord& run, WaitTotals& totals, uint64_t& need) {
   std::vector<uint64_t> largest;
   uint64_t at_once = 0;
@@ -74,11 +77,10 @@ void add_processes(const RunRecord& run, WaitTotals& totals, uint64_t& need) {
     }
   }
   std::ranges::sort(largest, std::greater{});
-
   largest.resize(std::min<size_t>(largest.size(), at_once));
-  // A sixteenth of the limit is kept spare.
   if (totals.processes > 0)
-    need = std::max(need, std::accumulate(largest.begin(), largest.end(), besides) / 15 * 16);
+    need =
+        std::max(need, record::limit_with_room_for(std::accumulate(largest.begin(), largest.end(), besides)));
 }
 
 }  // namespace
