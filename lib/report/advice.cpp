@@ -79,7 +79,9 @@ std::vector<const RunRecord*> neediest_first(const RunRecord& run) {
 
 Sentences advice(const RunRecord& run) {
   Sentences all;
-  const RunRecord& neediest = *neediest_first(*neediest_first(run).front()).front();
+  // An array's parts are its members, and each of those may have several hosts.
+  const RunRecord& neediest_part = *neediest_first(run).front();
+  const RunRecord& neediest = *neediest_first(neediest_part).front();
   const std::vector<Obstacle> met = obstacles(run);
   // The cause comes first. A limit that only slowed the job is the cause of nothing but a timeout.
   const auto is_cause = [&](const Obstacle& obstacle) {
@@ -97,7 +99,7 @@ Sentences advice(const RunRecord& run) {
   append(all, advice_on_limits_around(run));
   if (!run.parts.empty() && !on_sizes.empty()) {
     all.push_back(fmt::format("Limits apply to each {}. These figures are from {}, which needed the most.",
-                              run.is_array ? "member" : "host", neediest_first(run).front()->host));
+                              run.is_array ? "member" : "host", neediest_part.host));
   }
   Sentences on_time = time_advice(run);
   on_time.resize(std::min(on_time.size(), kMostAdvice));
@@ -114,11 +116,10 @@ Sentences advice(const RunRecord& run) {
   };
   const auto is_jobhooks = [&](const TaskRecord* task) { return left_some(task) && !task->start.watched; };
   if (std::ranges::any_of(run.tasks(), is_jobhooks)) {
-    const bool has_flags = run.flags && !run.flags->empty();
     all.push_back(
         fmt::format("Leftovers are killed when their task ends: have the task stop them or wait for them, or "
                     "name those that are meant to stay in {}.",
-                    has_flags ? "--job-daemons" : "io.jobhook.job.daemons"));
+                    run.has_flags() ? "--job-daemons" : "io.jobhook.job.daemons"));
   } else if (std::ranges::any_of(run.tasks(), left_some)) {
     all.emplace_back("Slurm kills leftovers when their step ends: have the step stop them or wait for them.");
   }

@@ -187,8 +187,7 @@ void rename_host(RunRecord& run, const std::string& name) {
 }  // namespace
 
 bool is_allocation(const RunRecord& run) {
-  return run.launcher && run.launcher->system == "slurm" &&
-         run.job == std::string{kSlurmPrefix} + run.launcher->job;
+  return run.is_under_slurm() && run.job == std::string{kSlurmPrefix} + run.launcher->job;
 }
 
 bool is_watched(const RunRecord& run) {
@@ -196,7 +195,7 @@ bool is_watched(const RunRecord& run) {
 }
 
 bool is_slurms_limit(const RunRecord& run, std::optional<uint64_t> limit) {
-  return limit && run.launcher && run.launcher->system == "slurm" &&
+  return limit && run.is_under_slurm() &&
          (limit == run.allocated_memory ||
           std::ranges::count(run.parts, limit, &RunRecord::allocated_memory) > 0);
 }

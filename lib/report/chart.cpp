@@ -108,7 +108,7 @@ std::string limit_path(const Plot& plot, const Timeline& line, const Level& leve
 
 std::string kill_marks(const RunRecord& run, const Timeline& line, double top, double bottom) {
   std::string svg;
-  for (const Kill& kill : std::span{run.oom_kills}.first(std::min(run.oom_kills.size(), kMostMarks))) {
+  for (const Kill& kill : first_few(run.oom_kills, kMostMarks)) {
     const double place = line.place_of(kill.time);
     std::string text = "OOM kill: " + victim_text(kill);
     std::erase(text, '`');

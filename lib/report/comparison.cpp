@@ -86,10 +86,8 @@ std::vector<Table> tables_of(const Comparison& comparison) {
   std::vector<Difference> levels = comparison.steps;
   levels.push_back(whole_of(comparison));
   std::vector<Table> tables{table_of("Steps", "Step", levels)};
-  const std::span commands{comparison.commands};
-  if (!commands.empty())
-    tables.push_back(
-        table_of("Commands", "Command", commands.first(std::min(commands.size(), kMostCommands))));
+  if (!comparison.commands.empty())
+    tables.push_back(table_of("Commands", "Command", first_few(comparison.commands, kMostCommands)));
   return tables;
 }
 

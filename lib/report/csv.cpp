@@ -1,11 +1,11 @@
 #include "lib/report/csv.h"
 
-#include <string_view>
-
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "lib/report/commands.h"
+#include "lib/report/document.h"
 #include "lib/sys/numbers.h"
 #include "lib/sys/text.h"
 
@@ -57,7 +57,6 @@ std::string report_csv(const RunRecord& run) {
                                "ended_at",    "seconds",      "exit_code",   "stopped_by",
                                "cpu_seconds", "memory_limit", "memory_peak", "memory_peak_without_cache",
                                "oom_kills",   "leftovers",    "rank",        "array_index"});
-  const auto time = [](std::optional<sys::WallTime> at) { return at ? Json(sys::format_time(*at)) : Json{}; };
   for (const RunRecord& part : run.hosts()) {
     std::map<std::tuple<std::string, std::string, std::optional<int>>, int> kills;
     for (const Kill& kill : part.oom_kills) ++kills[{kill.host, kill.step, kill.task}];
@@ -76,8 +75,8 @@ std::string report_csv(const RunRecord& run) {
                         start.task,
                         start.name,
                         start.argv ? Json(long_command({.argv = start.argv}, SIZE_MAX)) : Json(start.command),
-                        time(task->started_at),
-                        time(task->ended_at),
+                        time_json(task->started_at),
+                        time_json(task->ended_at),
                         task->seconds(),
                         end.exit_code,
                         end.stopped_by,

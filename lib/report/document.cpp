@@ -9,8 +9,6 @@
 namespace jobhook::report {
 namespace {
 
-Json time_json(std::optional<sys::WallTime> time) { return time ? Json(sys::format_time(*time)) : Json(); }
-
 Json figures_json(const record::Usage& usage, std::optional<uint64_t> limit) {
   Json json(usage);
   json["memory"]["limit"] = limit;
@@ -90,6 +88,8 @@ Json run_json(const RunRecord& run) {
 }
 
 }  // namespace
+
+Json time_json(std::optional<sys::WallTime> time) { return time ? Json(sys::format_time(*time)) : Json(); }
 
 Json list_item(const RunRecord& run) {
   Json json = run_json(run);

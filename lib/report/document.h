@@ -4,6 +4,8 @@
 
 namespace jobhook::report {
 
+Json time_json(std::optional<sys::WallTime> time);
+
 // As schemas/report.schema.json describes it.
 Json document(const RunRecord& run);
 

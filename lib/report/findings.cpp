@@ -58,8 +58,8 @@ std::optional<std::string> container_subject(const Step& step, const TaskRecord&
 
 std::string victims_task(const RunRecord& run, const Kill& kill) {
   for (const Step& step : run.steps) {
-    for (const TaskRecord& task :
-         step.name == kill.step ? std::span{step.tasks} : std::span<const TaskRecord>{}) {
+    if (step.name != kill.step) continue;
+    for (const TaskRecord& task : step.tasks) {
       const bool is_its = task.start.task == kill.task && task.host == kill.host;
       if (auto subject = is_its ? container_subject(step, task) : std::nullopt) return std::move(*subject);
     }
@@ -86,7 +86,7 @@ void each_task(const RunRecord& run, Describe describe) {
 template <typename Process>
 std::string process_list(const std::vector<Process>& processes, uint64_t total) {
   std::vector<std::string> names;
-  for (const Process& process : std::span{processes}.first(std::min(processes.size(), kMostOfAKind))) {
+  for (const Process& process : first_few(processes, kMostOfAKind)) {
     names.push_back(fmt::format("{} (pid {})", process.name, process.pid));
   }
   return names.empty() ? "" : ": " + listed(names, total);
@@ -128,8 +128,7 @@ void tell_timeouts(const RunRecord& run, Sentences& all) {
 void tell_last_activity(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
   each_task(run, [&](const TaskRecord& task, const std::string& subject) {
-    const auto reason = task.end ? task.end->stopped_by : std::nullopt;
-    const bool is_wanted = reason == record::StopReason::kTimeout ||
+    const bool is_wanted = task.stopped_by() == record::StopReason::kTimeout ||
                            (with_cancelled && task.was_cancelled() && task.part == TaskRecord::Part::kWork);
     if (const auto text = is_wanted ? last_activity_text(task) : std::nullopt)
       few.add(subject + " " + *text + ".");
@@ -150,7 +149,7 @@ void tell_kills(const RunRecord& run, Sentences& all) {
 void tell_stops(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
   each_task(run, [&](const TaskRecord& task, const std::string& subject) {
-    if (!task.end || !task.end->stopped_by || (task.was_cancelled() && !with_cancelled)) return;
+    if (!task.stopped_by() || (task.was_cancelled() && !with_cancelled)) return;
     if (task.end->stopped_by == record::StopReason::kTimeout &&
         (has_timeout(run) || has_reached_own_time(task)))
       return;  // That has been told.
@@ -199,7 +198,7 @@ void tell_left_files(const RunRecord& run, Sentences& all) {
     if (!task.end || task.end->left_in_shm.empty()) return;
     const std::vector<record::LeftFile>& left = task.end->left_in_shm;
     std::vector<std::string> files;
-    for (const record::LeftFile& file : std::span{left}.first(std::min(left.size(), kMostOfAKind)))
+    for (const record::LeftFile& file : first_few(left, kMostOfAKind))
       files.push_back(fmt::format("/dev/shm/{} ({})", file.name, size_text(file.size)));
     few.add(fmt::format("{} left {} in the host's memory.", subject, listed(files, left.size())));
   });
@@ -367,9 +366,9 @@ Sentences leftovers(const RunRecord& run) {
 Sentences stops_beneath(const RunRecord& run) {
   std::map<record::StopReason, std::vector<std::string>> stopped;
   each_task(run, [&](const TaskRecord& task, std::string subject) {
-    const auto reason = task.end ? task.end->stopped_by : std::nullopt;
-    if (!reason || (task.start.command && task.start.is_nested != true) ||
-        reason == record::StopReason::kSignal || reason == record::StopReason::kTimeout)
+    const auto reason = task.stopped_by();
+    if (!reason || task.is_top_command() || reason == record::StopReason::kSignal ||
+        reason == record::StopReason::kTimeout)
       return;
     if (!stopped[*reason].empty()) subject = sys::lower(subject.substr(0, 1)) + subject.substr(1);
     stopped[*reason].push_back(std::move(subject));

@@ -3,11 +3,10 @@
 #include <optional>
 
 #include "lib/report/run.h"
+#include "lib/report/words.h"
 
 // Sentences about what happened in a run. They hold users' text as it is.
 namespace jobhook::report {
-
-using Sentences = std::vector<std::string>;
 
 // What makes `check` fail: timeouts, OOM kills and leftovers.
 Sentences findings(const RunRecord& run);

@@ -124,7 +124,7 @@ std::optional<StoppedProcess> hung_process(std::span<const Step> steps) {
   std::tuple<bool, std::optional<sys::WallTime>> best;
   for (const Step& step : steps) {
     for (const TaskRecord& task : step.tasks) {
-      if (!task.end || task.end->stopped_by != record::StopReason::kTimeout) continue;
+      if (task.stopped_by() != record::StopReason::kTimeout) continue;
       if (!was_idle(task)) return std::nullopt;
       const std::vector<StoppedProcess> processes = last_at_work(task);
       if (processes.empty()) continue;
@@ -141,7 +141,7 @@ std::optional<std::string> last_activity_text(const TaskRecord& task) {
   const std::vector<StoppedProcess> processes = last_at_work(task);
   if (processes.empty()) return std::nullopt;
   std::vector<std::string> activities;
-  for (const StoppedProcess& process : std::span{processes}.first(std::min(processes.size(), kMostNamed)))
+  for (const StoppedProcess& process : first_few(processes, kMostNamed))
     activities.push_back(activity_of(process));
   return fmt::format("{}: {}",
                      was_idle(task) ? "had been idle for " + duration_text(idle_seconds(*task.before_stop))

@@ -7,6 +7,7 @@
 #include "lib/report/processes.h"
 #include "lib/report/summary.h"
 #include "lib/report/trace_lines.h"
+#include "lib/report/words.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::report {
@@ -87,7 +88,7 @@ std::string charts(const RunRecord& run) {
   if (run.parts.empty()) return chart_html(run);
   const auto hosts = neediest_first(run);
   std::string html;
-  for (const RunRecord* part : std::span{hosts}.first(std::min(hosts.size(), kMostCharts))) {
+  for (const RunRecord* part : first_few(hosts, kMostCharts)) {
     html += element("h2", "", "Host " + part->host) + chart_html(*part);
   }
   if (hosts.size() > kMostCharts) {

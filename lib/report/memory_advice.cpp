@@ -80,9 +80,9 @@ std::optional<std::string> remedy_for(const RunRecord& run, const Kill& kill) {
       if (run.fits || (kill.limit_level != record::LimitLevel::kJob && !is_allocation(run)))
         return "Each would fit alone: run fewer at once";
       return fmt::format("Each would fit alone: add {} to have them wait for room, run fewer at once",
-                         is_allocation(run)                 ? "`jobhook run --fit`"
-                         : run.flags && !run.flags->empty() ? "--fit"
-                                                            : "io.jobhook.job.fit=true");
+                         is_allocation(run) ? "`jobhook run --fit`"
+                         : run.has_flags()  ? "--fit"
+                                            : "io.jobhook.job.fit=true");
     case Holder::kOtherProcess:
       return fmt::format("Most of the memory was not the victim's: look at {}",
                          quoted_command(largest_other(kill)));
@@ -196,8 +196,7 @@ std::string heap_remedy(const HeapUse& heap, double room, const Advisee* subject
 std::optional<std::string> after_full_heap(const RunRecord& run, const std::vector<Advisee>& subjects) {
   std::optional<std::string> guess;
   for (const TaskRecord* task : run.tasks()) {
-    const bool has_failed =
-        task->failed() || (task->end && task->end->stopped_by == record::StopReason::kTimeout);
+    const bool has_failed = task->failed() || task->stopped_by() == record::StopReason::kTimeout;
     for (const HeapUse& heap : has_failed ? heaps_of(*task) : std::vector<HeapUse>{}) {
       const Advisee* subject = tightest_around(run, *task, subjects);
       const auto room = heap.room_under(subject != nullptr ? subject->limit : task->visible_memory_limit());
@@ -402,7 +401,7 @@ Sentences advice_on_limits_around(const RunRecord& run) {
     add(record::LimitLevel::kOutside,
         "The pod ran out of memory, or else its node did: raise the pod's spec.resources.limits.memory, or "
         "with none, its containers' limits.");
-  } else if (run.launcher && run.launcher->system == "slurm") {
+  } else if (run.is_under_slurm()) {
     add(record::LimitLevel::kOutside,
         "The Slurm job ran out of memory, with its script and all its containers: raise --mem.");
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "lib/report/findings.h"
+#include "lib/report/run.h"
+#include "lib/report/words.h"
 
 namespace jobhook::report {
 

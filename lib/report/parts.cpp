@@ -24,8 +24,6 @@ bool overlap(const TaskRecord& one, const TaskRecord& other) {
   return std::max(start_of(one), start_of(other)) <= std::min(end_of(one), end_of(other));
 }
 
-// A command at the top answers for the containers and the commands that run while it does.
-bool is_top_command(const TaskRecord& task) { return task.start.command && task.start.is_nested != true; }
 bool is_owner_command(const TaskRecord& task) { return task.start.command && task.start.is_owner == true; }
 bool can_be_beneath_command(const TaskRecord& task) {
   return task.start.container || task.start.is_nested == true;
@@ -68,9 +66,9 @@ bool is_service(const TaskRecord& task, const Tasks& finished) {
   const bool may_serve = looks_like_service(task);
   return std::ranges::any_of(finished, [&](const TaskRecord* work) {
     // A command that the job's end would wait for can only serve another such.
-    if (is_owner_command(task) && !is_top_command(*work)) return false;
+    if (is_owner_command(task) && !work->is_top_command()) return false;
     const bool is_its_command = (is_owner_command(*work) && task.start.is_owner != true) ||
-                                (is_top_command(*work) && can_be_beneath_command(task));
+                                (work->is_top_command() && can_be_beneath_command(task));
     return is_its_command && task.was_cancelled() ? overlap(task, *work) && was_stopped_after(task, *work)
                                                   : may_serve && has_outlasted(task, *work);
   });
@@ -91,8 +89,7 @@ void set_aside_retried(const Tasks& tasks) {
 // A command's status says whether what it started did what it wanted. If it has failed, theirs may say why.
 void defer_to_commands(const Tasks& tasks) {
   Tasks commands;
-  std::ranges::copy_if(tasks, std::back_inserter(commands),
-                       [](const TaskRecord* task) { return is_top_command(*task); });
+  std::ranges::copy_if(tasks, std::back_inserter(commands), &TaskRecord::is_top_command);
   const bool may_have_failed = std::ranges::any_of(commands, [](const TaskRecord* command) {
     return command->part == Part::kWork && (!command->end || command->failed());
   });

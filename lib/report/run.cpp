@@ -74,8 +74,8 @@ void add_adopted_processes(Step& whole, const Step& part) {
 }
 
 Outcome outcome_of(const TaskRecord& task) {
-  if (task.end && task.end->stopped_by == StopReason::kTimeout) return Outcome::kTimeout;
-  if (task.end && task.end->stopped_by == StopReason::kOutOfMemory) return Outcome::kOutOfMemory;
+  if (task.stopped_by() == StopReason::kTimeout) return Outcome::kTimeout;
+  if (task.stopped_by() == StopReason::kOutOfMemory) return Outcome::kOutOfMemory;
   if (task.part != TaskRecord::Part::kWork) return Outcome::kCompleted;
   if (!task.end) return Outcome::kUnknown;
   if (task.was_cancelled()) return Outcome::kCancelled;
@@ -232,9 +232,11 @@ std::optional<uint64_t> RunRecord::memory_asked() const {
     if (first < last) changes.insert(changes.end(), {{first, bytes}, {last, -bytes}});
   };
   for (const Step& step : steps) {
-    if (step.limits.memory) add(*step.limits.memory, step.tasks);
-    for (const TaskRecord& task :
-         step.limits.memory ? std::span<const TaskRecord>{} : std::span{step.tasks}) {
+    if (step.limits.memory) {
+      add(*step.limits.memory, step.tasks);
+      continue;
+    }
+    for (const TaskRecord& task : step.tasks) {
       if (!task.memory_limit()) return std::nullopt;
       add(*task.memory_limit(), {&task, 1});
     }

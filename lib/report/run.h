@@ -58,7 +58,12 @@ struct TaskRecord {
   [[nodiscard]] std::optional<std::string> container_title() const;
   [[nodiscard]] bool is_sampled() const;
   [[nodiscard]] std::optional<double> seconds() const;
+  [[nodiscard]] std::optional<record::StopReason> stopped_by() const {
+    return end ? end->stopped_by : std::nullopt;
+  }
   [[nodiscard]] bool was_cancelled() const;
+  // Whether it is a command with no other above it. It answers for the tasks that run while it does.
+  [[nodiscard]] bool is_top_command() const { return start.command && start.is_nested != true; }
   // Whether it exited, unasked, with a code other than 0, and that matters.
   [[nodiscard]] bool failed() const;
   // The limit that its engine gave it, and the tightest of all that its programs could see.
@@ -81,6 +86,9 @@ struct Level {
   record::Usage usage;
   bool timed_out = false;
   std::optional<double> time_that_ran_out;  // A step may have been given more since.
+
+  // Whether the command line set its limits, so that advice should name flags and not annotations.
+  [[nodiscard]] bool has_flags() const { return flags && !flags->empty(); }
 };
 
 struct Step : Level {
@@ -153,6 +161,7 @@ struct RunRecord : Level {
   [[nodiscard]] std::span<const RunRecord> hosts() const {
     return parts.empty() ? std::span{this, 1} : parts;
   }
+  [[nodiscard]] bool is_under_slurm() const { return launcher && launcher->system == "slurm"; }
   [[nodiscard]] std::vector<const TaskRecord*> tasks() const;
   [[nodiscard]] std::optional<Outcome> outcome() const;
   [[nodiscard]] bool oom_kills_complete() const;
@@ -176,7 +185,7 @@ bool has_outlived_kills(const RunRecord& run);
 
 // Whether it was task.time that stopped it.
 inline bool has_reached_own_time(const TaskRecord& task) {
-  return task.end && task.end->stopped_by == record::StopReason::kTimeout && task.start.limits.time_seconds &&
+  return task.stopped_by() == record::StopReason::kTimeout && task.start.limits.time_seconds &&
          task.seconds().value_or(0) + 0.1 >= *task.start.limits.time_seconds;
 }
 

@@ -168,7 +168,7 @@ Table member_table(const RunRecord& run) {
   for (const RunRecord& member : run.parts) members.push_back(&member);
   if (members.size() > kMostRows) std::ranges::stable_sort(members, {}, &RunRecord::outcome);
   Table table{"Members", with_figure_columns({{"Member", Kind::kName}, {"Outcome", Kind::kWord}, {"Time"}})};
-  for (const RunRecord* member : std::span{members}.first(std::min(members.size(), kMostRows)))
+  for (const RunRecord* member : first_few(members, kMostRows))
     table.rows.push_back(
         with_figures({member->host, state_text(*member), duration_text(member->seconds())}, *member));
   if (members.size() > kMostRows) {

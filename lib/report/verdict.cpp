@@ -54,7 +54,7 @@ void Verdict::judge(const RunRecord& run) {
 void Verdict::judge_with_steps(const Store& store, RunRecord run) {
   const auto is_srun = [](const record::Escape& escape) { return escape.kind == record::Escape::kSrun; };
   // The whole of an allocation has them already.
-  const bool may_have_steps = !is_watched(run) && run.launcher && run.launcher->system == "slurm";
+  const bool may_have_steps = !is_watched(run) && run.is_under_slurm();
   std::map<std::string, std::vector<RunRecord>> by_step;
   for (RunRecord& step : may_have_steps ? steps_asked_by(store, run) : std::vector<RunRecord>{})
     by_step[step.steps.front().name].push_back(std::move(step));

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/report/findings.h"
 #include "lib/report/run.h"
+#include "lib/report/words.h"
 
 // What waiting for room has cost a run with `job.fit`.
 namespace jobhook::report {
