@@ -225,8 +225,8 @@ struct OomKill {
   std::map<std::string, uint64_t> held;  // What the largest steps used just before, without cache.
   std::optional<std::vector<std::string>> argv;
   std::optional<uint64_t> memory;  // The victim's.
-  std::optional<bool>
-      memory_is_sampled;  // It was read before memory ran out, so the victim may have had more.
+  // It was read before memory ran out, so the victim may have had more.
+  std::optional<bool> memory_is_sampled;
   std::optional<std::vector<Process>> others;  // The largest that shared the limit.
   // What was under the limit and is no one process's: tmpfs files and shared memory, and the kernel's own.
   std::optional<uint64_t> shared_memory;
@@ -286,8 +286,8 @@ JOBHOOK_JSON(Processes, step, task, processes)
 // How a task's processes have waited for room. A task has one for each watcher that saw it to the end.
 struct Waits {
   static constexpr const char* kName = "waits";
-  using Stretch =
-      std::array<uint64_t, 3>;  // From and to, in ms since `since`, and the most that waited at once.
+  // From and to, in ms since `since`, and the most that waited at once.
+  using Stretch = std::array<uint64_t, 3>;
   std::string step;
   std::optional<int> task;
   std::string since;

@@ -1,6 +1,7 @@
 #include "lib/record/history.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>
@@ -61,8 +62,7 @@ std::string stable_part(std::string_view word) {
 
 CommandKey hashed(std::string_view text) { return static_cast<CommandKey>(sys::stable_hash(text)); }
 
-}  // namespace
-
+// The words of a command line that tell it from others, and that stay the same from one build to the next.
 std::vector<std::string> stable_words(const std::vector<std::string>& arguments) {
   std::vector<std::string> words;
   const std::vector<std::string> safe = masked(arguments);
@@ -73,6 +73,8 @@ std::vector<std::string> stable_words(const std::vector<std::string>& arguments)
   }
   return words;
 }
+
+}  // namespace
 
 CommandKey key_of_command(std::string_view name, const std::vector<std::string>& arguments) {
   return hashed(fmt::format("{}\n{}", name, fmt::join(stable_words(arguments), " ")));

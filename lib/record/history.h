@@ -17,8 +17,6 @@ inline constexpr size_t kMostCommands = 65'536;
 // A process that stays below this is neither remembered nor held.
 inline constexpr uint64_t kLeastPeak = uint64_t{4} << 20;
 
-// The words of a command line that tell it from others, and that stay the same from one build to the next.
-std::vector<std::string> stable_words(const std::vector<std::string>& arguments);
 CommandKey key_of_command(std::string_view name, const std::vector<std::string>& arguments);
 // Under this key is the highest peak of all the program's commands.
 CommandKey key_of_program(std::string_view name);

@@ -32,8 +32,8 @@ JOBHOOK_JSON(Location, records, uid, folder, file)
 // The run of a job that began last on a host.
 struct LastRun {
   std::string file;  // Its record's name.
-  std::string
-      highest_file;  // Of all so far, the one that sorts last. It is another if the clock was set back.
+  // Of all so far, the one that sorts last. It is another if the clock was set back.
+  std::string highest_file;
   bool is_unrecorded = false;
 };
 JOBHOOK_JSON(LastRun, file, highest_file, is_unrecorded)

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <iterator>
-
 #include <set>
 #include <utility>
 #include <vector>
@@ -52,7 +51,7 @@ void prepend(RunRecord& later, RunRecord earlier) {
     }
   }
   include_earlier(later, earlier);
-  // That of a command is the command's alone.
+  // The allocation's limits are those of a watched run. A command's limits hold only that command.
   if (is_watched(earlier) && later.limits != earlier.limits)
     std::tie(later.limits, later.flags) = std::tie(earlier.limits, earlier.flags);
   later.id = earlier.id;
@@ -159,7 +158,7 @@ std::optional<std::string> missing_step(const RunRecord& run) {
   return std::nullopt;
 }
 
-// Their steps are in the record.
+// An srun is no escape where its step is watched.
 void forget_sruns(RunRecord& run) {
   for (RunRecord& part : run.parts) forget_sruns(part);
   std::erase_if(run.escapes,
@@ -214,7 +213,7 @@ RunRecord combine(std::vector<RunRecord> runs) {
   if (runs.size() == 1 || !is_watched(whole)) return whole;
   count_work_once(whole);
   count_kills_once(whole);
-  // The step that it stands for decides.
+  // The watched steps decide the outcome, and not the commands and containers in them.
   for (Step& step : whole.steps) {
     for (TaskRecord& task : step.tasks) {
       if (!task.start.watched && task.part == TaskRecord::Part::kWork) task.part = TaskRecord::Part::kHelper;

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "lib/report/allocation.h"
-
 #include "lib/sys/numbers.h"
 
 namespace jobhook::report {

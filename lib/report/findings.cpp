@@ -412,7 +412,7 @@ Sentences findings(const RunRecord& run) {
   tell_kills(run, all);  // First, since a kill can leave the rest waiting until their time is up.
   tell_timeouts(run, all);
   tell_last_activity(run, all, /*with_cancelled=*/false);
-  if (all.empty()) tell_stops(run, all, /*with_cancelled=*/false);  // Their cause's line is missing.
+  if (all.empty()) tell_stops(run, all, /*with_cancelled=*/false);  // The record lacks their cause.
   tell_leftovers(run, all, /*with_cancelled=*/false);
   return all;
 }

@@ -11,9 +11,9 @@ namespace jobhook::report {
 // What makes `check` fail: timeouts, OOM kills and leftovers.
 Sentences findings(const RunRecord& run);
 
-// What jobhook has stopped or killed that is not among the first of those. `jobhook run` speaks for its own
-// command.
+// Every task's leftovers, even a cancelled one's.
 Sentences leftovers(const RunRecord& run);
+// The tasks that were stopped, except by a timeout or a signal. `jobhook run` speaks for its own command.
 Sentences stops_beneath(const RunRecord& run);
 std::string_view stop_text(record::StopReason reason);
 

@@ -11,7 +11,7 @@
 
 namespace jobhook::report {
 
-// Turns the lines of one record into a Run.
+// Turns the lines of one record into a RunRecord.
 class Fold {
  public:
   // `outline` is what the file's name tells, and stands if the first line is damaged.

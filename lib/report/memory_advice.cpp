@@ -92,72 +92,72 @@ std::optional<std::string> remedy_for(const RunRecord& run, const Kill& kill) {
   return std::nullopt;
 }
 
-std::string after_kill(const RunRecord& run, const Advisee& subject) {
-  if (!subject.limit) return fmt::format("{} needs a higher {}.", subject.name, subject.setting.name());
-  const double limit = real(subject.limit);
-  const EarlierRuns& earlier = subject.earlier;
+std::string after_kill(const RunRecord& run, const Advisee& advisee) {
+  if (!advisee.limit) return fmt::format("{} needs a higher {}.", advisee.name, advisee.setting.name());
+  const double limit = real(advisee.limit);
+  const EarlierRuns& earlier = advisee.earlier;
   const bool is_need_known = real(earlier.peak_without_cache) > kNearlyFull * limit;
   const double need = std::max(earlier.need, 1.25 * limit);
-  if (const auto remedy = remedy_for(run, *subject.kill))
-    return fmt::format("{}, or {}.", *remedy, subject.setting.raise_to(is_need_known ? need : 1.5 * limit));
-  const std::string text = fmt::format("{} needs more than {}.", subject.name, size_text(subject.limit));
+  if (const auto remedy = remedy_for(run, *advisee.kill))
+    return fmt::format("{}, or {}.", *remedy, advisee.setting.raise_to(is_need_known ? need : 1.5 * limit));
+  const std::string text = fmt::format("{} needs more than {}.", advisee.name, size_text(advisee.limit));
   if (is_need_known) {
     return fmt::format("{} {} held up to {}: {}.", text, earlier_text(earlier),
-                       size_text(earlier.peak_without_cache), subject.setting.raise_to(need));
+                       size_text(earlier.peak_without_cache), advisee.setting.raise_to(need));
   }
   const std::string growth = fmt::format(" {} held only {}; `jobhook compare` shows what grew.",
                                          earlier_text(earlier), size_text(earlier.peak_without_cache));
   return fmt::format("{} That limit cut its peak short, so how much more is not known: {}.{}", text,
-                     subject.setting.raise_to(2 * limit), earlier.count > 0 ? growth : "");
+                     advisee.setting.raise_to(2 * limit), earlier.count > 0 ? growth : "");
 }
 
-std::string after_reclaim(const Advisee& subject, double seconds) {
-  const record::MemoryUsage& memory = subject.usage.memory;
-  const auto stall = subject.usage.pressure.memory_seconds;
+std::string after_reclaim(const Advisee& advisee, double seconds) {
+  const record::MemoryUsage& memory = advisee.usage.memory;
+  const auto stall = advisee.usage.pressure.memory_seconds;
   const bool stalled = stall > kNotableStall * seconds;
-  const bool thrashed = memory.reread > subject.limit;
-  std::string text = fmt::format("{} reached its {} limit", subject.name, size_text(subject.limit));
+  const bool thrashed = memory.reread > advisee.limit;
+  std::string text = fmt::format("{} reached its {} limit", advisee.name, size_text(advisee.limit));
   if (memory.limit_hits > 0U) text += " " + counted(memory.limit_hits.value_or(0), "time");
   if (stalled) text += fmt::format(" and lost {} to reclaim", duration_text(stall));
   if (thrashed) text += fmt::format(", and had to read {} again", size_text(memory.reread));
   const auto own = memory.peak_without_cache;
-  if (!stalled && !thrashed && own && real(own) < kNearlyFull * real(subject.limit)) {
+  if (!stalled && !thrashed && own && real(own) < kNearlyFull * real(advisee.limit)) {
     return fmt::format("{}, but only with cache, which the kernel drops to make room. It held {} without.",
                        text, size_text(own));
   }
   return fmt::format("{}. That limit cut its peak short, so its need is not known: {}.", text,
-                     subject.setting.raise_to(1.5 * real(subject.limit)));
+                     advisee.setting.raise_to(1.5 * real(advisee.limit)));
 }
 
-std::string peak_text(const Advisee& subject) {
-  const record::MemoryUsage& memory = subject.usage.memory;
+std::string peak_text(const Advisee& advisee) {
+  const record::MemoryUsage& memory = advisee.usage.memory;
   const auto peak = memory.peak ? memory.peak : memory.peak_without_cache;
   const bool is_much_cache =
       memory.peak_without_cache && real(memory.peak_without_cache) < kNearlyFull * real(peak);
   const bool has_outer_limit = std::ranges::any_of(
-      subject.tasks, [](const TaskRecord* task) { return task->visible_memory_limit().has_value(); });
+      advisee.tasks, [](const TaskRecord* task) { return task->visible_memory_limit().has_value(); });
   std::string text =
-      subject.limit ? fmt::format("{} left most of its {} limit unused: it peaked at ", subject.name,
-                                  size_text(subject.limit))
-                    : fmt::format("{} {} and peaked at ", subject.name,
+      advisee.limit ? fmt::format("{} left most of its {} limit unused: it peaked at ", advisee.name,
+                                  size_text(advisee.limit))
+                    : fmt::format("{} {} and peaked at ", advisee.name,
                                   has_outer_limit ? "set no memory limit of its own" : "had no memory limit");
   text += size_text(peak) +
           (is_much_cache ? fmt::format(", or {} without cache.", size_text(memory.peak_without_cache)) : ".");
-  if (subject.earlier.count == 0) return text;
-  return fmt::format("{} {} peaked at up to {}.", text, earlier_text(subject.earlier),
-                     size_text(subject.earlier.peak));
+  if (advisee.earlier.count == 0) return text;
+  return fmt::format("{} {} peaked at up to {}.", text, earlier_text(advisee.earlier),
+                     size_text(advisee.earlier.peak));
 }
 
-std::optional<std::string> after_pass(const RunRecord& run, const Advisee& subject) {
-  const auto need = need_of(run, subject.usage.memory, subject.tasks);
-  const double most = std::max(real(subject.usage.memory.peak), real(subject.earlier.peak));
-  if (!need || (subject.limit && most > real(subject.limit) / 2)) return std::nullopt;
-  const double bytes = std::max(need->bytes, subject.earlier.need);
-  const bool is_lower = !subject.limit || subject.setting.rounded(bytes) < real(subject.limit);
+std::optional<std::string> after_pass(const RunRecord& run, const Advisee& advisee) {
+  const auto need = need_of(run, advisee.usage.memory, advisee.tasks);
+  const double most = std::max(real(advisee.usage.memory.peak), real(advisee.earlier.peak));
+  if (!need || (advisee.limit && most > real(advisee.limit) / 2)) return std::nullopt;
+  const double bytes = std::max(need->bytes, advisee.earlier.need);
+  const bool is_lower = !advisee.limit || advisee.setting.rounded(bytes) < real(advisee.limit);
   if (!is_lower && !need->heap) return std::nullopt;
   std::string text =
-      is_lower ? peak_text(subject)
-               : fmt::format("{} peaked at only {}.", subject.name, size_text(subject.usage.memory.peak));
+      is_lower ? peak_text(advisee)
+               : fmt::format("{} peaked at only {}.", advisee.name, size_text(advisee.usage.memory.peak));
   if (need->heap) {
     text += fmt::format(" {} takes only a share of the limit for its heap, unless {} sets the size.",
                         need->heap->runtime_name(), need->heap->option());
@@ -165,51 +165,51 @@ std::optional<std::string> after_pass(const RunRecord& run, const Advisee& subje
   if (!is_lower) return text + " So keep the limit as it is.";
   text += fmt::format(
       " {} for {}.",
-      run.outcome() == Outcome::kCompleted || subject.has_passed_alone ? "Ask" : "If it succeeded, ask",
-      subject.setting.at(bytes));
-  if (std::ranges::any_of(subject.tasks, [&](const TaskRecord* task) { return !sees_limits(run, *task); }))
+      run.outcome() == Outcome::kCompleted || advisee.has_passed_alone ? "Ask" : "If it succeeded, ask",
+      advisee.setting.at(bytes));
+  if (std::ranges::any_of(advisee.tasks, [&](const TaskRecord* task) { return !sees_limits(run, *task); }))
     text += " With no cgroup, files that it wrote to a tmpfs of the host's were not counted.";
   return text;
 }
 
 // The one whose limit the task's programs size themselves by, if any is. They go from the outermost inwards.
 const Advisee* tightest_around(const RunRecord& run, const TaskRecord& task,
-                               const std::vector<Advisee>& subjects) {
+                               const std::vector<Advisee>& advisees) {
   const Advisee* tightest = nullptr;
-  for (const Advisee& subject : subjects) {
-    if (subject.limit && (tightest == nullptr || subject.limit <= tightest->limit) &&
-        sys::has(subject.tasks, &task))
-      tightest = &subject;
+  for (const Advisee& advisee : advisees) {
+    if (advisee.limit && (tightest == nullptr || advisee.limit <= tightest->limit) &&
+        sys::has(advisee.tasks, &task))
+      tightest = &advisee;
   }
   const auto visible = task.visible_memory_limit();  // The kernel rounds it down to a page.
   const bool is_seen = tightest != nullptr && (!visible || real(tightest->limit) < real(visible) + kMebibyte);
   return is_seen && sees_limits(run, task) ? tightest : nullptr;
 }
 
-std::string heap_remedy(const HeapUse& heap, double room, const Advisee* subject) {
-  if (subject == nullptr || heap.limit_for(2 * room) <= real(subject->limit))
+std::string heap_remedy(const HeapUse& heap, double room, const Advisee* advisee) {
+  if (advisee == nullptr || heap.limit_for(2 * room) <= real(advisee->limit))
     return fmt::format("raise {}", heap.option());
   return fmt::format("set its size with {}, or {}", heap.option(),
-                     subject->setting.raise_to(heap.limit_for(2 * room)));
+                     advisee->setting.raise_to(heap.limit_for(2 * room)));
 }
 
-std::optional<std::string> after_full_heap(const RunRecord& run, const std::vector<Advisee>& subjects) {
+std::optional<std::string> after_full_heap(const RunRecord& run, const std::vector<Advisee>& advisees) {
   std::optional<std::string> guess;
   for (const TaskRecord* task : run.tasks()) {
     const bool has_failed = task->failed() || task->stopped_by() == record::StopReason::kTimeout;
     for (const HeapUse& heap : has_failed ? heaps_of(*task) : std::vector<HeapUse>{}) {
-      const Advisee* subject = tightest_around(run, *task, subjects);
-      const auto room = heap.room_under(subject != nullptr ? subject->limit : task->visible_memory_limit());
+      const Advisee* advisee = tightest_around(run, *task, advisees);
+      const auto room = heap.room_under(advisee != nullptr ? advisee->limit : task->visible_memory_limit());
       if (!room) continue;
       const std::string text =
           fmt::format("{}'s heap of {}{}", heap.runtime_name(), size_text(static_cast<uint64_t>(*room)),
                       heap.heap.size ? "" : ", its share of the limit,");
       if (heap.was_nearly(*room))
         return fmt::format("{} was nearly full, which is the likely cause: {}.", text,
-                           heap_remedy(heap, *room, subject));
+                           heap_remedy(heap, *room, advisee));
       if (task->failed() && heap.may_fail_unseen(*room))
         guess = fmt::format("{} is small. If it reported an OutOfMemoryError, {}.", text,
-                            heap_remedy(heap, *room, subject));
+                            heap_remedy(heap, *room, advisee));
     }
   }
   return guess;
@@ -221,23 +221,22 @@ const Kill* first_kill(const RunRecord& run, Matches matches) {
   return found == run.oom_kills.end() ? nullptr : &*found;
 }
 
-// Then the kill says nothing against the limit that there is now.
+// A kill before the limit was raised says nothing against the present limit.
 bool was_raised_since(const Kill& kill, const Level& level) {
   return std::ranges::any_of(level.limit_changes, [&](const LimitChange& change) {
     return change.time >= kill.time && change.before && change.before < level.limits.memory;
   });
 }
 
-Advisee subject_of(std::string name, LimitSetting setting, const Level& level,
+Advisee advisee_of(std::string name, LimitSetting setting, const Level& level,
                    std::vector<const TaskRecord*> tasks, const Kill* kill) {
   const bool has_kills_limit = kill != nullptr && kill->limit && level.limit_changes.empty();
-
   return {std::move(name), std::move(setting), has_kills_limit ? kill->limit : level.limits.memory,
           level.usage,     std::move(tasks),   kill};
 }
 
 // A container that has been restarted counts once, by its first kill or else its last start.
-void add_containers(const RunRecord& run, std::vector<Advisee>& subjects) {
+void add_containers(const RunRecord& run, std::vector<Advisee>& advisees) {
   std::map<std::string, Advisee> by_name;
   for (const TaskRecord* task : run.tasks()) {
     const Kill* kill = first_kill(run, [&](const Kill& one) {
@@ -254,11 +253,11 @@ void add_containers(const RunRecord& run, std::vector<Advisee>& subjects) {
     by_name.insert_or_assign(
         name, Advisee{name, LimitSetting::memory_of_container(run, *task), limit, task->usage, {task}, kill});
   }
-  for (auto& [name, subject] : by_name) subjects.push_back(std::move(subject));
+  for (auto& [name, advisee] : by_name) advisees.push_back(std::move(advisee));
 }
 
 // A step's tasks are alike, so the one that needs the most speaks for all. A later try may have had more.
-void add_limited_tasks(const RunRecord& run, const Step& step, std::vector<Advisee>& subjects) {
+void add_limited_tasks(const RunRecord& run, const Step& step, std::vector<Advisee>& advisees) {
   const TaskRecord* neediest = nullptr;
   const auto need = [](const TaskRecord& task) {
     return std::tuple{task.start.limits.memory, task.has_lost_process, task.usage.memory.peak};
@@ -271,7 +270,7 @@ void add_limited_tasks(const RunRecord& run, const Step& step, std::vector<Advis
     return one.limit_level == record::LimitLevel::kTask && one.step == step.name &&
            one.task == neediest->start.task;
   });
-  subjects.push_back({(step.tasks.size() > 1 ? "The largest task of step " : "The task of step ") + step.name,
+  advisees.push_back({(step.tasks.size() > 1 ? "The largest task of step " : "The task of step ") + step.name,
                       LimitSetting::of_task(run, *neediest, "memory"),
                       neediest->start.limits.memory,
                       neediest->usage,
@@ -280,52 +279,51 @@ void add_limited_tasks(const RunRecord& run, const Step& step, std::vector<Advis
   const bool were_kills_tasks_own = std::ranges::all_of(
       run.oom_kills, [](const Kill& one) { return one.limit_level == record::LimitLevel::kTask; });
 
-  subjects.back().has_passed_alone = were_kills_tasks_own && has_outlived_kills(run) && neediest->end &&
+  advisees.back().has_passed_alone = were_kills_tasks_own && has_outlived_kills(run) && neediest->end &&
                                      neediest->end->exit_code == 0 && !neediest->has_lost_process &&
                                      !has_uncounted_memory(neediest) &&
                                      !was_squeezed(neediest->usage.memory, neediest->start.limits.memory);
 }
 
-std::vector<Advisee> subjects_of(const RunRecord& run) {
-  std::vector<Advisee> subjects{subject_of("The job", LimitSetting::of_job(run, "memory"), run, run.tasks(),
+std::vector<Advisee> advisees_of(const RunRecord& run) {
+  std::vector<Advisee> advisees{advisee_of("The job", LimitSetting::of_job(run, "memory"), run, run.tasks(),
                                            first_kill(run, [&](const Kill& kill) {
                                              return kill.limit_level == record::LimitLevel::kJob &&
                                                     !was_raised_since(kill, run);
                                            }))};
-  subjects.front().earlier = run.earlier;
+  advisees.front().earlier = run.earlier;
   for (const Step& step : run.steps) {
     if (!step.limits.memory) continue;
     std::vector<const TaskRecord*> tasks;
     for (const TaskRecord& task : step.tasks) tasks.push_back(&task);
-    subjects.push_back(subject_of(step.subject(), LimitSetting::of_step(run, step, "memory"), step,
+    advisees.push_back(advisee_of(step.subject(), LimitSetting::of_step(run, step, "memory"), step,
                                   std::move(tasks), first_kill(run, [&](const Kill& kill) {
                                     return kill.limit_level == record::LimitLevel::kStep &&
                                            kill.step == step.name && !was_raised_since(kill, step);
                                   })));
   }
-  for (const Step& step : run.steps) add_limited_tasks(run, step, subjects);
-  add_containers(run, subjects);
-  return subjects;
+  for (const Step& step : run.steps) add_limited_tasks(run, step, advisees);
+  add_containers(run, advisees);
+  return advisees;
 }
 
 // After a failure the peak is that of a part of the work, so only more is ever advised.
-Sentences advice_on_subjects(const RunRecord& run, const std::vector<Advisee>& subjects) {
+Sentences advice_on_each(const RunRecord& run, const std::vector<Advisee>& advisees) {
   const auto outcome = run.outcome();
-
   const bool has_passed =
       (outcome == Outcome::kCompleted || outcome == Outcome::kUnknown) && are_peaks_true(run);
-  if (auto sentence = outcome && run.oom_kills.empty() ? after_full_heap(run, subjects) : std::nullopt)
+  if (auto sentence = outcome && run.oom_kills.empty() ? after_full_heap(run, advisees) : std::nullopt)
     return {std::move(*sentence)};
   Sentences all;
-  for (const Advisee& subject : subjects) {
+  for (const Advisee& advisee : advisees) {
     // A job that waits for room uses what it is given, and would be slower with less.
-    if (run.fits && &subject == subjects.data() && subject.kill == nullptr) continue;
-    if (subject.kill != nullptr) {
-      all.push_back(after_kill(run, subject));
-    } else if (subject.limit && was_squeezed(subject.usage.memory, subject.limit) && run.oom_kills.empty()) {
-      all.push_back(after_reclaim(subject, run.seconds()));
-    } else if ((has_passed || subject.has_passed_alone) && (subject.limit || !run.memory_asked())) {
-      if (auto sentence = after_pass(run, subject)) all.push_back(std::move(*sentence));
+    if (run.fits && &advisee == advisees.data() && advisee.kill == nullptr) continue;
+    if (advisee.kill != nullptr) {
+      all.push_back(after_kill(run, advisee));
+    } else if (advisee.limit && was_squeezed(advisee.usage.memory, advisee.limit) && run.oom_kills.empty()) {
+      all.push_back(after_reclaim(advisee, run.seconds()));
+    } else if ((has_passed || advisee.has_passed_alone) && (advisee.limit || !run.memory_asked())) {
+      if (auto sentence = after_pass(run, advisee)) all.push_back(std::move(*sentence));
     }
   }
   return all;
@@ -376,7 +374,7 @@ bool is_held_by_slurm(const RunRecord& run) {
 Sentences memory_advice(const RunRecord& run) {
   // No size follows from a part of the work.
   if (!run.escapes.empty() || (run.unseen && run.oom_kills.empty())) return {};
-  return is_held_by_slurm(run) ? advice_on_allocation(run) : advice_on_subjects(run, subjects_of(run));
+  return is_held_by_slurm(run) ? advice_on_allocation(run) : advice_on_each(run, advisees_of(run));
 }
 
 Sentences advice_on_limits_around(const RunRecord& run) {

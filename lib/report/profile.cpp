@@ -9,7 +9,6 @@
 
 #include "lib/report/commands.h"
 #include "lib/report/document.h"
-#include "lib/report/figures.h"
 #include "lib/report/processes.h"
 #include "lib/sys/error.h"
 #include "lib/sys/file.h"
@@ -65,26 +64,6 @@ Profile profile_in(const Json& report) {
   return profile;
 }
 
-}  // namespace
-
-Profile profile_of(const RunRecord& run) { return profile_in(document(run)); }
-
-Profile parse_profile(std::string_view text, const std::string& subject) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    sys::refuse("{} is UTF-16 text; save it as UTF-8", subject);
-  const Json report = sys::parse_json(text, subject);
-  if (report.is_object() && report.value("format", Json{}).is_number() && report["format"] > record::kFormat)
-    sys::refuse("{} is a report of a newer jobhook; use that one", subject);
-  try {
-    return profile_in(report);
-  } catch (const Json::exception&) {
-  } catch (const sys::Error&) {
-  }
-  sys::refuse("{} is not a report of jobhook's, or it is damaged; {}", subject, kHowToSave);
-}
-
-namespace {
-
 std::optional<Profile> load_if_there(const std::string& path, const std::string& subject) try {
   std::optional<std::string> text;
   try {
@@ -106,6 +85,22 @@ std::optional<Profile> load_if_there(const std::string& path, const std::string&
 
 }  // namespace
 
+Profile profile_of(const RunRecord& run) { return profile_in(document(run)); }
+
+Profile parse_profile(std::string_view text, const std::string& subject) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    sys::refuse("{} is UTF-16 text; save it as UTF-8", subject);
+  const Json report = sys::parse_json(text, subject);
+  if (report.is_object() && report.value("format", Json{}).is_number() && report["format"] > record::kFormat)
+    sys::refuse("{} is a report of a newer jobhook; use that one", subject);
+  try {
+    return profile_in(report);
+  } catch (const Json::exception&) {
+  } catch (const sys::Error&) {
+  }
+  sys::refuse("{} is not a report of jobhook's, or it is damaged; {}", subject, kHowToSave);
+}
+
 Profile load_profile(const std::string& path) {
   const std::string subject = "the baseline " + sys::printable(path);
   auto profile = load_if_there(path, subject);
@@ -123,11 +118,10 @@ std::optional<record::Peaks> load_history(const std::string& path) {
   } catch (const sys::Error& error) {
     sys::refuse("{} is damaged: {}; {}", subject, error.what(), kHowToSave);
   }
+  if (profile->history) return peaks;
   // A run without job.fit still shows what its programs can come to.
-  for (const auto& [text, command] : profile->commands) {
-    if (!profile->history)
-      record::raise_peak(peaks, record::key_of_program(command.program), command.peak.value_or(0));
-  }
+  for (const auto& [text, command] : profile->commands)
+    record::raise_peak(peaks, record::key_of_program(command.program), command.peak.value_or(0));
   return peaks;
 }
 

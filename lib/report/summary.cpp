@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-
 #include <utility>
 
 #include "lib/report/kills.h"

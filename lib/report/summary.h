@@ -12,7 +12,7 @@ std::string headline(const RunRecord& run);
 // Which run it is, and where and when it started.
 std::string byline(const RunRecord& run);
 
-// Then the table has a row for each kind of command, in place of one for each of those steps.
+// Whether so many steps have only a number that the table has a row for each kind of command instead.
 bool has_many_unnamed(const RunRecord& run);
 // Of steps, of named containers and, if there are several, of hosts.
 std::vector<Table> overview_tables(const RunRecord& run);
