@@ -70,16 +70,16 @@ EngineStatus check_containerd(Diagnosis& diagnosis, const Scratch& scratch, cons
   // A file that can't call jobhook is no concern here, whatever is wrong with it.
   const std::string text = engine::read_engine_file(file).value_or("");
   if (!sys::contains(text, "jobhook-runtime") && !sys::contains(text, "imports"))
-    return {"containerd", "none"};
+    return {"containerd", Entry::kNone};
   const std::vector<ContainerdFile> files = engine::containerd_files(file);
   const auto source = std::find_if(files.rbegin(), files.rend(), std::mem_fn(&ContainerdFile::names_wrapper));
-  if (source == files.rend()) return {"containerd", "none"};
+  if (source == files.rend()) return {"containerd", Entry::kNone};
 
   const Json dump = dump_config(file, scratch);
   const Json& in_force = dump.is_null() ? source->config : dump;
   if (const auto cause = engine::why_not_in_force(dump.is_null() ? std::vector{*source} : files, in_force)) {
     diagnosis.add(Finding::from_message("not-in-force", *cause));
-    return {"containerd", "none", "jobhook's settings have no effect"};
+    return {"containerd", Entry::kNone, "jobhook's settings have no effect"};
   }
   const std::string remedy = install_remedy("containerd", source->path, source->path == file);
   if (!engine::passes_pod_annotations(in_force, file)) {

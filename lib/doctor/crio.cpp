@@ -29,13 +29,13 @@ EngineStatus check_crio_entry(Diagnosis& diagnosis, const Scratch& scratch, cons
         {"daemon-not-reloaded",
          fmt::format("by {} CRI-O runs {}, but the running one still runs {}", file, by_files, runtime),
          "run `systemctl restart crio` as root"});
-    return {"cri-o", "none", "it has not read its files again"};
+    return {"cri-o", Entry::kNone, "it has not read its files again"};
   }
   if (engine::Wrapper::is_named_by(runtime))
     return check_wrapper(diagnosis, "cri-o", file, runtime, install_remedy("cri-o", file));
   const auto directories = engine::crio_hook_directories(file);
   EngineStatus status = check_hooks(diagnosis, "cri-o", directories);
-  if (status.entry != "filter") return status;
+  if (status.entry != Entry::kFilter) return status;
   sys::refuse(
       "CRI-O fails every container over jobhook's precreate hook, which only podman knows; remove it from {}",
       report::listed(directories));

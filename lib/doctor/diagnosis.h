@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -34,7 +33,6 @@ struct Guarantee {
 // What the trial job's record says.
 struct Proof {
   double seconds = 0;
-  uint64_t limit = 0;
   std::optional<record::OomKill> oom_kill;
   std::vector<record::NamedProcess> leftovers;
 };
@@ -51,16 +49,25 @@ struct HookOptions {
   std::string records;
 };
 
+enum class Entry { kUnknown, kNone, kHooks, kWrapper, kFilter };
+NLOHMANN_JSON_SERIALIZE_ENUM(Entry, {{Entry::kUnknown, "unknown"},
+                                     {Entry::kNone, "none"},
+                                     {Entry::kHooks, "hooks"},
+                                     {Entry::kWrapper, "wrapper"},
+                                     {Entry::kFilter, "filter"}})
+
 // How an engine calls jobhook.
 struct EngineStatus {
   std::string name;
-  std::string entry;  // "filter", "wrapper", "hooks", "none" or "unknown".
+  Entry entry = Entry::kUnknown;
   std::string detail;
   HookOptions hook_options;
   std::optional<engine::Client> client;  // Set if this user can start a container through it now.
   std::optional<ContainerTrial> trial;   // In the end, set for each engine that calls jobhook.
 
-  [[nodiscard]] bool calls_jobhook() const { return entry != "none" && entry != "unknown"; }
+  [[nodiscard]] bool calls_jobhook() const { return entry != Entry::kNone && entry != Entry::kUnknown; }
+  // Whether nothing shows that anyone has tried to set it up.
+  [[nodiscard]] bool is_untouched() const { return entry == Entry::kNone && detail.empty(); }
   void forgo_trial(std::string reason) { trial = {"not-run", std::move(reason)}; }
 };
 

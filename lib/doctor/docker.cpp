@@ -57,7 +57,7 @@ bool holds_builds() {
 EngineStatus check_docker(Diagnosis& diagnosis, const Scratch& scratch, const std::string& file) {
   const engine::DockerRuntime by_file = engine::docker_runtime(file);
   const bool is_in_file = engine::Wrapper::is_named_by(by_file.program);
-  if (!is_in_file && !engine::find_engine_program("dockerd")) return {"docker", "none"};
+  if (!is_in_file && !engine::find_engine_program("dockerd")) return {"docker", Entry::kNone};
   const auto docker = engine::find_engine_program("docker");
   const auto answer = ask_dockerd(docker, by_file, scratch);
   const auto* info = std::get_if<engine::DockerInfo>(&answer);
@@ -69,7 +69,7 @@ EngineStatus check_docker(Diagnosis& diagnosis, const Scratch& scratch, const st
                      by_file.program, runtime.program),
          info->is_rootless ? "run `systemctl --user reload docker`"
                            : "run `systemctl reload docker` as root"});
-    return {"docker", "none", "dockerd has not read its file again"};
+    return {"docker", Entry::kNone, "dockerd has not read its file again"};
   }
 
   EngineStatus status = check_wrapper(diagnosis, "docker", is_in_file ? file : "`docker info`",

@@ -32,13 +32,12 @@ void add_engine(Diagnosis& diagnosis, const char* name, const char* program,
   const bool is_installed = engine::find_engine_program(program).has_value();
   try {
     EngineStatus status = check();
-    if (is_installed || status.entry != "none" || !status.detail.empty())
-      diagnosis.engines.push_back(std::move(status));
+    if (is_installed || !status.is_untouched()) diagnosis.engines.push_back(std::move(status));
   } catch (const sys::Error& error) {
     // A daemon's files may be root's alone.
     const bool is_closed = error.code() == EACCES;
     if (is_closed && !is_installed) return;
-    diagnosis.engines.push_back({name, "unknown", is_closed ? error.what() : "see the findings"});
+    diagnosis.engines.push_back({name, Entry::kUnknown, is_closed ? error.what() : "see the findings"});
     if (!is_closed) diagnosis.add(Finding::from_message("bad-engine-file", error.what()));
   }
 }
@@ -47,7 +46,7 @@ void add_engine(Diagnosis& diagnosis, const char* name, const char* program,
 void note_engines_not_set_up(Diagnosis& diagnosis) {
   size_t untouched = 0;
   for (EngineStatus& status : diagnosis.engines) {
-    if (status.entry != "none" || !status.detail.empty()) continue;
+    if (!status.is_untouched()) continue;
     status.detail = fmt::format("`jobhook install {}` sets it up", status.name);
     ++untouched;
   }

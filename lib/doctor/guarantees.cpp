@@ -117,9 +117,7 @@ void judge_tracing(Diagnosis& diagnosis) {
 }
 
 Proof proof_in(const report::RunRecord& run) {
-  Proof proof{.seconds = run.seconds(),
-              .limit = kTrialLimit,
-              .leftovers = run.tasks().front()->end.value().leftovers};
+  Proof proof{.seconds = run.seconds(), .leftovers = run.tasks().front()->end.value().leftovers};
   if (!run.oom_kills.empty()) proof.oom_kill = run.oom_kills.front();
   return proof;
 }

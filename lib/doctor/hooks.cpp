@@ -31,6 +31,10 @@ std::string reinstall_remedy(const std::string& name, const engine::Definition& 
                      ::access(sys::parent_of(definition.file).c_str(), W_OK) == 0 ? "" : " as root");
 }
 
+HookOptions options_of(const engine::HookCall& call) {
+  return {sys::option_value(call.options, "--config"), sys::option_value(call.options, "--records")};
+}
+
 std::string hooks_alone_detail(const Diagnosis& diagnosis) {
   const job::Host host = job::inspect_host(diagnosis.context);
   const auto tree = diagnosis.kernel_limits_memory() ? std::optional{job::default_tree(host)} : std::nullopt;
@@ -53,7 +57,7 @@ std::optional<std::string> why_not_runnable(const std::string& path) {
 EngineStatus check_hooks(Diagnosis& diagnosis, const std::string& name,
                          const std::vector<std::string>& directories) {
   const std::vector<engine::Definition> definitions = engine::find_definitions(directories);
-  if (definitions.empty()) return {name, "none"};
+  if (definitions.empty()) return {name, Entry::kNone};
   bool is_broken = false;
   for (const engine::Definition& definition : definitions) {
     if (const auto why = why_not_runnable(definition.call.program)) {
@@ -63,8 +67,7 @@ EngineStatus check_hooks(Diagnosis& diagnosis, const std::string& name,
                                  definition.call.program, *why),
                      reinstall_remedy(name, definition)});
     }
-    const std::string config = sys::option_value(definition.call.options, "--config");
-    const std::string records = sys::option_value(definition.call.options, "--records");
+    const auto [config, records] = options_of(definition.call);
     if (!config.empty() || !records.empty()) check_settings(diagnosis, config, records);
   }
 
@@ -77,15 +80,14 @@ EngineStatus check_hooks(Diagnosis& diagnosis, const std::string& name,
     diagnosis.add({"hook-missing", fmt::format("{} has some of jobhook's hooks, but not {}", name, command),
                    reinstall_remedy(name, definitions.front())});
   }
-  if (is_broken) return {name, "none", "its hooks are broken"};
+  if (is_broken) return {name, Entry::kNone, "its hooks are broken"};
   // The first hook to be called begins the job, and so decides where its record goes.
   const engine::HookCall& first = std::ranges::find(definitions, has("precreate") ? "precreate" : "prestart",
                                                     &engine::Definition::command)
                                       ->call;
-  const HookOptions options{sys::option_value(first.options, "--config"),
-                            sys::option_value(first.options, "--records")};
-  if (!has("precreate")) return {name, "hooks", hooks_alone_detail(diagnosis), options};
-  return {name, "filter", "by the hooks in " + sys::parent_of(definitions.front().file), options};
+  const HookOptions options = options_of(first);
+  if (!has("precreate")) return {name, Entry::kHooks, hooks_alone_detail(diagnosis), options};
+  return {name, Entry::kFilter, "by the hooks in " + sys::parent_of(definitions.front().file), options};
 }
 
 }  // namespace jobhook::doctor

@@ -11,6 +11,7 @@
 
 #include "lib/cgroup/path.h"
 #include "lib/cgroup/slices.h"
+#include "lib/doctor/workload.h"
 #include "lib/report/terminal.h"
 #include "lib/report/words.h"
 #include "lib/sys/error.h"
@@ -50,7 +51,7 @@ std::string row(std::string_view title, const std::string& level, const std::str
 std::string proof_text(const Proof& proof) {
   const auto named = [](const std::string& name, pid_t pid) { return fmt::format("{} (pid {})", name, pid); };
   std::string text = fmt::format("Proof: a real job, limited to {}, ran for {}. ",
-                                 report::size_text(proof.limit), report::duration_text(proof.seconds));
+                                 report::size_text(kTrialLimit), report::duration_text(proof.seconds));
   if (const auto& kill = proof.oom_kill) {
     text += fmt::format("{} killed {} at the limit.",
                         kill->killed_by == record::Killer::kKernel ? "The kernel" : "jobhook",
@@ -72,7 +73,7 @@ Json proof_document(const Proof& proof) {
   if (const auto& seen = proof.oom_kill)
     kill = {{"pid", seen->pid}, {"name", seen->name}, {"killed_by", seen->killed_by}};
   return {
-      {"seconds", proof.seconds}, {"limit", proof.limit}, {"oom_kill", kill}, {"leftovers", proof.leftovers}};
+      {"seconds", proof.seconds}, {"limit", kTrialLimit}, {"oom_kill", kill}, {"leftovers", proof.leftovers}};
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   text += diagnosis.engines.empty() ? "\nNo engine is installed; `jobhook run` needs none.\n" : "\nEngines\n";
   std::string trials;
   for (const EngineStatus& status : diagnosis.engines) {
-    text += row(status.name, status.entry, status.detail);
+    text += row(status.name, record::name_of(status.entry), status.detail);
     if (status.trial) trials += row(status.name, status.trial->result, status.trial->detail);
   }
   if (!trials.empty()) text += "\nTrial containers\n" + trials;

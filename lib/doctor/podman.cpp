@@ -85,20 +85,17 @@ void check_image_annotations(Diagnosis& diagnosis, const Scratch& scratch, const
 EngineStatus check_podman(Diagnosis& diagnosis, const Scratch& scratch, const std::string& podman,
                           const std::vector<std::string>& given_directories) {
   std::optional directories = given_directories;
-  try {
-    if (given_directories.empty()) directories = ask_hook_directories(podman, scratch);
-  } catch (const sys::Error& error) {
-    sys::refuse("`{} --help` fails: {}; make podman work first", podman, error.what());
-  }
-  if (!directories) return {"podman", "unknown", "it is a remote client: run doctor where its service runs"};
+  if (given_directories.empty()) directories = ask_hook_directories(podman, scratch);
+  if (!directories)
+    return {"podman", Entry::kUnknown, "it is a remote client: run doctor where its service runs"};
 
   EngineStatus status = check_hooks(diagnosis, "podman", *directories);
-  if (status.entry != "none") {
+  if (status.calls_jobhook()) {
     check_image_annotations(diagnosis, scratch, podman, status);
     status.client = {.kind = engine::Client::Kind::kPodman, .program = {std::filesystem::absolute(podman)}};
     for (const std::string& directory : given_directories)
       status.client->program.push_back("--hooks-dir=" + directory);
-  } else if (status.detail.empty() && given_directories.empty() &&
+  } else if (status.is_untouched() && given_directories.empty() &&
              find_unread_hooks(diagnosis, podman, *directories)) {
     status.detail = "it does not read jobhook's hooks";
   }

@@ -106,6 +106,15 @@ std::optional<std::vector<std::string>> read_help(const std::string& podman, con
   return std::nullopt;
 }
 
+std::optional<std::vector<std::string>> read_help_or_refuse(const std::string& podman, const Scratch& scratch,
+                                                            const std::function<void()>& choose_settings) {
+  try {
+    return read_help(podman, scratch, choose_settings);
+  } catch (const sys::Error& error) {
+    sys::refuse("`{} --help` fails: {}; make podman work first", podman, error.what());
+  }
+}
+
 // Makes podman read this file alone or, with none, its usual ones.
 void use_settings(const char* file) {
   ::unsetenv("CONTAINERS_CONF_OVERRIDE");
@@ -139,7 +148,7 @@ std::optional<std::string> conda_prefix(const std::string& podman) {
 
 std::optional<std::vector<std::string>> ask_hook_directories(const std::string& podman,
                                                              const Scratch& scratch) {
-  return read_help(podman, scratch, [] {});
+  return read_help_or_refuse(podman, scratch, [] {});
 }
 
 std::vector<engine::PodmanAnswer> ask_podmans(const std::string& drop_in, bool is_users,
@@ -154,12 +163,9 @@ std::vector<engine::PodmanAnswer> ask_podmans(const std::string& drop_in, bool i
   if (std::ranges::all_of(answers, &engine::PodmanAnswer::can_append)) return answers;
   for (size_t i = 0; i < podmans.size(); ++i) {
     if (!answers[i].can_append) continue;
-    try {
-      answers[i].hook_directories =
-          read_help(podmans[i], scratch, [] { use_settings(nullptr); }).value_or(std::vector<std::string>{});
-    } catch (const sys::Error& error) {
-      sys::refuse("`{} --help` fails: {}; make podman work first", podmans[i], error.what());
-    }
+    answers[i].hook_directories = read_help_or_refuse(podmans[i], scratch, [] {
+                                    use_settings(nullptr);
+                                  }).value_or(std::vector<std::string>{});
   }
   return answers;
 }

@@ -18,21 +18,21 @@ std::string install_remedy(const std::string& name, const std::string& file, boo
 
 EngineStatus check_wrapper(Diagnosis& diagnosis, const std::string& name, const std::string& file,
                            const std::string& program, const std::string& remedy) {
-  if (!engine::Wrapper::is_named_by(program)) return {name, "none"};
+  if (!engine::Wrapper::is_named_by(program)) return {name, Entry::kNone};
   if (const auto why = why_not_runnable(engine::find_engine_program(program).value_or(program))) {
     diagnosis.add(
         {"program-moved",
          fmt::format("no container can start: by {}, {} runs {}, which {}", file, name, program, *why),
          remedy});
-    return {name, "none", "its runtime is broken"};
+    return {name, Entry::kNone, "its runtime is broken"};
   }
   try {
-    return {name, "wrapper",
+    return {name, Entry::kWrapper,
             fmt::format("{} runs {}", program, engine::find_runtime(diagnosis.context.settings.runtime))};
   } catch (const sys::Refusal& refusal) {
     diagnosis.add(
         Finding::from_message("runtime-missing", fmt::format("jobhook-runtime {}", refusal.what())));
-    return {name, "none", "its runtime is broken"};
+    return {name, Entry::kNone, "its runtime is broken"};
   }
 }
 
