@@ -15,7 +15,7 @@
 #include "lib/job/control/live.h"
 #include "lib/job/members/process_set.h"
 #include "lib/job/model/admission.h"
-#include "lib/job/model/queue.h"
+#include "lib/job/start/room.h"
 #include "lib/job/usage/describe.h"
 #include "lib/job/usage/observer.h"
 #include "lib/process/meter.h"
@@ -66,20 +66,14 @@ Json describe_steps(const job::Run& run) {
   return steps;
 }
 
-// The first in the queue comes first.
 Json describe_waiting(const job::Run& run) {
-  std::vector<job::Task> tasks = run.tasks();
-  std::erase_if(tasks, [&](const job::Task& task) { return !job::is_waiting(task) || !run.is_live(task); });
-  const auto since = [](const job::Task& task) {
-    return std::get<job::Reservation>(task.role).waiting_since.value();
-  };
-  std::ranges::sort(tasks, {}, since);
   Json waiting = Json::array();
-  for (const job::Task& task : tasks) {
+  for (const job::Task& task : job::waiting_tasks(run)) {
+    const sys::Instant since = std::get<job::Reservation>(task.role).waiting_since.value();
     waiting.push_back({{"step", task.step},
                        {"task", task.number},
                        {"memory", task.claim ? task.claim : run.step_of(task).claim},
-                       {"seconds", sys::seconds(sys::now() - since(task))}});
+                       {"seconds", sys::seconds(sys::now() - since)}});
   }
   return waiting;
 }

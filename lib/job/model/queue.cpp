@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <set>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "lib/sys/numbers.h"
@@ -31,7 +33,24 @@ class Lineage {
   std::map<std::string, const Task*> by_id_;
 };
 
-// A task counts with the nearest that has declared something, and under `name_of` that one.
+// The name and the size of the claim that a task has on the job's room: its step's, or else its own.
+std::pair<std::string, uint64_t> claim_on_job(const Queue& queue, const Task& task) {
+  const auto step = queue.step_limits.find(task.step);
+  return step != queue.step_limits.end() ? std::pair{"step " + task.step, step->second}
+                                         : std::pair{task.id, task.claim.value_or(0)};
+}
+
+// The lowest is served first. What a task with a claim has started comes before the rest, since that one's
+// room is freed only after it.
+auto place_of(const Task& waiter, const Queue& queue, const Lineage& lineage) {
+  const auto depth = std::ranges::count_if(lineage.of(waiter), [&](const Task* above) {
+    return above != &waiter && claim_on_job(queue, *above).second > 0;
+  });
+  return std::tuple{-depth, std::get<Reservation>(waiter.role).waiting_since, waiter.id};
+}
+
+// A task counts towards the nearest claim: its own, or that of a task above it. `claim_of` gives a task's
+// name and size.
 NamedClaims running_claims(const Queue& queue, const Task& waiter,
                            const std::function<std::pair<std::string, uint64_t>(const Task&)>& claim_of) {
   const Lineage lineage{queue.tasks};
@@ -74,12 +93,16 @@ bool fits_beside(const NamedClaims& running, uint64_t wanted, uint64_t limit, ui
 
 }  // namespace
 
+std::vector<Task> waiters_in_order(const Queue& queue) {
+  const Lineage lineage{queue.tasks};
+  std::vector<Task> waiters;
+  std::ranges::copy_if(queue.tasks, std::back_inserter(waiters), is_waiting);
+  std::ranges::sort(waiters, {}, [&](const Task& task) { return place_of(task, queue, lineage); });
+  return waiters;
+}
+
 Turn turn_of(const Task& waiter, const Queue& queue) {
-  const auto in_job = [&](const Task& task) {
-    const auto step = queue.step_limits.find(task.step);
-    return step != queue.step_limits.end() ? std::pair{"step " + task.step, step->second}
-                                           : std::pair{task.id, task.claim.value_or(0)};
-  };
+  const auto in_job = [&](const Task& task) { return claim_on_job(queue, task); };
   const auto in_step = [&](const Task& task) {
     return task.step == waiter.step ? std::pair{task.id, task.claim.value_or(0)}
                                     : std::pair{std::string{}, uint64_t{}};
@@ -87,13 +110,7 @@ Turn turn_of(const Task& waiter, const Queue& queue) {
   const NamedClaims running = running_claims(queue, waiter, in_job);
   const auto [name, wanted] = in_job(waiter);
   const Lineage lineage{queue.tasks};
-  // What a task with a claim has started comes first, since that one's room is freed only after it.
-  const auto place = [&](const Task& task) {
-    const auto depth = std::ranges::count_if(
-        lineage.of(task), [&](const Task* above) { return above != &task && in_job(*above).second > 0; });
-    return std::tuple{-depth, std::get<Reservation>(task.role).waiting_since, task.id};
-  };
-  const auto own_place = place(waiter);
+  const auto own_place = place_of(waiter, queue, lineage);
 
   Turn turn{.need = queue.used};
   for (const auto& [other, claim] : running) turn.need += sys::minus(claim.expected, claim.used);
@@ -104,7 +121,7 @@ Turn turn_of(const Task& waiter, const Queue& queue) {
     if (!running.contains(other) && counted.insert(other).second) turn.need += bytes;
     // One whose step is running waits for that step's room, and not for the job's.
     const bool is_same_queue = running.contains(name) || running.contains(other) ? other == name : true;
-    if (is_same_queue && place(task) < own_place) ++turn.ahead;
+    if (is_same_queue && place_of(task, queue, lineage) < own_place) ++turn.ahead;
   }
   if (turn.ahead > 0) return turn;
   if (!running.contains(name)) {

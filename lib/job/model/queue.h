@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "lib/job/model/fitting.h"
 #include "lib/job/model/task.h"
@@ -22,11 +23,13 @@ struct Queue {
 
 struct Turn {
   bool has_come = false;
-  size_t ahead = 0;   // How many have waited longer.
+  size_t ahead = 0;   // How many are to be served before it.
   uint64_t need = 0;  // A limit under which nobody would be waiting now.
 };
 
 Turn turn_of(const Task& waiter, const Queue& queue);
+// In the order in which `turn_of` serves them. It needs only `tasks` and `step_limits`.
+std::vector<Task> waiters_in_order(const Queue& queue);
 
 inline bool is_waiting(const Task& task) {
   return task.is<Reservation>() && std::get<Reservation>(task.role).waiting_since;

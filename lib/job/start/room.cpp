@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -16,27 +17,49 @@
 namespace jobhook::job {
 namespace {
 
-Turn observe_turn(const Run& run, const Task& waiter) {
+// Engines and their clients give up on a start after a minute or two.
+constexpr sys::Duration kLongestContainerWait = 50s;
+
+std::vector<Task> unlapsed_tasks(const Run& run) {
   std::vector<Task> tasks = run.tasks();
   std::erase_if(tasks, [&](const Task& task) { return task.is<Reservation>() && !run.is_live(task); });
-  const Board board{run};
+  return tasks;
+}
+
+std::map<std::string, uint64_t> declared_step_limits(const Run& run, const std::vector<Task>& tasks) {
+  std::map<std::string, uint64_t> limits;
+  std::set<std::string> steps;
+  for (const Task& task : tasks) {
+    if (!steps.insert(task.step).second) continue;
+    if (const auto claim = run.step_of(task).claim) limits[task.step] = *claim;
+  }
+  return limits;
+}
+
+Turn observe_turn(const Run& run, const Task& waiter) {
+  const std::vector<Task> tasks = unlapsed_tasks(run);
   Queue queue{
-      .tasks = tasks, .limit = fitting_limit(run.state), .used = board.used(level_cgroup(run, std::nullopt))};
+      .tasks = tasks, .step_limits = declared_step_limits(run, tasks), .limit = fitting_limit(run.state)};
+  const Board board{run};
+  queue.used = board.used(level_cgroup(run, std::nullopt));
   std::map<uint64_t, Claim> posted;
   for (const Board::Posting& posting : board.postings()) {
     if (posting.is_whole) posted[posting.task] = posting.claim;
   }
-  std::set<std::string> steps;
   for (const Task& task : tasks) {
     if (const auto found = posted.find(Board::id_of(task.id)); found != posted.end())
       queue.seen[task.id] = found->second;
-    if (!steps.insert(task.step).second) continue;
-    if (const auto claim = run.step_of(task).claim) queue.step_limits[task.step] = *claim;
   }
   return turn_of(waiter, queue);
 }
 
 }  // namespace
+
+std::vector<Task> waiting_tasks(const Run& run) {
+  if (!run.state.fits) return {};
+  const std::vector<Task> tasks = unlapsed_tasks(run);
+  return waiters_in_order({.tasks = tasks, .step_limits = declared_step_limits(run, tasks)});
+}
 
 void wait_for_room(Admission& admission, sys::Instant deadline, const Pause& pause) {
   Run& run = admission.run();

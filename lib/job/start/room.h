@@ -1,13 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "lib/job/start/admission.h"
 
 namespace jobhook::job {
 
-// Engines and their clients give up on a start after a minute or two.
-inline constexpr sys::Duration kLongestContainerWait = 50s;
+// Those that wait for room, the first in the queue first.
+std::vector<Task> waiting_tasks(const Run& run);
 
 // In a job with `job.fit`, keeps a reserved task that has declared its memory waiting until that fits, or
 // until the deadline. `pause` passes the time, without the job's lock, and may throw.
