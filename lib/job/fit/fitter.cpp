@@ -87,12 +87,13 @@ void Fitter::post(Board& board, const ProcessSet& processes) {
   for (const Board::Posting& other : board.postings()) {
     if (other.is_container && !other.is_whole && !own.is_container) contained.insert(other.claim.id);
   }
+  const bool claims_as_one = has_own_room();
   std::vector<Board::Posting> postings;
   for (auto& [pid, one] : claimants_.all()) {
     if (contained.contains(pid)) {
       one.suspension.reset();
       own.claim.used = sys::minus(own.claim.used, one.claim.used);
-    } else if (one.has_claim && !has_own_room()) {
+    } else if (one.has_claim && !claims_as_one) {
       postings.push_back(own);
       postings.back().claim = one.claim;
       postings.back().waits = bool{one.suspension};
@@ -101,7 +102,7 @@ void Fitter::post(Board& board, const ProcessSet& processes) {
 
   if (const cgroup::Cgroup counters = processes.counters())
     own.claim.used = read_counters(counters, Precision::kRough).value_or(Memory{}).used;
-  if (has_own_room()) {
+  if (claims_as_one) {
     own.claim.kind = Claim::Kind::kFree;
     own.claim.expected = task_.claim.value_or(0);
     postings.push_back(own);
@@ -175,12 +176,14 @@ sys::Instant Fitter::fit(ProcessSet& processes, uint64_t oom_kills) {
 
   Board board{run_};
   post(board, processes);
+  const uint64_t own_id = Board::id_of(task_.id);
+  const bool claims_as_one = has_own_room();
   std::vector<Claim> claims;
   std::vector<Claimant*> own;
   for (const Board::Posting& posting : board.postings()) {
     if (posting.is_whole) continue;
     claims.push_back(posting.claim);
-    const bool is_own = posting.task == Board::id_of(task_.id) && !has_own_room();
+    const bool is_own = posting.task == own_id && !claims_as_one;
     own.push_back(is_own ? &claimants_.all().at(static_cast<pid_t>(posting.claim.id)) : nullptr);
   }
   const uint64_t used = board.used(job_);

@@ -83,9 +83,14 @@ void record_history(const Run& run) {
 
 void History::catch_up() {
   if (!earlier_) earlier_ = peaks_in(run_, kEarlier);
-  const sys::Fd file = run_.dir().open_file(kLearnt, O_RDONLY);
-  if (!file || ::lseek(file.get(), read_to_, SEEK_SET) < 0) return;
-  std::string text = sys::read_all(file.get(), kLearnt);
+  // A restored run has a new file.
+  if (!learnt_file_ || restorations_ != run_.state.restorations) {
+    learnt_file_ = run_.dir().open_file(kLearnt, O_RDONLY);
+    restorations_ = run_.state.restorations;
+    read_to_ = 0;
+  }
+  if (!learnt_file_ || ::lseek(learnt_file_.get(), read_to_, SEEK_SET) < 0) return;
+  std::string text = sys::read_all(learnt_file_.get(), kLearnt);
   text.resize(text.rfind(' ') + 1);
   read_to_ += std::ssize(text);
   record::attempt([&] { record::parse_peaks(text, learnt_); });

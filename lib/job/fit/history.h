@@ -5,6 +5,7 @@
 
 #include "lib/job/store/run.h"
 #include "lib/record/history.h"
+#include "lib/sys/fd.h"
 
 // A run's copy of what its commands needed in earlier runs, and what its watchers have learnt since.
 namespace jobhook::job {
@@ -28,6 +29,8 @@ class History {
   const Run& run_;
   std::optional<record::Peaks> earlier_;
   record::Peaks learnt_;
+  sys::Fd learnt_file_;
+  int restorations_ = 0;  // The run's, when that was opened.
   off_t read_to_ = 0;
 };
 
