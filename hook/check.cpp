@@ -11,7 +11,6 @@
 #include "hook/sudo.h"
 #include "lib/config/units.h"
 #include "lib/job/control/jobs.h"
-#include "lib/report/allocation.h"
 #include "lib/report/comparison.h"
 #include "lib/report/scope.h"
 #include "lib/report/verdict.h"
@@ -142,8 +141,7 @@ CheckResult check_job(const job::Context& context, const std::string& job, const
     return {kFailure};
   }
   std::optional<report::RunRecord> one;
-  if (output.scope.reach != record::Scope::Reach::kJob ||
-      (output.is_own_run && name.starts_with(report::kSlurmPrefix))) {
+  if (output.scope.reach != record::Scope::Reach::kJob || (output.is_own_run && is_slurm_job(name))) {
     if (auto own = own_part(store, name, run)) one = report::narrowed(std::move(*own), output.scope);
   } else if (baseline || !run.empty()) {
     one = report::find_run(store, name, run_meant(context, name, run_named(run)));

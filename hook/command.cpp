@@ -18,6 +18,7 @@
 #include "lib/record/log.h"
 #include "lib/sys/error.h"
 #include "lib/sys/text.h"
+#include "lib/sys/user.h"
 
 namespace jobhook::hook {
 namespace {
@@ -83,7 +84,7 @@ int perform(const Handler& action, const Options& options, std::string_view word
   try {
     const int status = action(options);
     if (options.caller != nullptr)
-      record::attempt([&] { job::copy_records_for(options.context(), options.caller->account().uid); });
+      record::attempt([&] { job::copy_records_for(sys::current_user(), options.caller->account().uid); });
     return status;
   } catch (const job::RootsJob& roots) {
     if (!roots.run->by_sudo) throw;

@@ -55,8 +55,13 @@ void declare_run_option(CLI::App& arguments, std::string& run) {
   arguments.add_option("--run", run, "Which run, if the job has several now")->type_name("ID");
 }
 
+std::optional<std::string> slurm_id_in(const std::string& job) {
+  if (!job.starts_with(report::kSlurmPrefix)) return std::nullopt;
+  return job.substr(report::kSlurmPrefix.size());
+}
+
 std::vector<std::string> members_meant_by(const report::Store& store, const std::string& job) {
-  if (job == std::string{report::kSlurmPrefix} + sys::environment_variable("SLURM_JOB_ID")) return {};
+  if (slurm_id_in(job) == sys::environment_variable("SLURM_JOB_ID")) return {};
   return report::members_of_array(store, job);
 }
 
@@ -70,7 +75,7 @@ std::optional<report::RunRecord> own_part(const report::Store& store, const std:
 
 std::optional<std::string> run_meant(const job::Context& context, const std::string& job,
                                      const std::optional<std::string>& id) {
-  return id || job.starts_with(report::kSlurmPrefix) ? id : job::run_among_several(context.user, job);
+  return id || is_slurm_job(job) ? id : job::run_among_several(context.user, job);
 }
 
 std::string no_record_text(const job::Context& context, const report::Store& store, const std::string& job,
@@ -80,7 +85,7 @@ std::string no_record_text(const job::Context& context, const report::Store& sto
                        sys::quote(*run));
   }
   std::string remedy =
-      job.starts_with(report::kSlurmPrefix)
+      is_slurm_job(job)
           ? fmt::format("; jobhook saw nothing of that Slurm job, or its node keeps its records elsewhere{}",
                         context.user.is_root() ? "; for another user's job, give --user" : "")
           : report::suggest_job(store, job);

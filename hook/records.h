@@ -28,6 +28,9 @@ void declare_run_option(CLI::App& arguments, std::string& run);
 report::RunRecord run_to_report(const job::Context& context, const std::optional<std::string>& job,
                                 const std::optional<std::string>& id, bool keeps_samples, bool advises);
 
+// The id of the Slurm job that a job is named after, if it is.
+std::optional<std::string> slurm_id_in(const std::string& job);
+inline bool is_slurm_job(const std::string& job) { return slurm_id_in(job).has_value(); }
 // The jobs of the Slurm array that has this name. One of them has it too, and means itself by it.
 std::vector<std::string> members_meant_by(const report::Store& store, const std::string& job);
 // The run with this id alone: with no other host's, and no other part of an allocation.

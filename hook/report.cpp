@@ -102,8 +102,7 @@ report::RunRecord run_to_report(const job::Context& context, const std::optional
   for (const std::string& name : job && !id ? members_meant_by(store, *job) : std::vector<std::string>{}) {
     if (auto member = report::find_run(store, name, std::nullopt)) members.push_back(std::move(*member));
   }
-  if (!members.empty())
-    return report::sum_up_array(job->substr(report::kSlurmPrefix.size()), std::move(members));
+  if (!members.empty()) return report::sum_up_array(slurm_id_in(*job).value(), std::move(members));
 
   constexpr size_t kMostEarlier = 5;
   const size_t count = advises ? 1 + kMostEarlier : 1;

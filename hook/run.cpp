@@ -1,9 +1,9 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <fmt/ranges.h>
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
@@ -26,7 +26,6 @@
 #include "lib/process/process.h"
 #include "lib/record/log.h"
 #include "lib/record/masking.h"
-#include "lib/report/allocation.h"
 #include "lib/report/findings.h"
 #include "lib/report/fold.h"
 #include "lib/report/scope.h"
@@ -139,7 +138,7 @@ void write_reports(const Options& options, const job::CommandResult& result,
                    const std::vector<ReportFile>& files, const std::optional<sys::Account>& account) {
   try {
     std::optional<report::RunRecord> own;
-    if (result.job.starts_with(report::kSlurmPrefix)) {
+    if (is_slurm_job(result.job)) {
       report::Store store = settled_store(options.context(), result.job);
       store.keep_samples();
       own = own_part(store, result.job, result.run);
@@ -229,7 +228,7 @@ int run_command(const Options& options, const RunArguments& given) {
                              options.caller, history, given.quiet ? job::OnWaiting{} : tell_of_waiting},
                             sockets, given.quiet ? job::OnThrashing{} : tell_of_thrashing);
   if (account && options.caller == nullptr)
-    record::attempt([&] { job::copy_records_for(context, account->uid); });
+    record::attempt([&] { job::copy_records_for(context.user, account->uid); });
   if (!reports.empty()) write_reports(options, result, reports, account);
   tell_if_unrecorded(context, result.record);
   // Why a command failed is worth saying too.

@@ -89,8 +89,8 @@ std::vector<LiveRun> running_runs(const Context& context, const std::optional<st
   return live;
 }
 
-void copy_records_for(const Context& context, uid_t reader) {
-  const auto home = StateDir::find(context.user);
+void copy_records_for(const sys::User& user, uid_t reader) {
+  const auto home = StateDir::find(user);
   for (const std::string& name : home ? home->runs().names() : std::vector<std::string>{}) {
     const auto run = Run::open(home, name);
     for (const Reader& each : run ? run->state.readers : std::vector<Reader>{}) {

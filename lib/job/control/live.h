@@ -22,8 +22,8 @@ struct LiveRun {
 // go on: of one job or, with none named, of all.
 std::vector<LiveRun> running_runs(const Context& context, const std::optional<std::string>& job);
 
-// Brings a reader's copies up to date.
-void copy_records_for(const Context& context, uid_t reader);
+// Brings a reader's copies of the user's runs up to date.
+void copy_records_for(const sys::User& user, uid_t reader);
 
 // Of the job whose records are in this folder, if this host remembers it.
 std::optional<record::LastRun> last_run(const Context& context, const std::string& folder);

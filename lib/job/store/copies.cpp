@@ -37,7 +37,8 @@ void add_reader(Run& run, const Reader& reader) {
 
 void copy_record(const Run& run, const Reader& reader, Stage stage, const std::vector<Json>& latest_usage) {
   // By the note, the user's `end` and `wait` know that the engines are still cleaning up.
-  const bool keeps_note = reader.by_sudo && Ledger::is_open_for(*run.home(), run.name());
+  const bool keeps_note =
+      stage == Stage::kEnded && reader.by_sudo && Ledger::is_open_for(*run.home(), run.name());
   sys::run_in_child("copy the record for " + reader.account.name, 10s, [&] {
     const std::string text = sys::read_file(run.state.record.path(), SIZE_MAX).value_or("");
     sys::become(reader.account);
