@@ -44,9 +44,27 @@ struct WrappedEngine {
   engine::Plan (*uninstall)(const std::string& file);
 };
 
+// Empty unless `file` is the usual dockerd's.
+std::string unit_file_for(const std::string& file) {
+  const std::string home = engine::config_home(sys::current_user());
+  return file == engine::docker_file(home) ? engine::docker_unit_file(home) : "";
+}
+
+engine::Plan install_docker_with_builds(const std::string& file, const engine::Wrapper& wrapper) {
+  engine::Plan plan = engine::install_docker(file, wrapper);
+  engine::wrap_build_steps(plan, unit_file_for(file), wrapper);
+  return plan;
+}
+
+engine::Plan uninstall_docker_with_builds(const std::string& file) {
+  engine::Plan plan = engine::uninstall_docker(file);
+  engine::unwrap_build_steps(plan, unit_file_for(file));
+  return plan;
+}
+
 constexpr auto kWrappedEngines = std::to_array<WrappedEngine>({
     {"containerd", engine::containerd_file, engine::install_containerd, engine::uninstall_containerd},
-    {"docker", engine::docker_file, engine::install_docker, engine::uninstall_docker},
+    {"docker", engine::docker_file, install_docker_with_builds, uninstall_docker_with_builds},
     {"cri-o", engine::crio_file, engine::install_crio, engine::uninstall_crio},
 });
 
@@ -125,14 +143,7 @@ engine::Plan plan_setup(InstallArguments& given, const Options& options) {
   if (given.engine == "podman") return plan_podman(given, options, home);
   const WrappedEngine& wrapped = *std::ranges::find(kWrappedEngines, given.engine, &WrappedEngine::name);
   if (given.file.empty()) given.file = wrapped.standard_file(home);
-  const bool is_docker = given.engine == "docker";
-  const std::string unit_file =
-      is_docker && given.file == wrapped.standard_file(home) ? engine::docker_unit_file(home) : "";
-  if (!given.installs) {
-    engine::Plan plan = wrapped.uninstall(given.file);
-    engine::unwrap_build_steps(plan, unit_file);
-    return plan;
-  }
+  if (!given.installs) return wrapped.uninstall(given.file);
   if (!options.for_hooks().empty()) {
     sys::refuse(
         "{} can't pass --config or --records to jobhook-runtime; put the settings in "
@@ -140,9 +151,7 @@ engine::Plan plan_setup(InstallArguments& given, const Options& options) {
         given.engine);
   }
   const auto wrapper = engine::Wrapper::beside(sys::own_executable(), options.context().settings.runtime);
-  engine::Plan plan = wrapped.install(given.file, wrapper);
-  if (is_docker) engine::wrap_build_steps(plan, unit_file, wrapper);
-  return plan;
+  return wrapped.install(given.file, wrapper);
 }
 
 void print_plan(const engine::Plan& plan, const InstallArguments& given) {
