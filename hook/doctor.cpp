@@ -51,8 +51,7 @@ Handler declare_doctor(CLI::App& arguments) {
   arguments.add_flag_callback(doctor::kContainerOption, be_container)->group("");
   arguments.footer(
       "Runs a tiny job of its own, and a container through each engine that is set up. Exits with 3 if it "
-      "finds "
-      "something wrong.");
+      "finds something wrong.");
   return [given](const Options& options) { return run_doctor(*given, options); };
 }
 

@@ -35,7 +35,7 @@ void filter_bundle(const job::ContextSource& source, const oci::Invocation& call
   auto text = sys::read_file(file, oci::kLargestDocument);
   if (!text) return;  // The runtime says so in its own way.
   // A start that failed early has left the filtered one.
-  if (sys::contains(*text, config::kReservation) && ::rename(original.c_str(), file.c_str()) == 0)
+  if (sys::contains(*text, config::kReservation) && job::put_back_original_config(bundle))
     text = sys::read_file(file);
 
   oci::Spec spec{text.value_or(""), sys::printable(file)};

@@ -1,5 +1,7 @@
 #include "lib/job/control/jobs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <optional>
@@ -7,11 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include <unistd.h>
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/control/live.h"
 #include "lib/job/end/stop.h"
 #include "lib/job/members/process_set.h"
+#include "lib/job/model/belonging.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/start/admission.h"
 #include "lib/job/start/submission.h"
@@ -81,8 +83,8 @@ RootsJob::RootsJob(const RootsRun& its)
     : sys::Refusal{fmt::format("job {} is root's; use sudo", sys::quote(its.job))},
       run{std::make_shared<RootsRun>(its)} {}
 
-std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
-                       const std::optional<Reader>& reader, const std::optional<record::Peaks>& history) {
+void create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
+                const std::optional<Reader>& reader, const std::optional<record::Peaks>& history) {
   running_runs(context, request.job);
   const auto owner_identity = owner ? std::optional{owner_with_pid(*owner)} : std::nullopt;
   Submission submission = submission_of_command(context, std::move(request));
@@ -104,7 +106,6 @@ std::string create_job(const Context& context, config::Request request, std::opt
   spawn_watcher(run, admission.task(), watch_lock, false);
   join_trace(context, run, admission.task(), submission.request.trace);
   if (reader) record::attempt([&] { copy_record(run, *reader, Stage::kBegun); });
-  return run.state.id;
 }
 
 std::optional<std::string> run_among_several(const sys::User& user, const std::string& job) {
@@ -137,9 +138,7 @@ std::optional<Run> find_running_job(const Context& context, const std::string& j
 Run require_running_job(const Context& context, const std::string& job,
                         const std::optional<std::string>& id) {
   if (auto run = find_running_job(context, job, id)) return std::move(*run);
-  if (id)
-    sys::refuse("job {} has no run {} now; `jobhook ps` shows those that are running", sys::quote(job),
-                sys::quote(*id));
+  if (id) refuse_unknown_run(job, *id);
   if (!Run::all_of(StateDir::find(context.user), job).empty())
     sys::refuse("jobhook only watches job {}; use scancel or scontrol", sys::quote(job));
   std::vector<std::string> names;

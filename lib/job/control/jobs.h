@@ -19,10 +19,9 @@ class RootsJob : public sys::Refusal {
   std::shared_ptr<const RootsRun> run;
 };
 
-// Starts a job that is held until it is ended or its owner exits. Returns the run's id.
-std::string create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
-                       const std::optional<Reader>& reader = std::nullopt,
-                       const std::optional<record::Peaks>& history = std::nullopt);
+// Starts a job that is held until it is ended or its owner exits.
+void create_job(const Context& context, config::Request request, std::optional<pid_t> owner,
+                const std::optional<Reader>& reader, const std::optional<record::Peaks>& history);
 
 // Once dead processes' work is finished. Nothing if the job, or its run with that id, is not running. Of
 // several runs with no id, it is the one that encloses this process, and else they are refused.
@@ -35,7 +34,7 @@ std::optional<std::string> run_among_several(const sys::User& user, const std::s
 // If another release has started the job, this process becomes that release's `jobhook COMMAND JOB`.
 void hand_over_if_foreign(const Context& context, const std::string& job, const char* command);
 
-void end_job(Run& run, std::optional<std::chrono::milliseconds> most_grace = std::nullopt);
+void end_job(Run& run, std::optional<std::chrono::milliseconds> most_grace);
 
 // For a job, or its run with that id, that has ended.
 void wait_for_engines(const Context& context, const std::string& job, const std::optional<std::string>& id);

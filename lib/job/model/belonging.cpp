@@ -31,6 +31,11 @@ void refuse_to_guess(std::span<const RunState> open, std::string_view remedy) {
               fmt::join(runs, ", "), remedy);
 }
 
+void refuse_unknown_run(const std::string& job, const std::string& id) {
+  sys::refuse("job {} has no run {} now; `jobhook ps` shows those that are running", sys::quote(job),
+              sys::quote(id));
+}
+
 std::optional<size_t> run_to_join(const Submission& submission, std::span<const RunState> open) {
   if (submission.begins_run) return std::nullopt;
   const std::string job = sys::quote(submission.request.job.value());

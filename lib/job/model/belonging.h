@@ -44,6 +44,7 @@ std::string run_name(const RunState& run);
 // Which of its job's open runs, given oldest first, the submission joins. Nothing if it begins one.
 std::optional<size_t> run_to_join(const Submission& submission, std::span<const RunState> open);
 [[noreturn]] void refuse_to_guess(std::span<const RunState> open, std::string_view remedy);
+[[noreturn]] void refuse_unknown_run(const std::string& job, const std::string& id);
 
 // Whether a task that names no step joins that of its parent.
 bool joins_parents_step(const config::Request& request, const StepState& parents);

@@ -24,8 +24,8 @@ inline constexpr const char* kExternId = "extern";
 
 // Beneath its level of the job's tree.
 struct InJob {
-  bool is_lifted =
-      false;  // In the memory hierarchy, init has left the runtime's cgroup for the level itself.
+  // In the memory hierarchy, init has left the runtime's cgroup for the level itself.
+  bool is_lifted = false;
 };
 // Moved to its level, in the memory hierarchy alone.
 struct Moved {};

@@ -291,20 +291,18 @@ sys::FifoLock Admission::hold() { return start({.id = kHoldId, .role = Hold{}}, 
 sys::FifoLock Admission::hold_for(const Hold::Sandbox& sandbox, const std::string& bundle) {
   const Task task{.id = hold_id(sandbox.id), .since = sys::now(), .role = Hold{sandbox}};
   if (began_run_) run().save();
-  auto watch_lock = run().try_watch(task.id);
-  if (!watch_lock) sys::fail("cannot take the watch of task {}: another process has it", task.id);
+  sys::FifoLock watch_lock = run().take_watch(task.id);
   run().save(task);
   task_ = task;
   run().home()->add_to_index(container_key(sandbox.id), {run().name(), task.id});
   note_for_restart(run(), task, {{}, sandbox.id, bundle}, false);
   commit();
-  return std::move(*watch_lock);
+  return watch_lock;
 }
 
 sys::FifoLock Admission::start(Task task, const Reservation& reservation, const record::TaskNames& names) {
   Run& run = this->run();
-  auto watch_lock = run.try_watch(task.id);
-  if (!watch_lock) sys::fail("cannot take the watch of task {}: another process has it", task.id);
+  sys::FifoLock watch_lock = run.take_watch(task.id);
 
   // Each start is recorded before it is marked so: a crash between the two repeats it, which is harmless.
   std::vector<Json> lines;
@@ -347,7 +345,7 @@ sys::FifoLock Admission::start(Task task, const Reservation& reservation, const 
   // A leader that is there must not wait a second to learn of them.
   if (step && (is_renewed || !step->warnings.empty())) sys::FifoLock::notify(run.dir(), kLeaderLock);
   commit();
-  return std::move(*watch_lock);
+  return watch_lock;
 }
 
 }  // namespace jobhook::job

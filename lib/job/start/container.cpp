@@ -6,12 +6,13 @@
 
 #include <array>
 #include <csignal>
+#include <cstdio>
+#include <exception>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <exception>
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/engines/facts.h"
 #include "lib/job/engines/names.h"
@@ -168,7 +169,7 @@ void start_task(Admission& admission, const oci::State& state, const process::Pi
 // A refusal here would show only in the pod's events. Its containers get the same, and theirs is in its
 // status.
 void hold_for_pod(const ContextSource& source, const oci::State& state) {
-  static_cast<void>(::rename(original_config(state.bundle).c_str(), (state.bundle + "/config.json").c_str()));
+  put_back_original_config(state.bundle);
   try {
     const auto found = submission_of_container(source, state.annotations, state.id);
     if (!found || !StateDir::make(found->first.user)->look_up(container_key(state.id)).empty()) return;
@@ -183,6 +184,10 @@ void hold_for_pod(const ContextSource& source, const oci::State& state) {
 }
 
 }  // namespace
+
+bool put_back_original_config(const std::string& bundle) {
+  return ::rename(original_config(bundle).c_str(), (bundle + "/config.json").c_str()) == 0;
+}
 
 void refuse_volume_at_dev_shm(const Run& run, const oci::Spec& spec) {
   if (!has_volume_at_dev_shm(spec)) return;
@@ -208,8 +213,7 @@ void start_container(const ContextSource& source, const oci::State& state) {
   if (!is_unclaimed && find_running(home, state)) return;
   const auto spec = spec_if_any(state.bundle);
   if (is_reserved) {
-    static_cast<void>(
-        ::rename(original_config(state.bundle).c_str(), (state.bundle + "/config.json").c_str()));
+    put_back_original_config(state.bundle);
     Admission admission{context, home, token->second};
     return start_task(admission, state, init, spec);
   }

@@ -28,5 +28,7 @@ void complete_start(const sys::User& user, const oci::State& state, HookStage st
 
 // The wrapper keeps a bundle's own configuration under this name until the runtime has read the filtered one.
 inline std::string original_config(const std::string& bundle) { return bundle + "/config.json.jobhook"; }
+// Returns whether there was one.
+bool put_back_original_config(const std::string& bundle);
 
 }  // namespace jobhook::job

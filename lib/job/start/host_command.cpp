@@ -22,6 +22,7 @@
 #include "lib/job/cgroups/levels.h"
 #include "lib/job/end/teardown.h"
 #include "lib/job/engines/programs.h"
+#include "lib/job/model/belonging.h"
 #include "lib/job/model/life_cycle.h"
 #include "lib/job/start/admission.h"
 #include "lib/job/start/container.h"
@@ -264,9 +265,7 @@ Submission submit(const Context& context, const Invocation& invocation) {
     if (!job) sys::refuse("--run names a run of a job; give --job too");
     const std::string name = run_name({.job = *job, .id = *invocation.run});
     const auto home = StateDir::find(context.user);
-    if (!home || !sys::has(home->runs_of(sys::label(*job)), name))
-      sys::refuse("job {} has no run {} now; `jobhook ps` shows those that are running", sys::quote(*job),
-                  sys::quote(*invocation.run));
+    if (!home || !sys::has(home->runs_of(sys::label(*job)), name)) refuse_unknown_run(*job, *invocation.run);
     // It leaves the run that encloses it.
     if (submission.only_run != name && std::exchange(submission.parent, std::nullopt))
       submission.request.step = invocation.request.step;

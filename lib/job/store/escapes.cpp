@@ -15,6 +15,7 @@ constexpr std::string_view kEscapePrefix = "escaped.";
 constexpr std::ptrdiff_t kMostEscapes = 100;
 
 std::string escape_file(const std::string& key) { return std::string{kEscapePrefix} + sys::label(key); }
+std::string outside_key(const std::string& key) { return "outside " + key; }
 
 // Several processes may do so at once.
 void mark_escape(const Run& run, const std::string& key) {
@@ -24,7 +25,7 @@ void mark_escape(const Run& run, const std::string& key) {
 void record_in_other_job(const Run& run, const std::string& task_id, const std::string& key,
                          const std::string& what, const std::string& job) {
   if (job.starts_with(kTrialPrefix)) return leave_outside(run, key);
-  record_escape(run, task_id, "outside " + key,
+  record_escape(run, task_id, outside_key(key),
                 {what, fmt::format("it named another job, {}; leave that name out", sys::quote(job))});
 }
 
@@ -53,8 +54,8 @@ void record_command_in_other_job(const Run& run, const std::string& task_id, con
   record_in_other_job(run, task_id, job, "a `jobhook run`", job);
 }
 
-void leave_outside(const Run& run, const std::string& id) { mark_escape(run, "outside " + id); }
-bool is_left_outside(const Run& run, const std::string& id) { return has_escaped(run, "outside " + id); }
+void leave_outside(const Run& run, const std::string& id) { mark_escape(run, outside_key(id)); }
+bool is_left_outside(const Run& run, const std::string& id) { return has_escaped(run, outside_key(id)); }
 
 record::Escape unheld_exec(const std::string& container) {
   return {.what = "a command in container " + container,

@@ -45,8 +45,7 @@ std::optional<pid_t> ForeignRun::watcher() const {
 void ForeignRun::refuse() const {
   sys::refuse(
       "job {0} was started by another release of jobhook, so this one can't look into it, join it or change "
-      "it; let it "
-      "finish, or end it with `jobhook end {0}`",
+      "it; let it finish, or end it with `jobhook end {0}`",
       Run::label_in(name));
 }
 

@@ -54,7 +54,7 @@ Ledger Ledger::open(const Run& run, const std::string& task_id, const LedgerTerm
 std::vector<std::string> Ledger::outstanding(const StateDir& home, const std::optional<std::string>& run) {
   std::vector<std::string> names = home.ledgers().names();
   std::erase_if(names, [&](const std::string& name) {
-    const std::string its_run = name.substr(0, name.find('~'));
+    const std::string its_run = run_of(name);
     return its_run != run.value_or(its_run) || home.runs().has(its_run);
   });
   return names;

@@ -7,7 +7,6 @@
 
 #include "lib/job/store/run.h"
 #include "lib/record/log.h"
-#include "lib/sys/error.h"
 #include "lib/sys/file.h"
 #include "lib/sys/text.h"
 
@@ -46,13 +45,12 @@ sys::FifoLock Run::restore(const StepState& step, const Task& task) {
     record::warn("job {}: its live state has been deleted; restoring it in {}", sys::quote(state.job),
                  home->root().path());
   }
-  auto watch_lock = restored->try_watch(task.id);
-  if (!watch_lock) sys::fail("cannot take the watch of task {}: another process has it", task.id);
+  sys::FifoLock watch_lock = restored->take_watch(task.id);
   if (!task.is<Hold>() && !restored->step(step.name)) restored->save(step);
   restored->save(task);
   for (const std::string& key : index_keys(task)) home->add_to_index(key, {name_, task.id});
   move_to(std::move(*restored));
-  return std::move(*watch_lock);
+  return watch_lock;
 }
 
 bool Run::follow() {

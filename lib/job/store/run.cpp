@@ -78,6 +78,7 @@ Json finding_in(const Json& line) {
 }
 
 std::string step_file(const std::string& step) { return "step." + sys::label(step); }
+std::string progress_file(const std::string& task_id) { return "progress." + task_id; }
 std::string watch_lock_file(const std::string& task_id) { return "watch." + task_id; }
 
 }  // namespace
@@ -269,22 +270,22 @@ void Run::save(const Task& task) const { store(task.id == kExternId ? dir_ : tas
 
 void Run::remove(const Task& task) const {
   (task.id == kExternId ? dir_ : tasks_).remove(task.id);
-  dir_.remove("progress." + task.id);
+  dir_.remove(progress_file(task.id));
   dir_.remove(watch_lock_file(task.id));
 }
 
 std::optional<Progress> Run::progress(const std::string& task_id) const {
-  return load<Progress>(dir_, "progress." + task_id);
+  return load<Progress>(dir_, progress_file(task_id));
 }
 
 std::optional<sys::WallTime> Run::time_of_progress(const std::string& task_id) const {
   struct stat status {};
-  if (::fstatat(dir_.fd(), ("progress." + task_id).c_str(), &status, 0) != 0) return std::nullopt;
+  if (::fstatat(dir_.fd(), progress_file(task_id).c_str(), &status, 0) != 0) return std::nullopt;
   return sys::WallTime{std::chrono::seconds{status.st_mtime}};
 }
 
 void Run::save_progress(const std::string& task_id, const Progress& progress) const {
-  store(dir_, "progress." + task_id, progress);
+  store(dir_, progress_file(task_id), progress);
 }
 
 JobProgress Run::job_progress() const { return load<JobProgress>(dir_, "progress").value_or(JobProgress{}); }
@@ -305,6 +306,12 @@ void Run::record_lines(const std::vector<Json>& lines) const {
 std::optional<sys::FifoLock> Run::try_watch(const std::string& task_id) const {
   sys::FifoLock::create(dir_, watch_lock_file(task_id));
   return sys::FifoLock::try_lock(dir_, watch_lock_file(task_id));
+}
+
+sys::FifoLock Run::take_watch(const std::string& task_id) const {
+  auto watch_lock = try_watch(task_id);
+  if (!watch_lock) sys::fail("cannot take the watch of task {}: another process has it", task_id);
+  return std::move(*watch_lock);
 }
 
 bool Run::is_watched(const std::string& task_id) const {

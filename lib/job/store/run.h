@@ -90,6 +90,8 @@ class Run {
 
   // Whoever watches a task, or tears it down, owns its watch lock.
   [[nodiscard]] std::optional<sys::FifoLock> try_watch(const std::string& task_id) const;
+  // Fails if another has it.
+  [[nodiscard]] sys::FifoLock take_watch(const std::string& task_id) const;
   [[nodiscard]] bool is_watched(const std::string& task_id) const;
   bool wait_until_unwatched(const std::string& task_id,
                             sys::Instant deadline) const;  // NOLINT(*-use-nodiscard)
