@@ -163,9 +163,8 @@ std::vector<engine::PodmanAnswer> ask_podmans(const std::string& drop_in, bool i
   if (std::ranges::all_of(answers, &engine::PodmanAnswer::can_append)) return answers;
   for (size_t i = 0; i < podmans.size(); ++i) {
     if (!answers[i].can_append) continue;
-    answers[i].hook_directories = read_help_or_refuse(podmans[i], scratch, [] {
-                                    use_settings(nullptr);
-                                  }).value_or(std::vector<std::string>{});
+    const auto usual = read_help_or_refuse(podmans[i], scratch, [] { use_settings(nullptr); });
+    answers[i].hook_directories = usual.value_or(std::vector<std::string>{});
   }
   return answers;
 }

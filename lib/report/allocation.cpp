@@ -186,7 +186,7 @@ void rename_host(RunRecord& run, const std::string& name) {
 }  // namespace
 
 bool is_allocation(const RunRecord& run) {
-  return run.is_under_slurm() && run.job == std::string{kSlurmPrefix} + run.launcher->job;
+  return run.is_under_slurm() && run.job == std::string{kSlurmPrefix} + run.launcher.value().job;
 }
 
 bool is_watched(const RunRecord& run) {

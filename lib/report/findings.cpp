@@ -149,13 +149,13 @@ void tell_kills(const RunRecord& run, Sentences& all) {
 void tell_stops(const RunRecord& run, Sentences& all, bool with_cancelled) {
   Few few{all, "stopped task"};
   each_task(run, [&](const TaskRecord& task, const std::string& subject) {
-    if (!task.stopped_by() || (task.was_cancelled() && !with_cancelled)) return;
-    if (task.end->stopped_by == record::StopReason::kTimeout &&
-        (has_timeout(run) || has_reached_own_time(task)))
+    const auto reason = task.stopped_by();
+    if (!reason || (task.was_cancelled() && !with_cancelled)) return;
+    if (reason == record::StopReason::kTimeout && (has_timeout(run) || has_reached_own_time(task)))
       return;  // That has been told.
     const bool was_done = task.part == TaskRecord::Part::kAside && task.was_cancelled();
     few.add(fmt::format("{} was stopped {}.", subject,
-                        was_done ? "when it was no longer needed" : stop_text(*task.end->stopped_by)));
+                        was_done ? "when it was no longer needed" : stop_text(*reason)));
   });
 }
 
