@@ -177,7 +177,7 @@ void wrap_build_steps(Plan& plan, const std::string& unit_file, const Wrapper& w
 
 void unwrap_build_steps(Plan& plan, const std::string& unit_file) {
   if (unit_file.empty() || !read_engine_file(unit_file)) return;
-  plan.put(unit_file, std::nullopt);
+  remove_drop_in(plan, unit_file);
   plan.spent_directories.push_back(sys::parent_of(unit_file));
   plan.notes.emplace_back("Have systemd read its files again before that, with `systemctl daemon-reload`.");
 }

@@ -19,7 +19,7 @@ constexpr std::string_view kSignature = "# Written by `jobhook install`";
 
 void refuse_foreign_file(const std::string& path) {
   if (const FileText text = read_engine_file(path); text && !sys::contains(*text, kSignature)) {
-    sys::refuse("jobhook did not write {}; move it away, or name a new file with --file", path);
+    sys::refuse("jobhook did not write {}; move it away, and try again", path);
   }
 }
 

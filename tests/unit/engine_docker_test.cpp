@@ -38,6 +38,15 @@ TEST_F(DockerInstall, RestoresTheDefaultThatItReplaced) {
   EXPECT_EQ(Json::parse(tree.read("daemon.json")), Json::parse(before));
 }
 
+TEST_F(DockerInstall, LeavesAUnitFileThatItDidNotWrite) {
+  tree.write("jobhook.conf", "[Service]\nNice=5\n");
+  const std::string unit_file = tree.path("jobhook.conf");
+  Plan plan;
+  EXPECT_THROW(wrap_build_steps(plan, unit_file, wrapper), sys::Refusal);
+  EXPECT_THROW(unwrap_build_steps(plan, unit_file), sys::Refusal);
+  EXPECT_THAT(plan.changes, IsEmpty());
+}
+
 TEST_F(DockerInstall, RemovesAFileThatItMade) {
   carry_out(install_docker(file, wrapper));
   EXPECT_EQ(docker_runtime(file).program, wrapper.path);
