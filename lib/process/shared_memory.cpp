@@ -20,6 +20,7 @@
 #include "lib/process/descriptors.h"
 #include "lib/process/namespace.h"
 #include "lib/sys/file.h"
+#include "lib/sys/mounts.h"
 #include "lib/sys/text.h"
 
 namespace jobhook::process {
@@ -38,14 +39,8 @@ dev_t parse_device(std::string_view text, int base) {
 
 std::vector<std::pair<dev_t, std::string>> tmpfs_mounts(const std::string& mountinfo) {
   std::vector<std::pair<dev_t, std::string>> mounts;
-  const std::string text = sys::read_kernel_file(mountinfo).value_or("");
-  for (const std::string_view line : sys::split(text, "\n")) {
-    if (!sys::contains(line, " - tmpfs ")) continue;
-    const auto fields = sys::split(line);
-    std::string path{fields.at(4)};
-    for (size_t at = path.find("\\040"); at != std::string::npos; at = path.find("\\040"))
-      path.replace(at, 4, " ");
-    mounts.emplace_back(parse_device(fields[2], 10), std::move(path));
+  for (sys::Mount& mount : sys::parse_mounts(sys::read_kernel_file(mountinfo).value_or(""))) {
+    if (mount.type == "tmpfs") mounts.emplace_back(parse_device(mount.device, 10), std::move(mount.point));
   }
   return mounts;
 }

@@ -28,10 +28,12 @@ std::string without_octal_escapes(std::string_view text) {
 std::vector<Mount> parse_mounts(std::string_view mountinfo) {
   std::vector<Mount> mounts;
   for (const std::string_view line : split(mountinfo, "\n")) {
-    const auto fields = split(line, " ");  // ID PARENT DEVICE ROOT POINT OPTIONS [shared:N] ...
-    if (fields.size() > 6)
-      mounts.push_back({without_octal_escapes(fields[3]), without_octal_escapes(fields[4]),
-                        fields[6].starts_with("shared:")});
+    const auto fields = split(line, " ");  // ID PARENT DEVICE ROOT POINT OPTIONS [shared:N] ... - TYPE ...
+    if (fields.size() <= 6) continue;
+    const auto dash = std::find(fields.begin() + 6, fields.end(), "-");
+    mounts.push_back({without_octal_escapes(fields[3]), without_octal_escapes(fields[4]),
+                      fields[6].starts_with("shared:"), std::string{fields[2]},
+                      std::string{fields.end() - dash > 1 ? dash[1] : ""}});
   }
   return mounts;
 }

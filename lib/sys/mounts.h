@@ -10,6 +10,8 @@ struct Mount {
   std::string root;  // Within its file system.
   std::string point;
   bool is_shared = false;
+  std::string device;  // MAJOR:MINOR
+  std::string type;
 };
 
 // From the text of /proc/PID/mountinfo, in which a mount comes after any that it hides.

@@ -140,6 +140,13 @@ def test_a_container_s_own_tmpfs_counts(engine, jobhook):
     assert jobhook.ended()["outcome"] == "out-of-memory"
 
 
+@ways("podman no-cgroup crun filter")
+def test_so_does_one_whose_path_the_kernel_escapes(engine, jobhook):
+    script = "head -c 56m /dev/zero >'/a\\b/file'; exec sleep 20"
+    engine.run(script, {"job.memory": "32M"}, flags=["--tmpfs", "/a\\b"], status=None)
+    assert jobhook.ended()["outcome"] == "out-of-memory"
+
+
 @ways("host no-cgroup")
 def test_the_report_says_what_it_could_not_count(engine, jobhook):
     engine.run("hog 20 1")
