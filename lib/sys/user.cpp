@@ -140,8 +140,10 @@ void become(const Account& account) {
   known_user.reset();
 }
 
-ActingAs::ActingAs(const std::optional<Account>& account) : is_changed_{account.has_value()} {
+// It delegates so that the destructor runs even if only the group could be changed.
+ActingAs::ActingAs(const std::optional<Account>& account) : ActingAs{} {
   if (!account) return;
+  is_changed_ = true;
   ::prctl(PR_GET_PDEATHSIG, &parents_death_signal_);  // A change of user clears it.
   if (::setegid(account->gid) != 0 || ::seteuid(account->uid) != 0)
     fail_errno("act as user {}", account->uid);

@@ -54,7 +54,9 @@ class ActingAs {
   ~ActingAs();
 
  private:
-  bool is_changed_;
+  ActingAs() = default;
+
+  bool is_changed_ = false;
   int parents_death_signal_ = 0;
 };
 
