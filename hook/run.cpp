@@ -26,6 +26,7 @@
 #include "lib/process/process.h"
 #include "lib/record/log.h"
 #include "lib/record/masking.h"
+#include "lib/report/allocation.h"
 #include "lib/report/findings.h"
 #include "lib/report/fold.h"
 #include "lib/report/scope.h"
@@ -87,8 +88,7 @@ void tell_what_happened(const Options& options, const job::CommandResult& result
   report::RunRecord run = report::narrowed(std::move(fold).finish(true), result.scope);
   report::Sentences findings = report::findings(run);
   // Only the check can tell whether Slurm's watchers have seen those steps.
-  std::erase_if(run.escapes,
-                [](const record::Escape& escape) { return escape.kind == record::Escape::kSrun; });
+  report::forget_sruns(run);
   if (findings.empty()) findings = report::escapes(run);
   report::Sentences told;
   if (!has_told && !findings.empty()) told.push_back(findings.front());

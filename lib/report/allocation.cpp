@@ -23,7 +23,7 @@ void include_earlier(Level& later, const Level& earlier) {
     if (const auto& more = earlier.usage.memory.*hits)
       later.usage.memory.*hits = (later.usage.memory.*hits).value_or(0) + *more;
   }
-  later.timed_out |= earlier.timed_out;
+  include_timeout(later, earlier);
 }
 
 // Each run has numbered the step's tasks from 0.
@@ -56,11 +56,7 @@ void prepend(RunRecord& later, RunRecord earlier) {
     std::tie(later.limits, later.flags) = std::tie(earlier.limits, earlier.flags);
   later.id = earlier.id;
   later.started_at = earlier.started_at;
-  later.last_event_at = std::max(later.last_event_at, earlier.last_event_at);
-  later.ended_at =
-      later.ended_at && earlier.ended_at ? std::max(later.ended_at, earlier.ended_at) : std::nullopt;
-  later.lost |= earlier.lost;
-  later.notes_escapes &= earlier.notes_escapes;
+  include_state(later, earlier);
   record::raise(later.allocation_peak, earlier.allocation_peak);
   record::raise(later.allocated_cpus, earlier.allocated_cpus);
   record::raise(later.allocated_memory, earlier.allocated_memory);
@@ -70,7 +66,6 @@ void prepend(RunRecord& later, RunRecord earlier) {
   put_first(later.segments, earlier.segments);
   put_first(later.adopted, earlier.adopted);
   put_first(later.warnings, earlier.warnings);
-  if (!later.trace) later.trace = std::move(earlier.trace);
 }
 
 const Step* watched_step(const RunRecord& run, const std::optional<std::string>& name) {
@@ -158,13 +153,6 @@ std::optional<std::string> missing_step(const RunRecord& run) {
   return std::nullopt;
 }
 
-// An srun is no escape where its step is watched.
-void forget_sruns(RunRecord& run) {
-  for (RunRecord& part : run.parts) forget_sruns(part);
-  std::erase_if(run.escapes,
-                [](const record::Escape& escape) { return escape.kind == record::Escape::kSrun; });
-}
-
 void defer_to_script(RunRecord& run) {
   for (RunRecord& part : run.parts) defer_to_script(part);
   for (Step& step : run.steps) {
@@ -220,6 +208,12 @@ RunRecord combine(std::vector<RunRecord> runs) {
     }
   }
   return whole;
+}
+
+void forget_sruns(RunRecord& run) {
+  for (RunRecord& part : run.parts) forget_sruns(part);
+  std::erase_if(run.escapes,
+                [](const record::Escape& escape) { return escape.kind == record::Escape::kSrun; });
 }
 
 void complete_allocation(RunRecord& run) {

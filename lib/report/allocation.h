@@ -23,6 +23,8 @@ bool is_same_try(const record::Launcher& one, const record::Launcher& other);
 RunRecord combine(std::vector<RunRecord> runs);
 // Once it has all of its hosts: has the script decide the outcome, and notes what no record has.
 void complete_allocation(RunRecord& run);
+// An srun is no escape where its step is watched.
+void forget_sruns(RunRecord& run);
 
 // Says so if one of the step's nodes has no record.
 std::optional<std::string> missing_host(const Step& step);

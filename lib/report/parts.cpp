@@ -89,10 +89,11 @@ void set_aside_retried(const Tasks& tasks) {
 // A command's status says whether what it started did what it wanted. If it has failed, theirs may say why.
 void defer_to_commands(const Tasks& tasks) {
   Tasks commands;
-  std::ranges::copy_if(tasks, std::back_inserter(commands), &TaskRecord::is_top_command);
-  const bool may_have_failed = std::ranges::any_of(commands, [](const TaskRecord* command) {
-    return command->part == Part::kWork && (!command->end || command->failed());
+  std::ranges::copy_if(tasks, std::back_inserter(commands), [](const TaskRecord* task) {
+    return task->is_top_command() && task->part == Part::kWork;
   });
+  const bool may_have_failed = std::ranges::any_of(
+      commands, [](const TaskRecord* command) { return !command->end || command->failed(); });
   for (TaskRecord* task : tasks) {
     if (!can_be_beneath_command(*task) || task->was_cancelled() || task->part != Part::kWork ||
         std::ranges::none_of(commands, [&](const TaskRecord* command) { return overlap(*task, *command); }))

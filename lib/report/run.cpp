@@ -48,7 +48,7 @@ void add_host(Level& whole, const Level& part) {
   add(whole.usage.memory.swap_limit_hits, part.usage.memory.swap_limit_hits);
   add(whole.usage.process_peak, part.usage.process_peak);
   add(whole.usage.pids_peak, part.usage.pids_peak);
-  whole.timed_out |= part.timed_out;
+  include_timeout(whole, part);
 
   // One host without a limit leaves the whole without one.
   for_each_limit([&](const auto& limit) {
@@ -271,6 +271,21 @@ void include(record::Usage& whole, const record::Usage& part) {
   record::raise(whole.pids_peak, part.pids_peak);
 }
 
+void include_timeout(Level& whole, const Level& part) {
+  whole.timed_out |= part.timed_out;
+  record::raise(whole.time_that_ran_out, part.time_that_ran_out);
+}
+
+void include_state(RunRecord& whole, const RunRecord& part) {
+  whole.last_event_at = std::max(whole.last_event_at, part.last_event_at);
+  whole.ended_at = whole.ended_at && part.ended_at ? std::max(whole.ended_at, part.ended_at) : std::nullopt;
+  whole.lost |= part.lost;
+  whole.notes_escapes &= part.notes_escapes;
+  whole.fits |= part.fits;
+  if (part.history) whole.history = whole.history.value_or("") + *part.history;
+  if (!whole.trace) whole.trace = part.trace;
+}
+
 RunRecord merge(std::vector<RunRecord> parts) {
   if (parts.size() == 1) return std::move(parts.front());
   RunRecord whole = parts.front();
@@ -279,19 +294,13 @@ RunRecord merge(std::vector<RunRecord> parts) {
   for (const RunRecord& part : std::span{parts}.subspan(1)) {
     add_host(whole, part);
     whole.started_at = std::min(whole.started_at, part.started_at);
-    whole.last_event_at = std::max(whole.last_event_at, part.last_event_at);
-    whole.ended_at = whole.ended_at && part.ended_at ? std::max(whole.ended_at, part.ended_at) : std::nullopt;
-    whole.lost |= part.lost;
-    whole.fits |= part.fits;
-    if (part.history) whole.history = whole.history.value_or("") + *part.history;
+    include_state(whole, part);
     add(whole.allocation_peak, part.allocation_peak);
     add(whole.allocated_cpus, part.allocated_cpus);
     add(whole.allocated_memory, part.allocated_memory);
-    if (!whole.trace) whole.trace = part.trace;
     extend(whole.oom_kills, part.oom_kills);
     extend(whole.sent_warnings, part.sent_warnings);
     extend(whole.escapes, part.escapes);
-    whole.notes_escapes &= part.notes_escapes;
     extend(whole.segments, part.segments);
     extend(whole.adopted, part.adopted);
     extend(whole.warnings, part.warnings);

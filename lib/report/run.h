@@ -206,4 +206,8 @@ void include(record::Usage& whole, const record::Usage& part);
 // throttled time and the time limit.
 RunRecord merge(std::vector<RunRecord> parts);
 
+// What is combined in the same way for runs on several hosts, and for runs that follow each other on one.
+void include_timeout(Level& whole, const Level& part);
+void include_state(RunRecord& whole, const RunRecord& part);
+
 }  // namespace jobhook::report

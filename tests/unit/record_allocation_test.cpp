@@ -24,6 +24,23 @@ TEST_F(Allocations, TheScriptDecidesTheOutcome) {
   EXPECT_EQ(latest("slurm-7").steps.front().name, "batch");
 }
 
+TEST_F(Allocations, ALaterStepLosesNothingOfAnEarlierCommand) {
+  start({.job = "slurm-7",
+         .limits = {.time_seconds = 60},
+         .launcher = {{.system = "slurm", .job = "7", .cluster = "one"}},
+         .fits = true},
+        3h)
+      .task()
+      .add(record::History{"1:2 "})
+      .add(record::Stop{.reason = record::StopReason::kTimeout})
+      .end();
+  step("0", 0, 2h);
+  const RunRecord run = latest("slurm-7");
+  EXPECT_TRUE(run.fits);
+  EXPECT_EQ(run.history, "1:2 ");
+  EXPECT_EQ(run.time_that_ran_out, 60);
+}
+
 TEST_F(Allocations, AnotherClustersJobIsAnotherRun) {
   step("batch", 1, 3h);
   step("batch", 0, 2h, {}, "two");

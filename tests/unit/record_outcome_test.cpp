@@ -91,6 +91,15 @@ TEST_F(Outcomes, InAHeldJobACommandIsAServiceIfItIsAKnownServer) {
   EXPECT_EQ(outcome(), Outcome::kCompleted);
 }
 
+TEST_F(Outcomes, AContainerThatFailsBesideACommandThatOnlyServesFailsTheJob) {
+  command("server", false);
+  container("test");
+  exits("test", 1);
+  run.add(record::BeforeStop{"server", 0, {{{.pid = 2, .name = "redis-server"}, "S"}}});
+  stopped("server", StopReason::kEnd);
+  EXPECT_EQ(outcome(), Outcome::kFailed);
+}
+
 TEST_F(Outcomes, AnyOtherCommandIsCancelledThoughALaterOneHasPassed) {
   command("tests", false);
   command("lint", false);
