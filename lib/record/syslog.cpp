@@ -42,7 +42,8 @@ void send_to_syslog(const std::string& job, const std::string& run, const std::v
   const sys::Fd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
   if (::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &kPatience, sizeof kPatience) != 0) return;
   for (const Json& line : lines) {
-    constexpr std::array kBulky{UsageSoFar::kName, Samples::kName, Processes::kName, BeforeStop::kName};
+    constexpr std::array kBulky{UsageSoFar::kName, Samples::kName, Processes::kName, BeforeStop::kName,
+                                History::kName};
     if (sys::has(kBulky, line.at("event"))) continue;
     const std::string message = syslog_message(job, run, line);
     if (::sendto(socket.get(), message.data(), message.size(), MSG_NOSIGNAL,

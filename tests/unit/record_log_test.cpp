@@ -67,8 +67,9 @@ class Syslog : public testing::Test {
 
 TEST_F(Syslog, GetsFindingsAsWarningsAndNoSamples) {
   const TaskEnd end{.leftover_count = 1000, .leftovers = std::vector<NamedProcess>(1000, {1, "sleep"})};
-  send_to_syslog("a\nb", "r1", {to_line(TaskStart{}), to_line(Samples{}), to_line(OomKill{}), to_line(end)},
-                 path);
+  send_to_syslog(
+      "a\nb", "r1",
+      {to_line(TaskStart{}), to_line(Samples{}), to_line(History{}), to_line(OomKill{}), to_line(end)}, path);
   using testing::StartsWith;
   EXPECT_THAT(received(), ElementsAre(AllOf(StartsWith("<14>jobhook["), HasSubstr(R"("job":"a\nb")")),
                                       AllOf(StartsWith("<12>"), HasSubstr("oom_kill"), HasSubstr("r1")),
