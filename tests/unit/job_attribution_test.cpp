@@ -5,13 +5,14 @@
 namespace jobhook::job {
 namespace {
 
-using Fate = Suspect::Fate;
+using Fate = OomCandidate::Fate;
 using Counter = OomState::Counter;
 
 constexpr uint64_t kMegabyte = 1 << 20;
 constexpr sys::Instant kEventTime{1000s};
 
-Suspect suspect(pid_t pid, const char* name, Fate fate, uint64_t megabytes, sys::Duration has_run = {}) {
+OomCandidate candidate(pid_t pid, const char* name, Fate fate, uint64_t megabytes,
+                       sys::Duration has_run = {}) {
   return {.pid = pid,
           .parent = 2,
           .name = name,
@@ -22,13 +23,13 @@ Suspect suspect(pid_t pid, const char* name, Fate fate, uint64_t megabytes, sys:
 }
 
 // One kill under a limit of 64 MiB, in a script whose shell is pid 2.
-OomReading reading_with(std::vector<Suspect> suspects, bool is_still_full = false,
+OomReading reading_with(std::vector<OomCandidate> candidates, bool is_still_full = false,
                         bool may_lack_victim = true) {
   return {.now = kEventTime,
           .counted = 1,
           .has_counter = true,
           .events = {1},
-          .suspects = std::move(suspects),
+          .candidates = std::move(candidates),
           .is_still_full = is_still_full,
           .may_lack_victim = may_lack_victim,
           .held = 64 * kMegabyte};
@@ -43,15 +44,15 @@ std::string victims_in(OomState& state, const OomReading& seen) {
 }
 
 TEST(Attribute, EachKnownRace) {
-  const Suspect shell = suspect(2, "sh", Fate::kSpared, 1);
-  const Suspect gone_shell = suspect(2, "sh", Fate::kVanished, 1, 1ms);
-  const Suspect dying = suspect(4, "hog", Fate::kKilled, 0, 30ms);
-  const Suspect reaped = suspect(4, "hog", Fate::kVanished, 0, 30ms);
-  const Suspect db = suspect(3, "db", Fate::kKilled, 10);
-  const Suspect busy_db = suspect(3, "db", Fate::kKilled, 10, 400ms);
-  Suspect faulting = dying;
+  const OomCandidate shell = candidate(2, "sh", Fate::kSpared, 1);
+  const OomCandidate gone_shell = candidate(2, "sh", Fate::kVanished, 1, 1ms);
+  const OomCandidate dying = candidate(4, "hog", Fate::kKilled, 0, 30ms);
+  const OomCandidate reaped = candidate(4, "hog", Fate::kVanished, 0, 30ms);
+  const OomCandidate db = candidate(3, "db", Fate::kKilled, 10);
+  const OomCandidate busy_db = candidate(3, "db", Fate::kKilled, 10, 400ms);
+  OomCandidate faulting = dying;
   faulting.faulted = 62 * kMegabyte;
-  Suspect unsure = suspect(4, "sh", Fate::kKilled, 0);
+  OomCandidate unsure = candidate(4, "sh", Fate::kKilled, 0);
   unsure.is_name_sure = false;
 
   struct Row {
@@ -60,7 +61,7 @@ TEST(Attribute, EachKnownRace) {
     const char* victims;
     OomState state{};
   };
-  OomReading twice = reading_with({suspect(4, "hog", Fate::kKilled, 60)});
+  OomReading twice = reading_with({candidate(4, "hog", Fate::kKilled, 60)});
   twice.counted = 2;
   OomReading logged = reading_with({db});
   logged.logged = {{1, 9, "hog"}};
@@ -75,9 +76,9 @@ TEST(Attribute, EachKnownRace) {
       {"it is caught with its memory", reading_with({shell, dying}, true), "hog"},
       {"its memory has gone, and its faults show what it took", reading_with({shell, faulting}), "hog"},
       {"it was reaped, and had been seen large",
-       reading_with({shell, suspect(4, "hog", Fate::kVanished, 50)}), "hog"},
+       reading_with({shell, candidate(4, "hog", Fate::kVanished, 50)}), "hog"},
       {"it was small, and nobody went unseen",
-       reading_with({shell, suspect(4, "hog", Fate::kKilled, 1)}, false, false), "hog"},
+       reading_with({shell, candidate(4, "hog", Fate::kKilled, 1)}, false, false), "hog"},
       {"it was never seen", reading_with({shell}), "null"},
       {"it was never seen, and its parent has exited", reading_with({gone_shell}), "null"},
       {"its parent has exited after it", reading_with({gone_shell, reaped}, true), "hog"},
@@ -86,13 +87,14 @@ TEST(Attribute, EachKnownRace) {
       {"it was reaped, and the script has killed another", reading_with({shell, db, reaped}, true), "hog"},
       {"the same, and the other was busy", reading_with({shell, busy_db, reaped}, true), "null"},
       {"two of a size have ended",
-       reading_with({suspect(4, "a", Fate::kKilled, 30), suspect(5, "b", Fate::kKilled, 30)}, true), "null"},
+       reading_with({candidate(4, "a", Fate::kKilled, 30), candidate(5, "b", Fate::kKilled, 30)}, true),
+       "null"},
       {"all have died with init",
-       reading_with({suspect(2, "init", Fate::kKilled, 40), suspect(4, "b", Fate::kKilled, 24)}),
+       reading_with({candidate(2, "init", Fate::kKilled, 40), candidate(4, "b", Fate::kKilled, 24)}),
        "init",
        {.fatal_init = 2}},
       {"it may have run another program since", reading_with({unsure}, true), "pid"},
-      {"two kills, and one suspect", twice, "hog null"},
+      {"two kills, and one candidate", twice, "hog null"},
       {"the log knows better", logged, "hog"},
       {"the counter has gone with the cgroup", uncounted, "hog"},
       {"an event proves no kill", event_alone, ""},
@@ -112,7 +114,7 @@ TEST(Attribute, AKillThatIsCountedAfterItsEventHasThatEventsLevelAndList) {
   seen.counted = 0;
   EXPECT_TRUE(attribute(state, seen).empty());
   EXPECT_TRUE(state.expects_kill(kEventTime + 100ms));
-  seen = reading_with({suspect(4, "hog", Fate::kVanished, 0, 30ms)});
+  seen = reading_with({candidate(4, "hog", Fate::kVanished, 0, 30ms)});
   seen.events.clear();
   const Attribution kill = attribute(state, seen).at(0);
   EXPECT_EQ(std::pair(kill.level, kill.pid), std::pair(std::optional<size_t>{1}, std::optional<pid_t>{4}));

@@ -11,6 +11,7 @@ namespace jobhook::job {
 namespace {
 
 using testing::ElementsAre;
+using testing::Field;
 
 constexpr uint64_t kMebi = 1 << 20;
 
@@ -156,6 +157,8 @@ TEST(Queue, ATaskDoesNotWaitForTheOneThatStartedIt) {
   tasks[2].parent = "parent";
   EXPECT_TRUE(turn_of(tasks[2], {.tasks = tasks, .limit = 1000}).has_come);
   EXPECT_FALSE(turn_of(tasks[1], {.tasks = tasks, .limit = 1000}).has_come);
+  EXPECT_THAT(waiters_in_order({.tasks = tasks}),
+              ElementsAre(Field(&Task::id, "child"), Field(&Task::id, "other")));
 }
 
 TEST(CommandHistory, AKeySurvivesAnotherCheckoutAndOtherTemporaryNames) {

@@ -17,7 +17,7 @@ RunState run_with_memory(uint64_t memory) {
 
 using record::LimitLevel;
 
-std::string levels_over(const RunState& run, const Memory& step, Surroundings around = {}) {
+std::string levels_over(const RunState& run, const Memory& step, LimitContext around = {}) {
   around.step_limits.try_emplace("a");
   std::string over;
   for (const LevelTotal& total : level_totals(run, {step, {{"a", step}}}, around))

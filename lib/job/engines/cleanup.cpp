@@ -24,9 +24,7 @@ namespace jobhook::job {
 namespace {
 
 using Words = std::vector<std::string>;
-using Kind = LedgerEntry::Kind;
-
-constexpr sys::Duration kEnginePatience = 60s;
+constexpr sys::Duration kRemovalPatience = 60s;
 
 // Returns what it printed.
 std::string podman(Words command, const Words& ids) {
@@ -34,7 +32,7 @@ std::string podman(Words command, const Words& ids) {
   ::unsetenv(kContainerHost);  // It would lead to the job's socket.
   command.insert(command.begin(), "podman");
   command.insert(command.end(), ids.begin(), ids.end());
-  return sys::output_of(command, sys::now() + 2 * kEnginePatience);
+  return sys::output_of(command, sys::now() + 2 * kRemovalPatience);
 }
 
 bool expect_done(const http::Response& response, const char* verb, const std::string& id) {
@@ -50,8 +48,8 @@ bool expect_done(const http::Response& response, const char* verb, const std::st
 http::Response remove_by_force(const Engine& engine, const std::string& target) {
   for (const sys::Instant began = sys::now();; std::this_thread::sleep_for(50ms)) {
     http::Response response =
-        engine.call("DELETE", target + "?force=true&v=true").wait(sys::now() + kEnginePatience);
-    const sys::Duration patience = response.status == 409   ? kEnginePatience
+        engine.call("DELETE", target + "?force=true&v=true").wait(sys::now() + kRemovalPatience);
+    const sys::Duration patience = response.status == 409   ? kRemovalPatience
                                    : response.status == 500 ? 2s
                                                             : 0s;
     if (sys::now() >= began + patience) return response;
@@ -69,8 +67,8 @@ bool serves_other_tests(const LedgerEntry& reaper) {
 // A reaper runs outside the job. One that the job made goes with it all the same, unless others are using it.
 std::vector<LedgerEntry> with_idle_reapers(std::vector<LedgerEntry> entries) {
   for (LedgerEntry& entry : entries) {
-    if (entry.kind != Kind::kReaper) continue;
-    entry.kind = Kind::kContainer;
+    if (entry.kind != LedgerEntry::Kind::kReaper) continue;
+    entry.kind = LedgerEntry::Kind::kContainer;
     entry.is_own = entry.may_run_outside = entry.is_new && !serves_other_tests(entry);
   }
   return entries;
@@ -97,7 +95,7 @@ void stop_and_release(const StateDir::Handle& home, const Ledger& ledger,
     }
   }
   podman({"stop", "--ignore", fmt::format("--time={}", seconds)}, local);
-  const sys::Instant deadline = sys::now() + terms.grace + kEnginePatience;
+  const sys::Instant deadline = sys::now() + terms.grace + kRemovalPatience;
   for (auto& [id, call] : calls) {
     if (expect_done(call.wait(deadline), "stop", id) && home) release_container(*home, ledger.run(), id);
   }
@@ -129,24 +127,25 @@ Words networks_made_since(sys::WallTime time, const Words& containers) {
 
 void remove_through_socket(const LedgerEntry& entry, sys::WallTime began) {
   const Engine engine{entry.socket, entry.account};
-  if (entry.kind == Kind::kNetwork) {
+  if (entry.kind == LedgerEntry::Kind::kNetwork) {
     // podman can answer a request to make one with one that exists. The engine keeps any that is in use.
     const std::string target = "/networks/" + entry.id;
     if (parse_container_info(engine.get(target)).created_at >= began)
-      engine.call("DELETE", target).wait(sys::now() + kEnginePatience);
+      engine.call("DELETE", target).wait(sys::now() + kRemovalPatience);
     return;
   }
   const std::string target =
-      entry.kind == Kind::kPod ? pod_target(entry.id) : container_target(entry.id, false);
+      entry.kind == LedgerEntry::Kind::kPod ? pod_target(entry.id) : container_target(entry.id, false);
   if (entry.is_new || parse_container_info(engine.get(target + "/json")).created_at >= began)
     expect_done(remove_by_force(engine, target), "remove", entry.id);
 }
 
 void remove_own(const std::vector<LedgerEntry>& entries, const LedgerTerms& terms) {
   const sys::WallTime began{terms.began_at};
-  std::map<Kind, Words> local;
+  std::map<LedgerEntry::Kind, Words> local;
   // A pod takes its containers with it, and its infra container can go in no other way.
-  for (const Kind kind : {Kind::kPod, Kind::kContainer, Kind::kNetwork}) {
+  for (const LedgerEntry::Kind kind :
+       {LedgerEntry::Kind::kPod, LedgerEntry::Kind::kContainer, LedgerEntry::Kind::kNetwork}) {
     for (const LedgerEntry& entry : entries) {
       if (entry.is_own != true || entry.kind != kind) continue;
       if (terms.only_beneath && !entry.commands.empty() && !sys::has(entry.commands, *terms.only_beneath))
@@ -154,9 +153,9 @@ void remove_own(const std::vector<LedgerEntry>& entries, const LedgerTerms& term
       entry.socket.empty() ? local[kind].push_back(entry.id) : remove_through_socket(entry, began);
     }
   }
-  Words& pods = local[Kind::kPod];
-  const Words containers = made_since(began, "container", local[Kind::kContainer]);
-  Words networks = made_since(began, "network", local[Kind::kNetwork]);
+  Words& pods = local[LedgerEntry::Kind::kPod];
+  const Words containers = made_since(began, "container", local[LedgerEntry::Kind::kContainer]);
+  Words networks = made_since(began, "network", local[LedgerEntry::Kind::kNetwork]);
   for (std::string& network : networks_made_since(began, containers)) {
     if (!sys::has(networks, network)) networks.push_back(std::move(network));
   }

@@ -7,29 +7,30 @@
 namespace jobhook::job {
 namespace {
 
-using Fate = Suspect::Fate;
+using Fate = OomCandidate::Fate;
 using Counter = OomState::Counter;
 
 // The most that it can have had, as far as that is known.
-uint64_t weight(const Suspect& suspect) {
+uint64_t weight(const OomCandidate& candidate) {
   constexpr double kFastestGrowth = 4.0 * (1 << 30);  // In a second of CPU time.
-  return suspect.size +
-         std::max(suspect.faulted, static_cast<uint64_t>(sys::seconds(suspect.has_run) * kFastestGrowth));
+  return candidate.size +
+         std::max(candidate.faulted, static_cast<uint64_t>(sys::seconds(candidate.has_run) * kFastestGrowth));
 }
 
 // The kernel kills the largest. But a victim's parent often exits just after it, and a script may kill its
 // other children.
-const Suspect* most_likely(const OomState& state, const OomReading& seen,
-                           const std::optional<std::string>& name) {
-  std::vector<const Suspect*> ended;
-  for (const Suspect& suspect : seen.suspects) {
-    if (suspect.fate == Fate::kSpared || suspect.name != name.value_or(suspect.name)) continue;
-    if (suspect.fate == Fate::kKilled && suspect.pid == state.fatal_init) return &suspect;
-    if (suspect.fate == Fate::kKilled || state.counter != Counter::kShared) ended.push_back(&suspect);
+const OomCandidate* most_likely(const OomState& state, const OomReading& seen,
+                                const std::optional<std::string>& name) {
+  std::vector<const OomCandidate*> ended;
+  for (const OomCandidate& candidate : seen.candidates) {
+    if (candidate.fate == Fate::kSpared || candidate.name != name.value_or(candidate.name)) continue;
+    if (candidate.fate == Fate::kKilled && candidate.pid == state.fatal_init) return &candidate;
+    if (candidate.fate == Fate::kKilled || state.counter != Counter::kShared) ended.push_back(&candidate);
   }
   if (ended.empty()) return nullptr;
-  const Suspect* top = *std::ranges::max_element(ended, {}, [](const Suspect* one) { return weight(*one); });
-  const auto is_rival = [&](const Suspect* other) {
+  const OomCandidate* top =
+      *std::ranges::max_element(ended, {}, [](const OomCandidate* one) { return weight(*one); });
+  const auto is_rival = [&](const OomCandidate* other) {
     if (other == top ||
         (other->pid == top->parent && other->fate == Fate::kVanished && weight(*other) < weight(*top)))
       return false;
@@ -42,12 +43,13 @@ const Suspect* most_likely(const OomState& state, const OomReading& seen,
 }
 
 // Whether no process that was never seen can have been the victim instead.
-bool is_beyond_doubt(const OomState& state, const OomReading& seen, const Suspect& suspect) {
+bool is_beyond_doubt(const OomState& state, const OomReading& seen, const OomCandidate& candidate) {
   if (state.has_listed_victim || !seen.may_lack_victim) return true;
   if (!seen.held) return false;
   uint64_t explained = 0;
-  for (const Suspect& each : seen.suspects) explained += each.size + (&each == &suspect ? each.faulted : 0);
-  return suspect.size + suspect.faulted >= sys::minus(*seen.held, explained);
+  for (const OomCandidate& each : seen.candidates)
+    explained += each.size + (&each == &candidate ? each.faulted : 0);
+  return candidate.size + candidate.faulted >= sys::minus(*seen.held, explained);
 }
 
 }  // namespace
@@ -75,17 +77,19 @@ std::vector<Attribution> attribute(OomState& state, OomReading seen) {
     if (i < seen.logged.size())
       kill = {state.settled, seen.logged[i].level, seen.logged[i].pid, seen.logged[i].name,
               seen.logged[i].memory};
-    const Suspect* suspect = most_likely(state, seen, kill.name);
-    const bool is_named = suspect != nullptr && (kill.name || is_beyond_doubt(state, seen, *suspect));
+    const OomCandidate* candidate = most_likely(state, seen, kill.name);
+    const bool is_named = candidate != nullptr && (kill.name || is_beyond_doubt(state, seen, *candidate));
     // It may yet show, here or in another task of that cgroup.
-    if (suspect == nullptr && state.counter != Counter::kOwn && state.expects_kill(seen.now) && !seen.is_last)
+    if (candidate == nullptr && state.counter != Counter::kOwn && state.expects_kill(seen.now) &&
+        !seen.is_last)
       return kills;
     ++state.settled;
-    if (suspect != nullptr) kill.suspect = suspect->pid;
-    if (is_named && !(kill.pid && state.trusts_logged_pids)) kill.pid = suspect->pid;
-    if (is_named && !kill.name && suspect->is_name_sure) kill.name = suspect->name;
-    if (suspect != nullptr || state.counter != Counter::kShared) kills.push_back(kill);
-    if (suspect != nullptr) seen.suspects.erase(seen.suspects.begin() + (suspect - seen.suspects.data()));
+    if (candidate != nullptr) kill.candidate = candidate->pid;
+    if (is_named && !(kill.pid && state.trusts_logged_pids)) kill.pid = candidate->pid;
+    if (is_named && !kill.name && candidate->is_name_sure) kill.name = candidate->name;
+    if (candidate != nullptr || state.counter != Counter::kShared) kills.push_back(kill);
+    if (candidate != nullptr)
+      seen.candidates.erase(seen.candidates.begin() + (candidate - seen.candidates.data()));
   }
   if (count > 0 || (seen.has_counter && !state.expects_kill(seen.now)))
     state.has_unexplained_event = state.has_listed_victim = false;

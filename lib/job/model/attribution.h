@@ -13,7 +13,7 @@ namespace jobhook::job {
 // Which OOM kills by the kernel are a task's, and whom they took.
 
 // A process that was there when memory ran out, or just before.
-struct Suspect {
+struct OomCandidate {
   enum class Fate {
     kSpared,    // It lives on, or has ended in another way.
     kKilled,    // By SIGKILL, which anyone can send.
@@ -45,7 +45,7 @@ struct OomReading {
   bool has_counter = false;
   std::vector<size_t> events;  // The levels that have run out since the last reading.
   std::vector<Logged> logged;
-  std::vector<Suspect> suspects;
+  std::vector<OomCandidate> candidates;
   bool is_still_full = false;  // Memory was still used up after they were listed, so the victim had not gone.
   bool may_lack_victim = true;   // Some process may have come and gone without being listed.
   std::optional<uint64_t> held;  // What all processes under the limit had when it ran out.
@@ -83,7 +83,7 @@ struct Attribution {
   std::optional<pid_t> pid;
   std::optional<std::string> name;
   std::optional<uint64_t> memory;
-  std::optional<pid_t> suspect;  // Named or not, it is to be left out of later readings.
+  std::optional<pid_t> candidate;  // Named or not, it is to be left out of later readings.
 };
 
 std::vector<Attribution> attribute(OomState& state, OomReading seen);

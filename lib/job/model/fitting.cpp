@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "lib/record/spare_room.h"
 #include "lib/sys/numbers.h"
 
 namespace jobhook::job {
@@ -104,7 +105,7 @@ class Planner {
   }
 
  private:
-  [[nodiscard]] int64_t margin() const { return limit_ / 16; }
+  [[nodiscard]] int64_t margin() const { return record::spare_room(limit_); }
 
   std::span<const Claim> claims_;
   int64_t limit_;

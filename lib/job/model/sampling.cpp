@@ -19,28 +19,28 @@ int64_t LevelTotal::headroom() const {
 }
 
 std::vector<LevelTotal> level_totals(const RunState& run, const RunAccount& used,
-                                     const Surroundings& around) {
+                                     const LimitContext& context) {
   using record::LimitLevel;
   std::vector<LevelTotal> totals;
   totals.reserve(used.steps.size() + 3);
-  for (const auto& [id, step, limits] : around.tasks) {
+  for (const auto& [id, step, limits] : context.tasks) {
     if (used.tasks.contains(id)) totals.push_back({LimitLevel::kTask, step, used.tasks.at(id), limits, id});
   }
   for (const auto& [step, memory] : used.steps)
-    totals.push_back({LimitLevel::kStep, step, memory, around.step_limits.at(step)});
+    totals.push_back({LimitLevel::kStep, step, memory, context.step_limits.at(step)});
   // Each job has a leader of its own, and only that of the largest kills.
-  if (run.user_memory && used.total.used >= around.largest_other_job)
+  if (run.user_memory && used.total.used >= context.largest_other_job)
     totals.push_back({LimitLevel::kUser,
                       std::nullopt,
-                      Memory{around.other_jobs} += used.total,
+                      Memory{context.other_jobs} += used.total,
                       {.memory = run.user_memory}});
   const auto allocated = run.allocation ? run.allocation->memory : std::nullopt;
-  if (around.allocation && around.is_largest_outside)
-    totals.push_back({LimitLevel::kOutside, std::nullopt, *around.allocation, {.memory = allocated}});
+  if (context.allocation && context.is_largest_outside)
+    totals.push_back({LimitLevel::kOutside, std::nullopt, *context.allocation, {.memory = allocated}});
   totals.push_back({level_of_job_limit(run), std::nullopt, used.total, job_limits(run)});
   // Within the scheduler's cgroup, the kernel sees to that limit and any higher one.
   for (LevelTotal& total : totals) {
-    if (around.is_within_allocation && allocated && total.level != LimitLevel::kUser &&
+    if (context.is_within_allocation && allocated && total.level != LimitLevel::kUser &&
         total.limits.memory >= allocated)
       total.limits = {};
   }

@@ -16,7 +16,7 @@
 namespace jobhook::job {
 
 // What counts against a run's limits beside its own memory.
-struct Surroundings {
+struct LimitContext {
   std::map<std::string, Limits> step_limits;
   struct LimitedTask {
     std::string id;
@@ -48,7 +48,8 @@ struct LevelTotal {
 };
 
 // The tasks and the steps first, as the kernel would find them over, and the job last.
-std::vector<LevelTotal> level_totals(const RunState& run, const RunAccount& used, const Surroundings& around);
+std::vector<LevelTotal> level_totals(const RunState& run, const RunAccount& used,
+                                     const LimitContext& context);
 
 // How long a level with this headroom can be left alone, when a sample takes `cost`.
 sys::Duration sampling_interval(int64_t headroom, sys::Duration cost);

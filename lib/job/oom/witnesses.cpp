@@ -137,6 +137,10 @@ std::optional<uint64_t> OomWitnesses::room(uint64_t ample) const {
   return least;
 }
 
+void OomWitnesses::keep_reserve() {
+  if (shared_limit_) reserve_.fill();
+}
+
 uint64_t OomWitnesses::count_kills() {
   return state_.counter == Counter::kOwn ? monitor_.count_kills() : monitor_.count_own_kills();
 }
@@ -171,7 +175,7 @@ OomReading OomWitnesses::observe(ProcessSet& processes, ProcessTable& table, boo
   note_memory(seen, seen.events.empty() ? state_.last_level(seen.now) : seen.events.front());
   if (!has_kill) return seen;
   // Only now is a victim's memory released, and only then is the victim read. An event can be announced late.
-  seen.suspects = table.suspects((state_.expects_kill(seen.now) ? state_.event_at : seen.now) - 100ms);
+  seen.candidates = table.candidates((state_.expects_kill(seen.now) ? state_.event_at : seen.now) - 100ms);
   seen.may_lack_victim = table.may_have_missed_one();
   if (!seen.logged.empty()) state_.trusts_logged_pids = in_first_pid_namespace();
   return seen;
@@ -226,10 +230,11 @@ record::OomKill OomWitnesses::describe(const Run& run, const Attribution& found,
 std::vector<record::OomKill> OomWitnesses::new_kills(const Run& run, ProcessSet& processes,
                                                      ProcessTable& table, const Progress& progress,
                                                      bool is_last) {
+  reserve_.release();
   const OomReading seen = observe(processes, table, is_last);
   std::vector<record::OomKill> kills;
   for (const Attribution& found : attribute(state_, seen)) {
-    if (found.suspect) table.rule_out(*found.suspect);
+    if (found.candidate) table.rule_out(*found.candidate);
     if (state_.counter != Counter::kAllocation || claim(run, victims_, found.ordinal))
       kills.push_back(describe(run, found, progress));
   }

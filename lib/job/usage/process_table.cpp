@@ -187,11 +187,11 @@ void ProcessTable::follow(Entry& entry, const process::Stat& stat) {
   entry.peak = std::max(entry.peak, std::exchange(entry.resident, resident));
   entry.cpu_seconds = process::seconds_of_ticks(stat.own_ticks);
 
-  entry.suspect = {.pid = stat.pid,
-                   .parent = stat.parent,
-                   .name = stat.name,
-                   .is_name_sure = resident >= kSettledSize,
-                   .size = resident};
+  entry.candidate = {.pid = stat.pid,
+                     .parent = stat.parent,
+                     .name = stat.name,
+                     .is_name_sure = resident >= kSettledSize,
+                     .size = resident};
 }
 
 void ProcessTable::note_freed(const std::map<pid_t, uint64_t>& freed) {

@@ -56,7 +56,7 @@ class ProcessTable {
   bool hold_active(ProcessSet& processes);
   // The possible victims that were there `since`. It frees the memory of any that is dying, and only then
   // reads it.
-  std::vector<Suspect> suspects(sys::Instant since);
+  std::vector<OomCandidate> candidates(sys::Instant since);
   [[nodiscard]] bool may_have_missed_one() const;
 
   // The largest first.
@@ -96,7 +96,7 @@ class ProcessTable {
     sys::WallTime last_seen;
     std::optional<std::vector<std::string>> last_argv;  // `argv` is the one that it had near its peak.
     sys::Fd pidfd;                                      // For as long as it may turn out to be a victim.
-    Suspect suspect;
+    OomCandidate candidate;
 
     [[nodiscard]] bool is_exit_awaited() const;
   };
@@ -108,7 +108,7 @@ class ProcessTable {
   void describe(Entry& entry, const process::Stat& stat) const;
   void follow(Entry& entry, const process::Stat& stat);
   static void note_heap(Entry& entry, const process::Stat& stat);
-  static Suspect::Fate fate_of(Entry& entry);
+  static OomCandidate::Fate fate_of(Entry& entry);
   void forget_the_rest();
   static record::Process recorded(const Entry& entry);
 

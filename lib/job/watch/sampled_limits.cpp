@@ -30,23 +30,24 @@ namespace {
 
 // An engine that has a systemd manager takes its containers out of the scheduler's cgroup.
 void add_allocation(const Run& run, const Snapshot& seen, const std::map<std::string, RunAccount>& used,
-                    const std::set<std::string>& runs, Surroundings& around) {
+                    const std::set<std::string>& runs, LimitContext& context) {
   const std::string& cgroup = run.state.allocation.value().cgroup;
-  around.allocation = read_counters(cgroup::Cgroup::at(cgroup), seen.precision);
-  if (!around.allocation) return;
+  context.allocation = read_counters(cgroup::Cgroup::at(cgroup), seen.precision);
+  if (!context.allocation) return;
   std::map<std::string, uint64_t> outside;
-  around.is_within_allocation = true;
+  context.is_within_allocation = true;
   for (const TaskReading& task : seen.tasks) {
     if (!runs.contains(task.run) || sys::is_within(task.cgroup, cgroup)) continue;
     const Memory& memory = used.at(task.run).tasks.at(task.id);
-    *around.allocation += memory;
+    *context.allocation += memory;
     outside[task.run] += memory.used;
-    around.is_within_allocation &= task.run != run.name();
+    context.is_within_allocation &= task.run != run.name();
   }
   const auto largest = std::ranges::max_element(outside, {}, [](const auto& entry) {
     return std::pair{entry.second, entry.first};
   });
-  around.is_largest_outside = largest != outside.end() && largest->first == run.name() && largest->second > 0;
+  context.is_largest_outside =
+      largest != outside.end() && largest->first == run.name() && largest->second > 0;
 }
 
 void note_total(Progress& progress, const Memory& memory, bool is_exact) {
@@ -113,22 +114,22 @@ std::vector<LevelTotal> SampledLimits::measure(const Run& run, Precision precisi
     seen.most_freed = sys::minus(*freed, *freed_by_others_);
 
   std::map<std::string, RunAccount> used = account(seen);
-  Surroundings around{.step_limits = step_limits_};
+  LimitContext context{.step_limits = step_limits_};
   for (const auto& [id, followed] : followed_) {
     const Task& task = followed.task;
     if (task.limits.memory && task.placement().is_sampled())
-      around.tasks.push_back(
+      context.tasks.push_back(
           {id, task.step, own_limits(run.state, {{.requested = step_limits_[task.step]}}, task)});
   }
   for (const auto& [name, saved] : others) {
     const Memory memory = is_exact ? used[name].total : Memory{.used = saved.job.last.used};
-    around.other_jobs += memory;
-    if (saved.is_sampled) around.largest_other_job = std::max(around.largest_other_job, memory.used);
+    context.other_jobs += memory;
+    if (saved.is_sampled) context.largest_other_job = std::max(context.largest_other_job, memory.used);
   }
-  if (run.state.allocation) add_allocation(run, seen, used, in_allocation, around);
-  allocation_ = around.allocation ? std::optional{around.allocation->certain} : std::nullopt;
+  if (run.state.allocation) add_allocation(run, seen, used, in_allocation, context);
+  allocation_ = context.allocation ? std::optional{context.allocation->certain} : std::nullopt;
   tasks_used_ = used[run.name()].tasks;
-  return level_totals(run.state, used[run.name()], around);
+  return level_totals(run.state, used[run.name()], context);
 }
 
 uint64_t SampledLimits::used_by(const Run& run, const std::optional<std::string>& step, Precision precision) {

@@ -13,7 +13,7 @@ namespace jobhook::job {
 // A script's small helpers come and go all the time. One that is a victim is seen when memory runs out.
 bool ProcessTable::Entry::is_exit_awaited() const {
   constexpr uint64_t kLeastLikelyVictim = uint64_t{4} << 20;
-  return pidfd && !missed_at && (resident >= kLeastLikelyVictim || suspect.has_run > 0s);
+  return pidfd && !missed_at && (resident >= kLeastLikelyVictim || candidate.has_run > 0s);
 }
 
 void ProcessTable::add_to(sys::PollSet& set) const {
@@ -48,7 +48,7 @@ void ProcessTable::rule_out(pid_t pid) {
 bool ProcessTable::hold_active(ProcessSet& processes) {
   const std::vector<pid_t> pids = processes.pids();
   std::erase_if(victims_, [&](pid_t pid) { return !std::ranges::binary_search(pids, pid); });
-  std::vector<Suspect> active;
+  std::vector<OomCandidate> active;
   for (const pid_t pid : pids) {
     const auto known = members_.find(pid);
     const Member member = known != members_.end() ? known->second : Member{.is_own = true};
@@ -60,7 +60,7 @@ bool ProcessTable::hold_active(ProcessSet& processes) {
                       .size = member.stat.resident_pages * process::page_size(),
                       .has_run = *cpu_time - member.cpu_time});
   }
-  std::ranges::sort(active, std::greater{}, &Suspect::has_run);
+  std::ranges::sort(active, std::greater{}, &OomCandidate::has_run);
   active.resize(std::min(active.size(), kMostLargest));
 
   // Those that were only held for an earlier kill make room.
@@ -68,38 +68,38 @@ bool ProcessTable::hold_active(ProcessSet& processes) {
     return entry.peak == 0 && entry.stat.pid == 0 &&
            (!entry.pidfd || (entry.missed_at && sys::now() > *entry.missed_at + 500ms));
   });
-  for (const Suspect& one : active) {
+  for (const OomCandidate& one : active) {
     auto entry =
         std::ranges::find_if(entries_, [&](const Entry& each) { return each.pid == one.pid && each.pidfd; });
     if (entry == entries_.end()) {
       Entry added{{.pid = one.pid}};
-      added.suspect = one;
+      added.candidate = one;
       added.last_scan = scans_;
       hold(added);
       entry = entries_.insert(entry, std::move(added));
     }
-    entry->suspect.has_run = one.has_run;
+    entry->candidate.has_run = one.has_run;
     if (std::string name = process::read_name(one.pid); !name.empty()) {
-      entry->suspect.name = std::move(name);
-      entry->suspect.is_name_sure = true;
+      entry->candidate.name = std::move(name);
+      entry->candidate.is_name_sure = true;
     }
   }
   return !pids.empty();
 }
 
-Suspect::Fate ProcessTable::fate_of(Entry& entry) {
-  using Fate = Suspect::Fate;
+OomCandidate::Fate ProcessTable::fate_of(Entry& entry) {
+  using Fate = OomCandidate::Fate;
   if (!process::release_memory_if_dying(entry.pidfd)) {
     // It lives on, and may yet run another program.
-    entry.suspect.is_name_sure = entry.suspect.size >= kSettledSize;
+    entry.candidate.is_name_sure = entry.candidate.size >= kSettledSize;
     return Fate::kSpared;
   }
   const auto stat = process::read_stat(entry.pid);
   if (stat && (entry.stat.pid == 0 || stat->start_time == entry.stat.start_time)) {
-    entry.suspect.parent = stat->parent;
-    entry.suspect.name = stat->name;
-    entry.suspect.is_name_sure = true;
-    entry.suspect.faulted = sys::minus(stat->page_faults, entry.stat.page_faults) * process::page_size();
+    entry.candidate.parent = stat->parent;
+    entry.candidate.name = stat->name;
+    entry.candidate.is_name_sure = true;
+    entry.candidate.faulted = sys::minus(stat->page_faults, entry.stat.page_faults) * process::page_size();
     if (stat->is_being_killed()) return Fate::kKilled;
     // A status of 0 is real only for one who may also read this.
     return !stat->is_exiting() || stat->wait_status != 0 || process::read_io(entry.pid) ? Fate::kSpared
@@ -109,12 +109,12 @@ Suspect::Fate ProcessTable::fate_of(Entry& entry) {
   return !status ? Fate::kVanished : status == SIGKILL ? Fate::kKilled : Fate::kSpared;
 }
 
-std::vector<Suspect> ProcessTable::suspects(sys::Instant since) {
-  std::vector<Suspect> found;
+std::vector<OomCandidate> ProcessTable::candidates(sys::Instant since) {
+  std::vector<OomCandidate> found;
   for (Entry& entry : entries_) {
     if (!entry.pidfd || entry.missed_at.value_or(since) < since) continue;
-    if (entry.suspect.fate != Suspect::Fate::kKilled) entry.suspect.fate = fate_of(entry);
-    found.push_back(entry.suspect);
+    if (entry.candidate.fate != OomCandidate::Fate::kKilled) entry.candidate.fate = fate_of(entry);
+    found.push_back(entry.candidate);
   }
   return found;
 }
