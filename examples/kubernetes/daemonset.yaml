@@ -22,7 +22,7 @@ spec:
         - {name: host, hostPath: {path: /}}
       initContainers:
         - name: install
-          image: jobhook:0.2.0
+          image: jobhook:0.3.0
           securityContext: {privileged: true}
           volumeMounts: [{name: host, mountPath: /host, mountPropagation: HostToContainer}]
           command:
@@ -36,7 +36,7 @@ spec:
               [ "$before" = "$(cat /host/etc/containerd/config.toml)" ] || chroot /host systemctl restart containerd
       containers:
         - name: metrics
-          image: jobhook:0.2.0
+          image: jobhook:0.3.0
           securityContext: {privileged: true}
           ports: [{name: metrics, containerPort: 9717}]
           command:
