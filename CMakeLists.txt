@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(jobhook VERSION 0.2.0 LANGUAGES C CXX DESCRIPTION "Batch-job guarantees for OCI containers")
+project(jobhook VERSION 0.3.0 LANGUAGES C CXX DESCRIPTION "Batch-job guarantees for OCI containers")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -7,6 +7,7 @@ endif()
 option(BUILD_TESTING "Build the tests" ON)
 option(JOBHOOK_WERROR "Treat warnings as errors" OFF)
 option(JOBHOOK_UNITY "Compile each folder's files together: faster, but it hides a missing #include" ON)
+option(JOBHOOK_WHOLE_CORE "Compile lib/job as one unit: faster from scratch, but its layers are not checked" OFF)
 option(JOBHOOK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(GNUInstallDirs)

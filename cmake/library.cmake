@@ -3,6 +3,16 @@ function(jobhook_compile_together target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${JOBHOOK_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
+# The first library parses the large headers for all. Like a unity build, this hides a missing #include.
+function(jobhook_share_large_headers target)
+  if(JOBHOOK_UNITY AND target STREQUAL jobhook_sys)
+    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <functional> <set> <thread> <variant>
+                              <fmt/format.h> <nlohmann/json.hpp>)
+  elseif(JOBHOOK_UNITY)
+    target_precompile_headers(${target} REUSE_FROM jobhook_sys)
+  endif()
+endfunction()
+
 # Lets a target, and those that use it, include "FOLDER/NAME.h". The folder is reached through a link of its
 # own, so including the headers of a library that the target does not use fails.
 function(jobhook_headers target folder)
@@ -28,4 +38,5 @@ function(jobhook_library name)
   jobhook_headers(${target} lib/${name})
   target_link_libraries(${target} PUBLIC ${ARGN})
   jobhook_compile_together(${target})
+  jobhook_share_large_headers(${target})
 endfunction()

@@ -10,7 +10,7 @@ if(JOBHOOK_UNIT_TESTS)
   set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${JOBHOOK_UNITY} UNITY_BUILD_BATCH_SIZE 12)
   jobhook_headers(unit_tests tests/unit)
   target_compile_definitions(unit_tests PRIVATE JOBHOOK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(unit_tests PRIVATE jobhook_job_watch jobhook_report jobhook_trace jobhook_trace_builtin
+  target_link_libraries(unit_tests PRIVATE jobhook_job jobhook_report jobhook_trace jobhook_trace_builtin
                                            GTest::gmock_main)
   add_test(NAME unit_tests COMMAND unit_tests)
 endif()
@@ -35,5 +35,5 @@ jobhook_test_program(bench/floor-hook.c "")
 
 # Only clang can link it: see fuzz/run.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp)
-target_link_libraries(fuzzer PRIVATE jobhook_job_usage jobhook_report)
+target_link_libraries(fuzzer PRIVATE jobhook_job jobhook_report)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
