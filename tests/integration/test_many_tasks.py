@@ -32,10 +32,12 @@ def test_task_time_stops_one_task_and_the_step_goes_on(jobhook, user):
     jobhook = jobhook.as_user(user)
     jobhook("create", jobhook.job)
     run = "run", "--job", jobhook.job, "--step=rule"
-    told = jobhook(*run, "--task-time=1s", "--", "sleep", 600, status=143).stderr
+    # It must be idle for half of its time, and a busy emulator can take a second to start it.
+    limit = "6s" if host.EMULATED else "2s"
+    told = jobhook(*run, f"--task-time={limit}", "--", "sleep", 600, status=143).stderr
     jobhook(*run, "--", "true")
     jobhook("end", jobhook.job)
-    assert "time limit of 1s" in told and "what `sleep 600` waits for" in jobhook.text()
+    assert f"time limit of {limit}" in told and "what `sleep 600` waits for" in jobhook.text()
     assert [task["stopped_by"] for task in tasks(jobhook.report())] == ["timeout", None]
 
 
