@@ -36,7 +36,10 @@ def pytest_generate_tests(metafunc):
     chosen = matrix.matching(f"{marker.args[0]} {TIERS_TAGS.get(options.tier, '')}")
     marks = {marker.name for marker in metafunc.definition.iter_markers()}
     if not (options.every_way or "every_way" in marks or options.tier in OWN_TIERS - {"conda"}):
-        few = matrix.a_few(chosen, seed=metafunc.function.__name__)
+        name = metafunc.function.__name__
+        few = matrix.a_few(chosen, seed=name)
+        if options.tier == "guest":
+            few = matrix.one_of([way for way in few if "root" in way or "root" not in marks], name)
         chosen = matrix.main_ones(chosen, few) if "main" in marks else few
     metafunc.parametrize("way", chosen or [None], ids=str)
 

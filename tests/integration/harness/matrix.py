@@ -107,3 +107,8 @@ def a_few(ways, seed):
         shuffled.sort(key=lambda way: "bare" in way or "host" in way)
     # One as root, one rootless with a cgroup and one without: they have the least code in common.
     return list({("root" in way, "cgroup" in way): way for way in shuffled}.values())
+
+
+def one_of(ways, seed):
+    """For CI's share of the emulated tests. The v2 tier runs the others."""
+    return random.Random(seed).sample(ways, min(len(ways), 1))
