@@ -124,7 +124,6 @@ sys::Instant TaskRecorder::scan() {
       limit && (is_scan_owed_ || is_read_due) ? witnesses_->room(ReadGate::kAmpleRoom) : std::nullopt;
   if (!gate_.admits(room, witnesses_ ? witnesses_->state().event_at : sys::Instant::min(), now))
     return now + ReadGate::kSecondReading;
-  if (limit) witnesses_->keep_reserve();
 
   std::exchange(is_scan_owed_, false) ? table_.scan(*processes_) : table_.note_no_change();
   const sys::Duration scan_cost = processor_time() - began;

@@ -137,10 +137,6 @@ std::optional<uint64_t> OomWitnesses::room(uint64_t ample) const {
   return least;
 }
 
-void OomWitnesses::keep_reserve() {
-  if (shared_limit_) reserve_.fill();
-}
-
 uint64_t OomWitnesses::count_kills() {
   return state_.counter == Counter::kOwn ? monitor_.count_kills() : monitor_.count_own_kills();
 }
@@ -230,7 +226,6 @@ record::OomKill OomWitnesses::describe(const Run& run, const Attribution& found,
 std::vector<record::OomKill> OomWitnesses::new_kills(const Run& run, ProcessSet& processes,
                                                      ProcessTable& table, const Progress& progress,
                                                      bool is_last) {
-  reserve_.release();
   const OomReading seen = observe(processes, table, is_last);
   std::vector<record::OomKill> kills;
   for (const Attribution& found : attribute(state_, seen)) {

@@ -7,7 +7,6 @@
 #include "lib/cgroup/memory_use.h"
 #include "lib/cgroup/oom_monitor.h"
 #include "lib/job/model/attribution.h"
-#include "lib/job/oom/reserve.h"
 #include "lib/job/usage/process_table.h"
 
 namespace jobhook::job {
@@ -33,8 +32,6 @@ class OomWitnesses {
   [[nodiscard]] std::optional<uint64_t> limit() const;
   // and the least that any has left. Beyond `ample` it is not exact.
   [[nodiscard]] std::optional<uint64_t> room(uint64_t ample) const;
-  // Call it only while no kill is near.
-  void keep_reserve();
 
  private:
   OomReading observe(ProcessSet& processes, ProcessTable& table, bool is_last);
@@ -53,7 +50,6 @@ class OomWitnesses {
   std::vector<cgroup::Cgroup> cgroups_;
   cgroup::Cgroup victims_;
   cgroup::Cgroup shared_limit_;  // For a task with no cgroup of its own: the one that limits it.
-  MemoryReserve reserve_;
   cgroup::OomMonitor monitor_;
   std::optional<cgroup::KernelLog> log_;
   bool has_lost_counter_ = false;
