@@ -258,9 +258,17 @@ void tell_sampled(const RunRecord& run, Sentences& all) {
       std::ranges::any_of(tasks,
                           [](const TaskRecord* task) { return task->start.limits.memory.has_value(); }) ||
       std::ranges::any_of(run.steps, [](const Step& step) { return step.limits.memory.has_value(); });
-  if (sampled > 0 && has_limit)
+  // Nobody reaps a container for jobhook, so with no cgroup nothing tells of a peak between two samples.
+  const auto unmeasured = std::ranges::count_if(tasks, [](const TaskRecord* task) {
+    return task->start.container && task->is_sampled() && !sys::has(task->start.tracking, "cgroup");
+  });
+  if (sampled > 0 && has_limit) {
     all.push_back(fmt::format("The memory of {} was sampled, not limited by the kernel.",
                               counted(static_cast<uint64_t>(sampled), "task")));
+  } else if (unmeasured > 0) {
+    all.push_back(fmt::format("The memory of {} was only sampled, so a brief peak may be missing.",
+                              counted(static_cast<uint64_t>(unmeasured), "container")));
+  }
 }
 
 // A cgroup has one parent, so only the pod that began the job has the job's cgroups beneath its own.

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/record/tools.h"
 #include "lib/report/allocation.h"
 #include "lib/report/asking.h"
 #include "lib/report/commands.h"
@@ -65,6 +66,27 @@ std::string earlier_text(const EarlierRuns& earlier) {
   return earlier.count == 1 ? "Its last good run" : fmt::format("Its last {} good runs", earlier.count);
 }
 
+std::string_view way_to_fit(const RunRecord& run) {
+  return is_allocation(run) ? "`jobhook run --fit`" : run.has_flags() ? "--fit" : "io.jobhook.job.fit=true";
+}
+
+// Compilers exit, and so make room for others. Each of these would have fitted alone.
+bool had_compiles_at_once(const Advisee& advisee) {
+  std::vector<std::pair<sys::WallTime, int64_t>> changes;
+  for (const TaskRecord* task : advisee.tasks) {
+    for (const record::Process& one : task->processes.value_or(std::vector<record::Process>{})) {
+      const record::Tool* tool = record::find_tool(one.name);
+      const auto from = sys::parse_time(one.started_at);
+      const auto to = sys::parse_time(one.last_seen_at);
+      if (real(one.peak) > kNearlyFull * real(advisee.limit)) return false;
+      if (tool != nullptr && tool->kind == record::Tool::Kind::kCompiler && from && to &&
+          real(one.peak) > real(advisee.limit) / 16)
+        changes.insert(changes.end(), {{*from, 1}, {*to, -1}});
+    }
+  }
+  return highest_sum(std::move(changes)) > 1;
+}
+
 // What to do about the kill, short of raising the limit.
 std::optional<std::string> remedy_for(const RunRecord& run, const Kill& kill) {
   switch (chief_holder(kill)) {
@@ -80,9 +102,7 @@ std::optional<std::string> remedy_for(const RunRecord& run, const Kill& kill) {
       if (run.fits || (kill.limit_level != record::LimitLevel::kJob && !is_allocation(run)))
         return "Each would fit alone: run fewer at once";
       return fmt::format("Each would fit alone: add {} to have them wait for room, run fewer at once",
-                         is_allocation(run) ? "`jobhook run --fit`"
-                         : run.has_flags()  ? "--fit"
-                                            : "io.jobhook.job.fit=true");
+                         way_to_fit(run));
     case Holder::kOtherProcess:
       return fmt::format("Most of the memory was not the victim's: look at {}",
                          quoted_command(largest_other(kill)));
@@ -111,10 +131,10 @@ std::string after_kill(const RunRecord& run, const Advisee& advisee) {
                      advisee.setting.raise_to(2 * limit), earlier.count > 0 ? growth : "");
 }
 
-std::string after_reclaim(const Advisee& advisee, double seconds) {
+std::string after_reclaim(const RunRecord& run, const Advisee& advisee, bool is_job) {
   const record::MemoryUsage& memory = advisee.usage.memory;
   const auto stall = advisee.usage.pressure.memory_seconds;
-  const bool stalled = stall > kNotableStall * seconds;
+  const bool stalled = stall > kNotableStall * run.seconds();
   const bool thrashed = memory.reread > advisee.limit;
   std::string text = fmt::format("{} reached its {} limit", advisee.name, size_text(advisee.limit));
   if (memory.limit_hits > 0U) text += " " + counted(memory.limit_hits.value_or(0), "time");
@@ -125,8 +145,11 @@ std::string after_reclaim(const Advisee& advisee, double seconds) {
     return fmt::format("{}, but only with cache, which the kernel drops to make room. It held {} without.",
                        text, size_text(own));
   }
-  return fmt::format("{}. That limit cut its peak short, so its need is not known: {}.", text,
-                     advisee.setting.raise_to(1.5 * real(advisee.limit)));
+  text += fmt::format(". That limit cut its peak short, so its need is not known: {}.",
+                      advisee.setting.raise_to(1.5 * real(advisee.limit)));
+  if (is_job && had_compiles_at_once(advisee))
+    text += fmt::format(" Or add {} to have its compiles wait for room.", way_to_fit(run));
+  return text;
 }
 
 std::string peak_text(const Advisee& advisee) {
@@ -321,7 +344,7 @@ Sentences advice_on_each(const RunRecord& run, const std::vector<Advisee>& advis
     if (advisee.kill != nullptr) {
       all.push_back(after_kill(run, advisee));
     } else if (advisee.limit && was_squeezed(advisee.usage.memory, advisee.limit) && run.oom_kills.empty()) {
-      all.push_back(after_reclaim(advisee, run.seconds()));
+      all.push_back(after_reclaim(run, advisee, &advisee == advisees.data()));
     } else if ((has_passed || advisee.has_passed_alone) && (advisee.limit || !run.memory_asked())) {
       if (auto sentence = after_pass(run, advisee)) all.push_back(std::move(*sentence));
     }

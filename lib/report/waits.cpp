@@ -116,7 +116,7 @@ void tell_waits(const RunRecord& run, Sentences& all) {
                                    duration_text(totals.seconds));
     if (totals.memory_without_waits > run.limits.memory) {
       text += fmt::format(" With {} none would have.", size_to_ask(*totals.memory_without_waits));
-      if (totals.has_guessed) text += " That counts on this run as the history.";
+      if (totals.has_guessed) text += " That assumes this run as its history.";
     } else if (totals.memory_without_waits && totals.tasks == 0) {
       text += " With this run as its history none would have.";
     }

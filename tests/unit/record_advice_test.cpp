@@ -4,6 +4,7 @@
 #include "lib/report/asking.h"
 #include "lib/report/comparison.h"
 #include "lib/report/figures.h"
+#include "lib/report/markdown.h"
 #include "lib/report/terminal.h"
 #include "lib/sys/text.h"
 #include "tests/unit/recording.h"
@@ -71,6 +72,31 @@ class Advice : public WithRecords {
  private:
   sys::Duration age_ = 1h;
 };
+
+TEST_F(Advice, ABuildThatThrashesIsToldOfFitUnlessOneCompileFillsIt) {
+  const auto after_thrashing = [&](const std::vector<Process>& compiles) {
+    begin({.limits = {.memory = 100 * kMiB}, .flags = {{{"memory", "--memory"}}}})
+        .task()
+        .add(record::Processes{"s", 0, compiles})
+        .end(holding(100));
+    return advice();
+  };
+  EXPECT_THAT(after_thrashing({process({"cc1plus"}, 40, {}, 8), process({"cc1plus"}, 40)}),
+              HasSubstr("add --fit"));
+  EXPECT_THAT(after_thrashing({process({"cc1plus"}, 9, {}, 8), process({"cc1plus"}, 90)}),
+              AllOf(HasSubstr("try --memory"), Not(HasSubstr("--fit"))));
+}
+
+TEST_F(Advice, AContainerWithNoCgroupIsSaidToBeSampledEvenWithNoLimit) {
+  begin()
+      .add(record::TaskStart{.step = "s",
+                             .container = "c",
+                             .enforcement = {{"memory", "sampled"}},
+                             .tracking = {"pid-namespace"}})
+      .add(record::TaskEnd{.step = "s", .task = 0, .exit_code = 0, .usage = holding(1)})
+      .end();
+  EXPECT_THAT(report::report_markdown(latest()), HasSubstr("only sampled"));
+}
 
 TEST_F(Advice, ARuntimeGetsALimitOfWhichItsShareIsEnough) {
   const Process java = process({"java"}, 270, record::Heap{.runtime = "java", .peak = 205 * kMiB});
