@@ -60,7 +60,13 @@ void end_child(pid_t child) {
 }
 
 void await_success(pid_t child, const Fd& pipe, std::string_view purpose, Duration patience) {
-  const bool answered = poll_until(pipe.get(), POLLIN, now() + patience);
+  bool answered = false;
+  try {
+    answered = poll_until(pipe.get(), POLLIN, now() + patience);
+  } catch (const Error&) {
+    end_child(child);  // The caller undoes the work, so the child must not go on with it.
+    throw;
+  }
   std::string answer(4096, '\0');
   answer.resize(answered ? std::max<ssize_t>(::read(pipe.get(), answer.data(), answer.size()), 0) : 0);
   if (answer == kSuccess) return;
