@@ -44,11 +44,11 @@ bool expect_done(const http::Response& response, const char* verb, const std::st
 }
 
 // dockerd gives up on a container that its restart policy is starting just then, and refuses one that it is
-// removing already. A container's nameless volumes go with it.
-http::Response remove_by_force(const Engine& engine, const std::string& target) {
+// removing already.
+http::Response insist(const Engine& engine, const char* method, const std::string& target,
+                      sys::Duration grace = {}) {
   for (const sys::Instant began = sys::now();; std::this_thread::sleep_for(50ms)) {
-    http::Response response =
-        engine.call("DELETE", target + "?force=true&v=true").wait(sys::now() + kRemovalPatience);
+    http::Response response = engine.call(method, target).wait(sys::now() + grace + kRemovalPatience);
     const sys::Duration patience = response.status == 409   ? kRemovalPatience
                                    : response.status == 500 ? 2s
                                                             : 0s;
@@ -80,7 +80,10 @@ void stop_and_release(const StateDir::Handle& home, const Ledger& ledger,
                       const std::vector<LedgerEntry>& entries) {
   const LedgerTerms& terms = ledger.terms();
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(terms.grace).count();
-  std::vector<std::pair<std::string, http::Call>> calls;
+  const auto target_of = [&](const LedgerEntry& entry) {
+    return fmt::format("{}/stop?t={}", container_target(entry.id, false), seconds);
+  };
+  std::vector<std::pair<const LedgerEntry*, http::Call>> calls;
   Words local;
   for (const LedgerEntry& entry : entries) {
     const auto note = home ? find_restart_note(*home, entry.id) : std::nullopt;
@@ -89,15 +92,16 @@ void stop_and_release(const StateDir::Handle& home, const Ledger& ledger,
       if (entry.may_run_outside == true) local.push_back(entry.id);
     } else if (entry.may_run_outside == true || is_bound) {
       const Engine engine{entry.socket, entry.account};
-      calls.emplace_back(
-          entry.id,
-          engine.call("POST", fmt::format("{}/stop?t={}", container_target(entry.id, false), seconds)));
+      calls.emplace_back(&entry, engine.call("POST", target_of(entry)));
     }
   }
   podman({"stop", "--ignore", fmt::format("--time={}", seconds)}, local);
   const sys::Instant deadline = sys::now() + terms.grace + kRemovalPatience;
-  for (auto& [id, call] : calls) {
-    if (expect_done(call.wait(deadline), "stop", id) && home) release_container(*home, ledger.run(), id);
+  for (auto& [entry, call] : calls) {
+    http::Response response = call.wait(deadline);
+    if (response.status == 500)
+      response = insist(Engine{entry->socket, entry->account}, "POST", target_of(*entry), terms.grace);
+    if (expect_done(response, "stop", entry->id) && home) release_container(*home, ledger.run(), entry->id);
   }
 }
 
@@ -136,8 +140,9 @@ void remove_through_socket(const LedgerEntry& entry, sys::WallTime began) {
   }
   const std::string target =
       entry.kind == LedgerEntry::Kind::kPod ? pod_target(entry.id) : container_target(entry.id, false);
+  // A container's nameless volumes go with it.
   if (entry.is_new || parse_container_info(engine.get(target + "/json")).created_at >= began)
-    expect_done(remove_by_force(engine, target), "remove", entry.id);
+    expect_done(insist(engine, "DELETE", target + "?force=true&v=true"), "remove", entry.id);
 }
 
 void remove_own(const std::vector<LedgerEntry>& entries, const LedgerTerms& terms) {
