@@ -38,5 +38,7 @@ file(WRITE ${OUTPUT}.md "# ${NAME} ${SECTION} \"\" \"jobhook ${VERSION}\"\n\n## 
 execute_process(COMMAND ${MD2MAN} -in ${OUTPUT}.md OUTPUT_VARIABLE page COMMAND_ERROR_IS_FATAL ANY)
 # Its older releases name a font that a terminal lacks.
 string(REPLACE "\\fB\\fC" "\\fB" page "${page}")
+# It lets only some cells wrap, so a table could be wider than the terminal.
+string(REGEX REPLACE "\t([^\t\n{]+ [^\t\n{]+)\n" "\tT{\n\\\\&\\1\nT}\n" page "${page}")
 # The first line has man lay out the tables.
 file(WRITE ${OUTPUT} "'\\\" t\n${page}")
