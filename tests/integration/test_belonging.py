@@ -238,4 +238,6 @@ class TestEngines:
 
     def test_a_command_in_another_s_container_is_named_as_that(self, api, run):
         api.client("run", "-d", "--name=dev", *FLAGS.split(), IMAGE, "sh", "-c", IDLE)
-        assert "a command in container dev" in run("CLIENT exec dev sleep 3", status=1).stderr
+        noticed = "until jobhook report --json $JOBHOOK_JOB | grep -q 'a command in'; do sleep 0.2; done"
+        script = f"CLIENT exec dev sh -c '{until('/go')}' & {noticed}; CLIENT exec dev touch /go; wait"
+        assert "a command in container dev" in run(script, status=1).stderr

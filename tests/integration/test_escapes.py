@@ -26,8 +26,7 @@ def podman(way, cleanup):
 @ways("host")
 @pytest.mark.parametrize("builder", ["podman build", "buildah build"])
 def test_a_builds_steps_count_against_the_budget(podman, run, jobhook, share, builder):
-    limits = "--ulimit=nofile=1024 --ulimit=nproc=1024"  # buildah's own may be above the host's.
-    build = f"{builder} --no-cache --network=none --security-opt=seccomp=unconfined {limits} ."
+    build = f"{builder} --no-cache --network=none --security-opt=seccomp=unconfined ."
     (share / "Containerfile").write_text(f"FROM {IMAGE}\nRUN true\nRUN hog 100 1\n")
     run(build, "--memory=400M")
     assert jobhook.report()["memory"]["peak"] > 100 * MIB

@@ -68,7 +68,11 @@ def test_a_records_folder_that_hangs_holds_nothing_up(engine, jobhook, way, shar
     first = engine.start(keys={"step": "first"})
     server.send_signal(signal.SIGSTOP)
     try:
-        engine.run("exec sleep 600", {"step": "timed", "step.time": "3s"}, status=None)
+        timed = "exec sleep 600", {"step": "timed", "step.time": "3s"}
+        if "crun" in way:  # In the foreground it waits for all that its hooks start, so for the writer too.
+            engine.start(*timed).wait()
+        else:
+            engine.run(*timed, status=None)
         engine.start("exec hog 100 600", {"step": "large", "step.memory": "32M"}).wait()
         jobhook("end", jobhook.job)
         assert not alive(first.pid)

@@ -4,6 +4,7 @@ import functools
 import json
 import shutil
 from pathlib import Path
+from resource import RLIMIT_NOFILE, RLIMIT_NPROC, getrlimit
 
 from . import host
 from .bare import hook
@@ -14,10 +15,12 @@ from .jobhook import PROGRAM
 SECCOMP = 'seccomp_profile = "unconfined"' if host.EMULATED else ""
 # Left to itself, conda's podman takes the system's crun, which is too old for it.
 RUNTIME = f'runtime = "{host.CONDA}/bin/crun"' if host.CONDA else ""
+# podman's and buildah's own may be above the host's, which not every root may raise.
+ULIMITS = [f"nofile={getrlimit(RLIMIT_NOFILE)[1]}", f"nproc={getrlimit(RLIMIT_NPROC)[1]}"]
 SETTINGS = f"""
 [containers]
 netns = "none"
-default_ulimits = []
+default_ulimits = {json.dumps(ULIMITS)}
 keyring = false
 {SECCOMP}
 [engine]
