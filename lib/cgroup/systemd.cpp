@@ -29,6 +29,7 @@ namespace {
 constexpr const char* kService = "org.freedesktop.systemd1";
 constexpr const char* kObject = "/org/freedesktop/systemd1";
 constexpr const char* kInterface = "org.freedesktop.systemd1.Manager";
+constexpr const char* kNoSuchUnit = "org.freedesktop.systemd1.NoSuchUnit";
 constexpr std::string_view kBuildRequest = "build a request to systemd";
 constexpr sys::Duration kManagerPatience = 30s;
 
@@ -140,13 +141,26 @@ void Systemd::start_scope(std::string_view prefix, const std::string& slice, std
                           {"CollectMode", std::string{"inactive-or-failed"}}};
     if (!slice.empty()) properties.emplace_back("Slice", slice);
     try {
-      start(fmt::format("{}-{}.scope", prefix, sys::random_id(12)), properties);
+      const std::string unit = fmt::format("{}-{}.scope", prefix, sys::random_id(12));
+      start(unit, properties);
+      settle();
+      // The kernel moves no process that is exiting, and systemd never ends a scope that was always empty.
+      if (!has_processes(unit)) stop(unit);
       return settle();
     } catch (const sys::Error&) {
       // systemd refuses them all if one has exited meanwhile.
       if (std::erase_if(pids, has_exited) == 0) throw;
     }
   }
+}
+
+bool Systemd::has_processes(const std::string& unit) {
+  const Message message = request("GetUnitProcesses");
+  check(SD_BUS(message_append)(message.get(), "s", unit.c_str()), kBuildRequest);
+  const Message reply = send(message, "list the processes of " + unit, kNoSuchUnit);
+  if (!reply) return false;
+  check(SD_BUS(message_enter_container)(reply.get(), 'a', "(sus)"), "read systemd's answer");
+  return SD_BUS(message_at_end)(reply.get(), 0) <= 0;
 }
 
 void Systemd::set_properties(const std::string& unit, const Properties& properties) {
@@ -159,8 +173,7 @@ void Systemd::set_properties(const std::string& unit, const Properties& properti
 void Systemd::stop(const std::string& unit) {
   const Message message = request("StopUnit");
   check(SD_BUS(message_append)(message.get(), "ss", unit.c_str(), "replace"), kBuildRequest);
-  if (const Message reply = send(message, "stop " + unit, "org.freedesktop.systemd1.NoSuchUnit"))
-    await_later(reply, unit);
+  if (const Message reply = send(message, "stop " + unit, kNoSuchUnit)) await_later(reply, unit);
 }
 
 void Systemd::settle() {

@@ -42,6 +42,7 @@ class Systemd {
   // Empty if the manager answers with the error `tolerated`.
   Message send(const Message& message, const std::string& purpose, const char* tolerated);
   void await_later(const Message& reply, const std::string& unit);
+  bool has_processes(const std::string& unit);
 
   std::unique_ptr<sd_bus, sd_bus* (*)(sd_bus*)> bus_;
   std::map<std::string, std::string> queued_;  // The unit of each job, by the job's object path.

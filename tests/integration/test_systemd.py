@@ -1,9 +1,10 @@
 """Under systemd the levels are slices, and a plain user's come from that user's manager."""
 
+import os
 from pathlib import Path
 
 import pytest
-from harness import MIB, OTHER, ROOT, host, only_task, remains, tasks, ways
+from harness import MIB, OTHER, ROOT, host, only_task, remains, tasks, wait_for, ways
 from harness.engine import until
 
 pytestmark = pytest.mark.guest
@@ -49,6 +50,26 @@ def test_a_job_outlives_the_service_that_started_it(engine, jobhook, way):
     assert len(host.watchers()) == 1
     engine.signal("go")
     assert jobhook.ended()["outcome"] == "out-of-memory"
+
+
+@pytest.mark.ci
+@ways("host rootless systemd")
+def test_an_engine_s_helper_that_dies_on_its_way_out_of_the_job_leaves_no_scope(engine, jobhook, way, share):
+    def clients():
+        return host.read("/proc/net/unix").count(f"/run/user/{way.user.uid}/systemd/private")
+
+    os.mkfifo(share / "never")
+    helper = "printf 'podman pause' > /proc/self/comm; : > named; read line < never"
+    engine.start(f"({helper}) & echo $! > helper; {until('named')}; touch ready; {until('go')}")
+    engine.wait_for_file("ready")
+    manager = int(systemctl(ROOT, "show", "--value", "-pMainPID", f"user@{way.user.uid}.service"))
+    with host.held_by_debugger(manager):
+        before = clients()
+        engine.signal("go")
+        wait_for(lambda: clients() > before, "the watcher to ask for a scope")
+        host.kill_and_wait(int(host.read(share / "helper")))
+    assert jobhook.ended()["leftover_count"] == 0
+    remains.wait_until_none()
 
 
 @pytest.mark.ci
