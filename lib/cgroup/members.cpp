@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,18 +18,27 @@ namespace {
 // On a hybrid host, whether processes are in the v2 hierarchy too is up to the runtime.
 bool is_populated(const Cgroup& cgroup) { return cgroup.read_keyed("cgroup.events", "populated") == 1; }
 
-}  // namespace
-
-std::vector<pid_t> members(const Cgroup& cgroup) {
+std::vector<pid_t> processes_in(const Cgroup& cgroup, std::string_view controller) {
   std::vector<pid_t> pids;
-  for (const std::string& directory : cgroup.subtree()) {
-    const std::string text = cgroup.read("memory", directory + "/cgroup.procs").value_or("");
+  for (const std::string& directory : cgroup.subtree(controller)) {
+    const std::string text = cgroup.read(controller, directory + "/cgroup.procs").value_or("");
     for (const std::string_view line : sys::split(text, "\n")) {
       if (const pid_t pid = sys::to_number<pid_t>(line).value_or(0); pid > 0) pids.push_back(pid);
     }
   }
   std::ranges::sort(pids);
   pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+  return pids;
+}
+
+}  // namespace
+
+std::vector<pid_t> members(const Cgroup& cgroup) { return processes_in(cgroup, "memory"); }
+
+std::vector<pid_t> unified_only(const Cgroup& cgroup) {
+  std::vector<pid_t> pids;
+  if (is_v1() && is_populated(cgroup))
+    std::ranges::set_difference(processes_in(cgroup, kUnified), members(cgroup), std::back_inserter(pids));
   return pids;
 }
 

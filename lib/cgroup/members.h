@@ -9,6 +9,9 @@ namespace jobhook::cgroup {
 
 // Sorted. Processes outside this pid namespace are left out.
 std::vector<pid_t> members(const Cgroup& cgroup);
+// On a hybrid host, those that left in the v1 hierarchies alone, as podman 5's conmon does. They are no
+// members, but `kill_members` reaches them.
+std::vector<pid_t> unified_only(const Cgroup& cgroup);
 bool is_empty(const Cgroup& cgroup);
 
 // Moves a process, with its threads, in each of the cgroup's hierarchies. One that has exited is no error.

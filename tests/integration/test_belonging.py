@@ -212,6 +212,8 @@ class TestEngines:
         api.client("run", "-d", "--name=proxy", *FLAGS.split(), IMAGE, "sh", "-c", IDLE)
         run(f"{script}; sleep 1; {script}; sleep 1", "--remove")
         assert api.containers() == ["proxy"] and len(tasks(jobhook.report())) == 1
+        if api.is_podman:
+            assert alive(int(api.client("inspect", "--format={{.State.ConmonPid}}", "proxy").stdout))
 
     def test_remove_takes_only_what_the_job_made(self, api, run, jobhook):
         api.client("run", "--name=ran", *FLAGS.split(), IMAGE, "true")

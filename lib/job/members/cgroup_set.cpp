@@ -55,11 +55,15 @@ std::optional<process::Pidfd> CgroupSet::open(const process::Stat& stat) {
 
 // An engine's processes start in the cgroup of the command that ran it, and must outlive that cgroup.
 bool CgroupSet::evict_spared() {
-  std::vector<pid_t> spared;
-  for (const pid_t pid : is_on_host_ ? cgroup::members(cgroups_.members) : std::vector<pid_t>{}) {
-    if (const auto stat = process::read_stat(pid); stat && is_spared(*stat)) spared.push_back(pid);
-  }
-  return spared.empty() || move_back(user_, origin_, spared);
+  const auto evict = [&](std::vector<pid_t> pids, const cgroup::Path& origin) {
+    std::erase_if(pids, [&](pid_t pid) {
+      const auto stat = process::read_stat(pid);
+      return !stat || !is_spared(*stat);
+    });
+    return pids.empty() || move_back(user_, origin, pids);
+  };
+  return !is_on_host_ || (evict(cgroup::members(cgroups_.members), origin_) &&
+                          evict(cgroup::unified_only(cgroups_.members), origin_.only({cgroup::kUnified})));
 }
 
 Leftovers CgroupSet::stop_leftovers() {
