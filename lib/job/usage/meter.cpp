@@ -34,6 +34,8 @@ Meter::Meter(const Task& task, const TaskCgroups& cgroups, Progress& progress, P
       noted_cpu_seconds_{progress.usage.cpu.seconds().value_or(0)},
       started_{task.since},
       last_sample_{sys::now()},
+      memory_read_at_{last_sample_},
+      integrated_to_{last_sample_},
       last_peak_{progress.usage.memory.peak_without_cache.value_or(0)} {
   if (!task.is<Container>()) return;
   reaped_.emplace(task.workload()->init);
@@ -77,7 +79,7 @@ void Meter::measure(const Run& run, const Task& task, ProcessSet& processes,
   for (const process::Stat& stat : listed) resident += stat.resident_pages * process::page_size();
   for (const process::SharedUse& use : processes.shared_memory(listed, false)) resident += use.bytes;
   const uint64_t change = std::max(resident, resident_at_measure_) - std::min(resident, resident_at_measure_);
-  const sys::Instant start = sys::now();
+  const sys::Instant start = memory_read_at_ = sys::now();
   if (change <= resident_at_measure_ / 50 && start < measure_expires_) return;
 
   MemoryObserver observer{Precision::kExact};
@@ -118,18 +120,22 @@ void Meter::sample(bool is_last) {
   if (cpu) record::raise(usage, {.cpu = {cpu->user_seconds, cpu->system_seconds}});
 
   // By the last sample the memory has been freed, at a moment that nobody saw.
-  const uint64_t last_known = last_resident_ > 0 ? last_resident_ : usage.memory.peak.value_or(0);
-  const uint64_t resident = is_last ? last_known : memory_.used + memory_.cache;
-  if (usage.memory.peak) {
-    const double mean = (static_cast<double>(resident) + static_cast<double>(last_resident_)) / 2;
-    usage.memory.byte_seconds =
-        usage.memory.byte_seconds.value_or(0) + mean * sys::seconds(start - last_sample_);
-  }
+  if (is_last)
+    integrate(last_resident_ > 0 ? last_resident_ : usage.memory.peak.value_or(0), start);
+  else
+    integrate(memory_.used + memory_.cache, cgroup_ ? start : memory_read_at_);
   const double cpu_seconds = usage.cpu.seconds().value_or(0);
   idle_.note(cpu_seconds - std::exchange(noted_cpu_seconds_, cpu_seconds), start);
   last_sample_ = start;
-  last_resident_ = resident;
   add_point(memory_.used, is_last);
+}
+
+void Meter::integrate(uint64_t resident, sys::Instant at) {
+  const double mean = (static_cast<double>(resident) + static_cast<double>(last_resident_)) / 2;
+  if (record::MemoryUsage& memory = progress_.usage.memory; memory.peak)
+    memory.byte_seconds = memory.byte_seconds.value_or(0) + mean * sys::seconds(at - integrated_to_);
+  last_resident_ = resident;
+  integrated_to_ = at;
 }
 
 bool Meter::has_run() {

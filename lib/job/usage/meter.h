@@ -51,6 +51,7 @@ class Meter {
  private:
   void measure(const Run& run, const Task& task, ProcessSet& processes,
                const std::vector<process::Stat>& listed);
+  void integrate(uint64_t resident, sys::Instant at);
   void add_point(uint64_t used, bool is_last);
 
   Progress& progress_;
@@ -68,6 +69,8 @@ class Meter {
   std::map<pid_t, uint64_t> freed_;  // By each member of the cgroup.
   sys::Instant started_;
   sys::Instant last_sample_;
+  sys::Instant memory_read_at_;  // With no cgroup, a whole gap may lie between this and the next sample.
+  sys::Instant integrated_to_;
   IdleClock idle_{sys::now()};
   uint64_t last_resident_ = 0;
   // Proportional memory is costly, so the last measure stands while the resident total stays the same.
