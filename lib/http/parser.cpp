@@ -60,6 +60,8 @@ void Parser::begin_message() {
   ::llhttp_init(&state_, type_, &callbacks());
   // As Go does, which then goes by the chunks.
   ::llhttp_set_lenient_chunked_length(&state_, 1);
+  // Go takes a header that is folded over lines, and llhttp 9 otherwise does not. The engine judges the rest.
+  ::llhttp_set_lenient_headers(&state_, 1);
   target = body = std::string{};
   headers_.clear();
   head_size_ = 0;

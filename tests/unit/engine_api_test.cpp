@@ -145,7 +145,7 @@ TEST(Proxy, EveryByteArrivesHoweverTheStreamIsCut) {
       {"bc", ""},
       {"POST /no HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n",
        "HTTP/1.1 404 X\r\nContent-Length: 1\r\n\r\n!"},
-      {"GET /caf\xc3\xa9 HTTP/1.1\nHost: \xff\n\n", "HTTP/1.1 204 No Content\r\n\r\n"},
+      {"GET /caf\xc3\xa9 HTTP/1.1\nHost: \xff\nA: b\n c\n\n", "HTTP/1.1 204 No Content\r\n\r\n"},
       {"POST /seen HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n",
        "HTTP/1.1 100 Continue\r\n\r\n"},
       {"{}", "HTTP/1.1 201 Created\r\nContent-Length: 2\r\n\r\nid"},
