@@ -77,6 +77,9 @@ def take_state(api: Api):
 
 @pytest.fixture
 def perform(work, api, share, spawn):
+    if api:
+        take_state(api)  # Other tests share the engine.
+
     def run(copies, prefix, env):
         env = env | (api.env if api else {}) | {"ROOTFS": str(host.rootfs(ROOT)), "DOCKER_BUILDKIT": "1"}
         env |= {"RYUK_CONTAINER_IMAGE": "reaper", "NODE_PATH": f"{host.STAGE}/node_modules"}
