@@ -15,8 +15,8 @@ from .jobhook import PROGRAM
 SECCOMP = 'seccomp_profile = "unconfined"' if host.EMULATED else ""
 # Left to itself, conda's podman takes the system's crun, which is too old for it.
 RUNTIME = f'runtime = "{host.CONDA}/bin/crun"' if host.CONDA else ""
-# podman's and buildah's own may be above the host's, which not every root may raise.
-ULIMITS = [f"nofile={getrlimit(RLIMIT_NOFILE)[1]}", f"nproc={getrlimit(RLIMIT_NPROC)[1]}"]
+# podman's and buildah's own may be above the host's or slurmd's, which not every root may raise.
+ULIMITS = [f"nofile={min(getrlimit(RLIMIT_NOFILE)[1], 65536)}", f"nproc={getrlimit(RLIMIT_NPROC)[1]}"]
 SETTINGS = f"""
 [containers]
 netns = "none"
