@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 
 import pytest
 from harness import MIB, PATIENCE, alive, host, only_task, remains, tasks, ways
@@ -110,6 +111,23 @@ def test_a_reservation_lapses_when_its_launcher_is_gone(engine, jobhook, way):
     assert remains.find() == []
     assert len(jobhook.runs()) <= 1
     jobhook("check", jobhook.job, status=1)
+
+
+@pytest.mark.soak
+@ways("podman crun filter")
+def test_a_start_that_takes_over_a_minute_keeps_its_place(engine, jobhook, share, spawn):
+    slow = share / "crun"
+    hold = f"cd {share}; touch creating; {until('resume')}"
+    slow.write_text(f'#!/bin/sh\ncase " $* " in *" create "*) ({hold}) ;; esac\nexec {engine.program[2]} "$@"\n')
+    slow.chmod(0o755)
+    engine.program[2] = slow
+    launcher = spawn(*engine.command("exit 7", {"job.memory": "64M"}))
+    engine.wait_for_file("creating")
+    time.sleep(61)
+    jobhook("gc")
+    engine.signal("resume")
+    assert launcher.wait(PATIENCE) == 7
+    assert only_task(jobhook.ended())["exit_code"] == 7
 
 
 @ways("podman|bare")

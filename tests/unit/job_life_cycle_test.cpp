@@ -29,6 +29,13 @@ TEST(Deadlines, AReservationLapsesWithItsCallerOrInAMinute) {
   EXPECT_FALSE(is_live(task, kStart, [](const auto&) { return false; }));
 }
 
+TEST(Deadlines, AReservationThatIsItsCallersOnlyWorkLastsAsLongAsThat) {
+  const Task task{.since = kStart,
+                  .role = Reservation{.caller = process::Identity{}, .is_callers_only_work = true}};
+  EXPECT_TRUE(is_live(task, kStart + 1h, [](const auto&) { return true; }));
+  EXPECT_FALSE(is_live(task, kStart, [](const auto&) { return false; }));
+}
+
 TEST(Stops, KillLeavesTheJobOpenAndHeld) {
   RunState run;
   close_for(StopReason::kKill, run, nullptr, kStart);

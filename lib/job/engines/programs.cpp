@@ -109,6 +109,13 @@ bool is_starting_another(const process::Stat& stat) {
   return parent && parent->has_not_executed() && is_runtime(*parent);
 }
 
+bool is_podmans_command(pid_t pid) {
+  const auto stat = process::read_stat(pid);
+  if (!stat || stat->name != "podman") return false;
+  const auto arguments = process::read_arguments(pid);
+  return !arguments.empty() && !(sys::has(arguments, "system") && sys::has(arguments, "service"));
+}
+
 bool is_dockers_client(const process::Stat& stat) {
   return sys::is_among(stat.name, "docker docker-compose docker-buildx");
 }

@@ -33,6 +33,8 @@ bool is_jobhook(const process::Stat& stat);
 // Whether it is a runtime's, or systemd-run, and has yet to become the program that it was asked for.
 bool is_starting_another(const process::Stat& stat);
 
+// Whether it is podman, doing one command's work and not serving its API.
+bool is_podmans_command(pid_t pid);
 bool is_dockers_client(const process::Stat& stat);
 // Whether it is systemd-run, and will have systemd start its command.
 bool asks_for_service(const process::Stat& stat);

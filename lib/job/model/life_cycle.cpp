@@ -32,7 +32,7 @@ bool is_live(const Task& task, sys::Instant now, const IsRunning& is_running) {
       [&](const Reservation& reservation) {
         // A start that is under way when its job is stopped gets a moment to find out, and fail cleanly.
         if (task.stop && now > task.stop->since + kTimeToWithdraw) return false;
-        return now < task.since + kLongestReservation &&
+        return (reservation.is_callers_only_work || now < task.since + kLongestReservation) &&
                (!reservation.caller || is_running(*reservation.caller));
       });
 }

@@ -85,6 +85,7 @@ struct Reservation {
   bool is_container = true;
   std::string secret;
   std::optional<process::Identity> caller;  // It lapses if this process dies.
+  bool is_callers_only_work = false;        // Otherwise the caller may outlive a failed start.
   std::optional<std::string> rank;
   std::optional<Launch> launch;
   bool is_inherited = false;  // Its job came from its caller, not from an annotation.

@@ -224,6 +224,7 @@ void Admission::reserve(const Submission& submission, bool is_container,
   const auto claim = claim_of_task(context_.settings, submission, limits);
   refuse_unless_it_could_fit(run().state, step, claim);
   run().save(step);
+  const bool is_callers_only_work = caller && (caller->pid == ::getpid() || is_podmans_command(caller->pid));
   task_ = Task{.id = task_id(step.name, number),
                .step = step.name,
                .number = number,
@@ -236,6 +237,7 @@ void Admission::reserve(const Submission& submission, bool is_container,
                .role = Reservation{.is_container = is_container,
                                    .secret = sys::random_id(16),
                                    .caller = std::move(caller),
+                                   .is_callers_only_work = is_callers_only_work,
                                    .rank = request.rank,
                                    .launch = submission.launch,
                                    .is_inherited = submission.is_inherited,

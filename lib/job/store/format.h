@@ -27,8 +27,8 @@ JOBHOOK_JSON(Stopping, reason, since, follows_containers)
 JOBHOOK_JSON(Adoptee, process, origin)
 JOBHOOK_JSON(SignalSent, signal, at, sender)
 JOBHOOK_JSON(Launch, job, step_owner, job_limits, step_limits, cpus)
-JOBHOOK_JSON(Reservation, is_container, secret, caller, rank, launch, is_inherited, extern_pids, trace, gid,
-             has_shm_dir, waiting_since, wait)
+JOBHOOK_JSON(Reservation, is_container, secret, caller, is_callers_only_work, rank, launch, is_inherited,
+             extern_pids, trace, gid, has_shm_dir, waiting_since, wait)
 JOBHOOK_JSON(Container, init, placement, launch, signalled, adoptees, id, bundle, exit_file, gid,
              has_pid_namespace, has_shm_dir, has_ipc_namespace, stop_signal, memory_limit)
 JOBHOOK_JSON(HostCommand, init, placement, launch, signalled, adoptees, program, caller, reaper, is_owner,
