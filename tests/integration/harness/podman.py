@@ -16,7 +16,8 @@ SECCOMP = 'seccomp_profile = "unconfined"' if host.EMULATED else ""
 # Left to itself, conda's podman takes the system's crun, which is too old for it.
 RUNTIME = f'runtime = "{host.CONDA}/bin/crun"' if host.CONDA else ""
 # podman's and buildah's own may be above the host's or slurmd's, which not every root may raise.
-ULIMITS = [f"nofile={min(getrlimit(RLIMIT_NOFILE)[1], 65536)}", f"nproc={getrlimit(RLIMIT_NPROC)[1]}"]
+MOST = {"nofile": min(getrlimit(RLIMIT_NOFILE)[1], 65536), "nproc": getrlimit(RLIMIT_NPROC)[1]}
+ULIMITS = [f"{name}={most}:{most}" for name, most in MOST.items()]
 SETTINGS = f"""
 [containers]
 netns = "none"
